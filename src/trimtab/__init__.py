@@ -1,0 +1,1 @@
+"""Trimtab: a Kubernetes operator that makes changes safe."""
