@@ -1,0 +1,1 @@
+"""A real Kubernetes cluster on one machine, for the demo and the tests. The operator never imports it."""
