@@ -1,0 +1,159 @@
+"""Where the API server is and how we prove who we are: from a kubeconfig, or from the pod we run in."""
+
+import contextlib
+import functools
+import logging
+import os
+import ssl
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from trimtab.kube.errors import CredentialsError
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+REREAD_AFTER = timedelta(minutes=1)  # projected tokens rotate on disk
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    expires: datetime
+    authorization: str | None = field(default=None, repr=False)
+    namespace: str = "default"
+    in_cluster: bool = False
+    server_name: str | None = None
+    proxy: str | None = None
+
+
+Loader = Callable[[], Awaitable[Credentials]]
+
+
+def find(kubeconfig: Path | None = None, context: str | None = None) -> Loader:
+    """Choose a source as kubectl does: the argument, $KUBECONFIG, ~/.kube/config, then the pod's account."""
+    named = [kubeconfig] if kubeconfig else [Path(p) for p in os.environ.get("KUBECONFIG", "").split(os.pathsep) if p]
+    candidates = named or [Path.home() / ".kube" / "config"]
+    if files := [path for path in candidates if path.is_file() and path.stat().st_size]:
+        return functools.partial(_from_kubeconfig, files, context)
+    if not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return functools.partial(from_service_account, SERVICE_ACCOUNT)
+    raise CredentialsError(
+        f"no cluster: there is no kubeconfig at {', '.join(map(str, candidates))}. "
+        "Pass --kubeconfig, or start a local cluster with `trimtab cluster up --dir DIR`"
+    )
+
+
+async def from_service_account(folder: Path) -> Credentials:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    try:
+        return Credentials(
+            server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            tls=_tls(_read(folder / "ca.crt")),
+            expires=datetime.now(UTC) + REREAD_AFTER,
+            authorization=f"Bearer {_read(folder / 'token')}",
+            namespace=_read(folder / "namespace"),
+            in_cluster=True,
+        )
+    except OSError as error:
+        raise CredentialsError(
+            f"cannot read the pod's service account: {error}. Set automountServiceAccountToken to true"
+        ) from error
+
+
+async def _from_kubeconfig(files: list[Path], context: str | None) -> Credentials:
+    where = os.pathsep.join(map(str, files))
+    try:
+        return await _load(where, context)
+    except CredentialsError:
+        raise
+    except Exception as error:  # the loader lets any kind out: YAML, type and key errors among them
+        # A YAML error quotes the offending line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        problem = f"line {mark.line + 1} is not valid YAML" if mark else " ".join(str(error).split())
+        raise CredentialsError(f"cannot use the kubeconfig {where}: {problem}") from error
+
+
+async def _load(where: str, context: str | None) -> Credentials:
+    # Imported late: it weighs 20 MB, and a pod never needs it.
+    from kubernetes.aio.config import kube_config
+
+    merged = kube_config.KubeConfigMerger(where)
+    # Of several files, kubectl takes the first that sets a current context. The loader would take the last.
+    context = context or next(filter(None, (f.get("current-context") for f in merged.config_files.values())), None)
+    known = [entry["name"] for entry in merged.config.value["contexts"]]
+    if context not in known:
+        problem = f"has no context {context!r}" if context else "sets no current context"
+        raise CredentialsError(f"{where} {problem}. Pass --context with one of: {', '.join(known) or '(none)'}")
+
+    loader = kube_config.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
+    user = loader._user = loader._user or kube_config.ConfigNode("user", {})  # it fails on a context with no user
+    plugin = user.value.get("exec")
+    if plugin:
+        _prepare_plugin(plugin, Path(user.path).parent)
+    found: Any = SimpleNamespace(
+        api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True, tls_server_name=None, proxy=None
+    )
+    with _errors_logged_by(kube_config.__name__) as logged:
+        await loader.load_and_set(found)
+    if plugin and logged:  # the loader logs a plugin's failure and carries on without credentials
+        raise CredentialsError(f"the credential plugin {plugin['command']} in {where} failed: {logged[0].getMessage()}")
+
+    tls = _tls(_read(found.ssl_ca_cert), _read(found.cert_file), found.cert_file, found.key_file, found.verify_ssl)
+    return Credentials(
+        server=found.host,
+        tls=tls,
+        expires=getattr(loader, "exec_plugin_expiry", _NEVER) if plugin else datetime.now(UTC) + REREAD_AFTER,
+        authorization=found.api_key.get("BearerToken", "").strip() or None,
+        namespace=loader.current_context["context"].get("namespace") or "default",
+        server_name=found.tls_server_name,
+        proxy=found.proxy,
+    )
+
+
+def _prepare_plugin(plugin: dict[str, Any], folder: Path) -> None:
+    """Apply two rules of kubectl's that the loader lacks."""
+    if plugin.get("interactiveMode") == "Always" and not sys.stdin.isatty():
+        raise CredentialsError(f"the credential plugin {plugin['command']} needs a terminal (interactiveMode: Always)")
+    if os.sep in plugin["command"]:
+        plugin["command"] = str(folder.absolute() / plugin["command"])
+
+
+@contextlib.contextmanager
+def _errors_logged_by(name: str) -> Iterator[list[logging.LogRecord]]:
+    handler = BufferingHandler(capacity=100)
+    handler.setLevel(logging.ERROR)
+    logging.getLogger(name).addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logging.getLogger(name).removeHandler(handler)
+
+
+def _read(path: Path | str | None) -> str:
+    return Path(path).read_text().strip() if path else ""
+
+
+@functools.lru_cache(maxsize=4)
+def _tls(
+    authority: str,
+    certificate: str = "",
+    cert_file: str | None = None,
+    key_file: str | None = None,
+    verify: bool = True,
+) -> ssl.SSLContext:
+    """Cached by content: connections are pooled per context, so a reload that changes nothing keeps them."""
+    tls = ssl.create_default_context(cadata=authority or None)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # on from Python 3.13, and many clusters' authorities fail it
+    if not verify:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    if certificate and cert_file:
+        tls.load_cert_chain(cert_file, key_file)
+    return tls

@@ -1,0 +1,108 @@
+"""Following a set of objects for good: list, watch from the list's version, and list again when history is lost."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from dataclasses import dataclass
+
+import msgspec
+import structlog
+
+from trimtab.kube.client import Client, Query, with_kind
+from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.objects import Object
+
+log = structlog.get_logger()
+
+# A half-open connection looks like a quiet one, so the length of a watch bounds how long we can be deaf.
+WATCH_SECONDS = (40, 55)
+GRACE_SECONDS = 5.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 8.0
+
+
+@dataclass(frozen=True, slots=True)
+class ListStarted:
+    """A snapshot follows. Forget any earlier one that did not finish."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    objects: Iterator[Object]
+
+
+@dataclass(frozen=True, slots=True)
+class ListFinished:
+    """The snapshot is whole: what was not in it is gone. Changes since the last event were not reported."""
+
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    obj: Object
+
+
+@dataclass(frozen=True, slots=True)
+class Deleted:
+    """The object is gone, or no longer matches the query."""
+
+    obj: Object
+
+
+Event = ListStarted | Listed | ListFinished | Changed | Deleted
+
+
+async def follow(client: Client, query: Query, *, snapshots: bool = True) -> AsyncGenerator[Event]:
+    """Yield what happens to the objects, without end.
+
+    A failure of the first list is raised, so that a wrong set-up shows at once; later ones are retried.
+    With `snapshots=False` a list only fixes the point to watch from, and nothing is `Listed`.
+    """
+    version: str | None = None
+    started = False
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            if version is None:
+                yield ListStarted()
+                if snapshots:
+                    async for page in client.pages(query):
+                        yield Listed(page.objects(query.kind))
+                else:
+                    page = await client.page(query, limit=1)
+                version, started = page.metadata.version, True
+                yield ListFinished(version)
+
+            opened = asyncio.get_running_loop().time()
+            async for type_, obj in _changes(client, query, version):
+                version, pause = obj["metadata"]["resourceVersion"], _FIRST_PAUSE
+                if type_ != "BOOKMARK":
+                    yield Deleted(obj) if type_ == "DELETED" else Changed(obj)
+            if asyncio.get_running_loop().time() - opened >= 1:
+                pause = _FIRST_PAUSE
+                continue  # a clean end is routine; only one that comes at once earns a pause
+        except (KubeError, msgspec.DecodeError) as error:
+            lost = isinstance(error, ApiError) and _is_history_lost(error)
+            if not started and not lost:
+                raise
+            if lost:
+                version = None
+            report = log.debug if lost else log.warning
+            report("watch interrupted", resource=query.kind.resource, error=str(error))
+        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+async def _changes(client: Client, query: Query, version: str) -> AsyncIterator[tuple[str, Object]]:
+    events = client.watch(query, version, seconds=random.randint(*WATCH_SECONDS), grace=GRACE_SECONDS)
+    async with contextlib.aclosing(events):
+        async for event in events:
+            if event["type"] == "ERROR":
+                raise ApiError(event["object"].get("code", 500), event["object"])
+            yield event["type"], with_kind(event["object"], query.kind)
+
+
+def _is_history_lost(error: ApiError) -> bool:
+    # Too large a version means that the server's storage was restored or replaced.
+    return error.code == 410 or any(cause.get("reason") == "ResourceVersionTooLarge" for cause in error.causes)
