@@ -9,27 +9,36 @@ import random
 import secrets
 import socket
 import ssl
-import subprocess
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.local import control_plane, programs, supervisor
-from trimtab.local.control_plane import Process
+from trimtab.local import cgroups, control_plane, images, programs, real_node
+from trimtab.local.remote import Process, Remote
+from trimtab.local.sandbox import NODE_NAME
 from trimtab.local.state import State
-
-_PATIENCE = 180.0  # seconds for one step. Steps take a few, and a process that dies is noticed at once.
 
 
 class Node(StrEnum):
-    REAL = "real"  # pods run
-    SIMULATED = "simulated"  # pods are only marked ready
-    NONE = "none"  # etcd and the API server alone
+    REAL = "real"
+    SIMULATED = "simulated"
+    NONE = "none"
+
+
+_PROGRAMS = {
+    Node.REAL: ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", *real_node.PROGRAMS),
+    Node.SIMULATED: ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+    Node.NONE: ("etcd", "kube-apiserver"),
+}
+_DESCRIPTIONS = {
+    Node.REAL: "The node is real: pods run, but cannot pull images or reach the internet.",
+    Node.SIMULATED: "The node is simulated: pods are only marked ready, and no container runs.",
+    Node.NONE: "It is only an API server: there is no node, and no controller runs.",
+}
 
 
 def default_node() -> Node:
@@ -39,11 +48,10 @@ def default_node() -> Node:
 class Cluster:
     """A cluster in a directory. Leaving a `with` block takes it down."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, remote: Remote) -> None:
         self._state = state
+        self._remote = remote
         self._settings = state.read_settings()
-        self._supervisor: subprocess.Popen[bytes] | None = None
-        self._lifeline: int | None = None
         self.directory = state.directory
         self.kubeconfig = state.kubeconfig
         self.audit_log = state.root / control_plane.AUDIT_LOG
@@ -54,8 +62,8 @@ class Cluster:
         """Return the cluster that `up` started in a directory, or what a crash left of it."""
         state = State(directory.resolve())
         if not state.read_settings():
-            raise TrimtabError(f"There is no cluster in {directory}. Start one with `trimtab cluster up`.")
-        return cls(state)
+            raise TrimtabError(f"There is no cluster in {directory}. Name its directory with --dir.")
+        return cls(state, Remote(state))
 
     def __enter__(self) -> Self:
         return self
@@ -63,77 +71,75 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.down()
 
+    def load(self, archive: Path) -> list[str]:
+        """Put the images of a `docker save` archive on the node, and return their names."""
+        if self.node is not Node.REAL:
+            raise UsageError(f"Only a real node holds images, and this cluster was started with `--node {self.node}`.")
+        names = images.names(archive)
+        if not self._state.is_running():
+            raise self._remote.stopped()
+        real_node.load(self._state, archive)
+        return names
+
     def restart_api_server(self) -> None:
         """Kill the API server, as a crash would, and return when a new one is ready on the same port."""
-        pid = self._state.pid("kube-apiserver")
-        old = pid.read_text()
-        self._order(f"{supervisor.START} kube-apiserver")
-        self._wait("the API server", lambda: pid.read_text() != old and self._get("/readyz"))
+        self._remote.restart("kube-apiserver")
+        self._wait("the API server", "/readyz")
 
     def down(self) -> None:
         """Stop everything and delete the cluster's files. Doing so twice is harmless."""
-        # By now the directory may hold another cluster, which is not ours to stop.
-        if self._state.read_settings() == self._settings:
-            with contextlib.suppress(TrimtabError):
-                self._order(supervisor.DOWN)
-            with contextlib.suppress(FileNotFoundError), self._state.lock.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH)  # granted when the supervisor has gone
-            self._state.remove()  # it has done so itself, unless it was killed
-        self._drop_lifeline()
-        if self._supervisor:
-            self._supervisor.wait()
+        if self._is_current():
+            self._remote.stop()
+        if self._is_current():  # the supervisor clears up after itself, unless it was killed
+            self._state.remove()
+        self._remote.close()
 
-    def _supervise(self, lock: int) -> None:
-        os.mkfifo(self._state.orders, 0o600)
-        orders = os.open(self._state.orders, os.O_RDWR)
-        far_end, self._lifeline = os.pipe()
-        try:
-            with self._state.write(self._state.log("supervisor"), "").open("a") as log:
-                self._supervisor = subprocess.Popen(
-                    [sys.executable, "-P", "-m", supervisor.__name__, self.directory, str(orders)],
-                    stdin=far_end,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[lock, orders],
-                    start_new_session=True,  # Ctrl-C is for our caller, who may still need the cluster to tidy up
-                )
-        finally:
-            os.close(orders)
-            os.close(far_end)
+    def _is_current(self) -> bool:
+        """By now the directory may hold another cluster, which is not ours to stop."""
+        return self._state.read_settings() == self._settings
 
-    def _drop_lifeline(self, last_word: bytes = b"") -> None:
-        if self._lifeline is not None:
-            if last_word:
-                os.write(self._lifeline, last_word)
-            os.close(self._lifeline)
-            self._lifeline = None
+    def _boot(self, found: Mapping[str, Path], listener: socket.socket, audit: bool) -> None:
+        state, start, real = self._state, self._remote.start, self.node is Node.REAL
+        controllers = self.node is not Node.NONE
+        port = self._settings["port"]
 
-    def _order(self, order: str) -> None:
-        try:
-            with open(os.open(self._state.orders, os.O_WRONLY | os.O_NONBLOCK), "w") as fifo:
-                fifo.write(f"{order}\n")
-        except OSError as error:  # nobody reads
-            raise TrimtabError(f"The cluster in {self.directory} is not running.") from error
+        control_plane.write_credentials(state, port, self._settings["token"])
+        start(control_plane.etcd(found))
+        start(control_plane.api_server(state, found, port, isolated=real, controllers=controllers, audit=audit))
+        if real:
+            start(Process.python("forwarder", str(listener.fileno()), fds=[listener.fileno()]))
+            start(real_node.containerd(state, found))
+            self._remote.wait("containerd", lambda: real_node.takes_images(state))
+            real_node.load_built_in_images(state)
+        self._wait("the API server", "/readyz", "/api/v1/namespaces/default")
+        if not controllers:
+            return
 
-    def _start(self, *processes: Process) -> None:
-        for process in processes:
-            self._state.write(self._state.command(process.name), asdict(process))
-            self._order(f"{supervisor.START} {process.name}")
+        start(control_plane.controller_manager(found), control_plane.scheduler(found))
+        # VOL start(Process.python("volumes", state.root / control_plane.COMPONENT_KUBECONFIG))
+        if real:
+            start(real_node.kubelet(state, found), real_node.kube_proxy(state, found), real_node.coredns(state, found))
+        else:
+            start(Process.python("simulated_node", state.root / control_plane.COMPONENT_KUBECONFIG))
+        self._remote.wait("the node", self._node_is_ready)
+        self._wait(
+            "the controllers",
+            "/api/v1/namespaces/default/serviceaccounts/default",
+            "/api/v1/namespaces/default/configmaps/kube-root-ca.crt",
+            # VOL "/apis/storage.k8s.io/v1/storageclasses/standard",
+        )
+        if real:
+            self._wait("the node's network", real_node.PROXY_HEALTH, real_node.DNS_HEALTH)
 
-    def _wait(self, what: str, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while not condition():
-            if not self._state.is_running():
-                raise TrimtabError(f"The cluster in {self.directory} stopped while waiting for {what}.")
-            for ended in self._state.exit("any").parent.glob("*.exit"):
-                tail = self._state.log(ended.stem).read_text(errors="replace").splitlines()[-10:]
-                raise TrimtabError("\n  ".join([f"{ended.stem} exited with code {ended.read_text()}:", *tail]))
-            if time.monotonic() > deadline:
-                raise TrimtabError(f"Gave up waiting for {what} after {_PATIENCE:.0f} s.")
-            time.sleep(0.05)
+    def _node_is_ready(self) -> bool:
+        status = json.loads(self._get(f"/api/v1/nodes/{NODE_NAME}") or "{}").get("status", {})
+        return any((c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ()))
+
+    def _wait(self, what: str, *paths: str) -> None:
+        self._remote.wait(what, lambda: all(self._get(path) is not None for path in paths))
 
     def _get(self, path: str) -> bytes | None:
-        """Probe the API server. This is not `trimtab.kube`, which is async, and retries what here means "not yet"."""
+        """Probe the API server. `trimtab.kube` is async, and would retry what here only means "not yet"."""
         try:
             tls = ssl.create_default_context(cafile=self._state.root / control_plane.CA)
             server = http.client.HTTPSConnection(control_plane.LOOPBACK, self._settings["port"], timeout=5, context=tls)
@@ -147,37 +153,62 @@ class Cluster:
 
 def up(directory: Path, node: Node, *, detach: bool = False, audit: bool = False) -> Cluster:
     """Start a cluster and return when it is ready. Unless it is detached, it dies with this process."""
-    found = programs.find_all("etcd", "kube-apiserver")
+    real = node is Node.REAL
+    if real and default_node() is not Node.REAL:
+        raise UsageError("A real node needs root on Linux. With `--node simulated`, pods are only marked ready.")
+    branch = cgroups.choose(f"trimtab-{secrets.token_hex(4)}") if real else []
+    found = programs.find_all(*_PROGRAMS[node])
     state = State(directory.resolve())
-    port, token = _free_port(), secrets.token_hex(32)
-    made = not directory.exists()
-    state.root.mkdir(0o700, parents=True)
-    with state.lock.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        state.write(state.settings, {"node": node, "port": port, "token": token, "made_directory": made})
-        cluster = Cluster(state)
-        cluster._supervise(lock.fileno())
-    try:
-        control_plane.write_credentials(state, port, token)
-        cluster._start(
-            control_plane.etcd(found["etcd"]),
-            control_plane.api_server(
-                found["kube-apiserver"], state, port, isolated=False, controllers=False, audit=audit
-            ),
-        )
-        cluster._wait("the API server", lambda: cluster._get("/readyz") and cluster._get("/api/v1/namespaces/default"))
+    remote = Remote(state)
+    began = time.monotonic()
+
+    with _listen() as listener, contextlib.ExitStack() as on_failure:
+        settings = {"node": node, "port": listener.getsockname()[1], "token": secrets.token_hex(32)}
+        with _claim(state) as made:
+            state.write(state.settings, {**settings, "programs": found, "cgroups": branch, "made_directory": made})
+            cluster = on_failure.enter_context(Cluster(state, remote))
+            remote.launch([listener.fileno()] if real else [])
+        if not real:
+            listener.close()  # the API server takes the port itself
+        print(f"Starting a cluster in {directory}", file=sys.stderr)
+        cluster._boot(found, listener, audit)
         if detach:
-            cluster._drop_lifeline(supervisor.DETACH)
-    except BaseException:
-        cluster.down()
-        raise
+            remote.detach()
+        on_failure.pop_all()
+
+    print(f"Ready after {time.monotonic() - began:.1f} s. {_DESCRIPTIONS[node]}", file=sys.stderr)
     return cluster
 
 
-def _free_port() -> int:
-    # Below the range that the kernel hands to clients, so that none takes it while the API server restarts.
-    for port in random.sample(range(20000, 30000), 100):
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind((control_plane.LOOPBACK, port))
-            return port
+@contextlib.contextmanager
+def _claim(state: State) -> Iterator[bool]:
+    """Make the private folder, with any other `up` locked out for the block. Yield whether the directory is new."""
+    with contextlib.ExitStack() as stack:
+        try:
+            made = not state.directory.exists()
+            state.directory.mkdir(parents=True, exist_ok=True)
+            guard = os.open(state.directory, os.O_RDONLY)
+            stack.callback(os.close, guard)
+            fcntl.flock(guard, fcntl.LOCK_EX)
+            crashed = state.read_settings()
+            if state.is_running():
+                raise TrimtabError(
+                    f"A cluster is already running in {state.directory}. "
+                    f"Stop it with `trimtab cluster down --dir {state.directory}`, or choose another --dir."
+                )
+            state.remove(keep_directory=True)
+            if os.path.lexists(state.kubeconfig):
+                raise UsageError(f"{state.kubeconfig} exists and is not ours to replace. Choose another --dir.")
+            state.root.mkdir(0o700)
+            (state.root / "logs").mkdir()
+        except OSError as error:
+            raise UsageError(f"Cannot keep a cluster in {state.directory}: {error.strerror}.") from error
+        yield made or crashed.get("made_directory", False)
+
+
+def _listen() -> socket.socket:
+    # Below the range that the kernel hands to clients, so that none takes the port while the API server restarts.
+    for port in random.SystemRandom().sample(range(20000, 30000), 100):
+        with contextlib.suppress(OSError):
+            return socket.create_server((control_plane.LOOPBACK, port))
     raise TrimtabError("Found no free port on the loopback address.")

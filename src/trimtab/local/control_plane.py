@@ -3,12 +3,13 @@
 import base64
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import trustme
 
+from trimtab.local.remote import Process
+from trimtab.local.sandbox import NODE_IP, SERVICE_NETWORK
 from trimtab.local.state import State
 
 CONTEXT = "trimtab"
@@ -18,10 +19,6 @@ SERVING_CERT, SERVING_KEY = "pki/serving.crt", "pki/serving.key"
 COMPONENT_KUBECONFIG = "pki/components.kubeconfig"
 
 LOOPBACK = "127.0.0.1"
-NODE_NAME = "trimtab"
-NODE_IP = "10.244.0.1"
-POD_NETWORK = "10.244.0.0/16"
-SERVICE_NETWORK = "10.96.0.0/16"
 QPS = 1000  # the defaults, 20 to 50, would make a benchmark measure the throttle
 
 # A socket in the private folder, where every process starts: no port for other users to find, or for two clusters
@@ -31,16 +28,6 @@ _ETCD_PEER = "unix://etcd:2380"
 _SIGNING_KEY = "pki/service-accounts.key"
 _CLIENT_CERT, _CLIENT_KEY = "pki/client.crt", "pki/client.key"
 _TOKENS = "pki/tokens.csv"
-
-
-@dataclass(frozen=True)
-class Process:
-    """A program for the supervisor to keep running, in the cluster's private folder."""
-
-    name: str
-    argv: list[str | Path]
-    env: Mapping[str, str] = field(default_factory=dict)
-    fds: tuple[int, ...] = ()
 
 
 def write_credentials(state: State, port: int, admin_token: str) -> None:
@@ -78,7 +65,7 @@ def _kubeconfig(port: int, authority: trustme.CA, token: str) -> dict[str, Any]:
     }
 
 
-def etcd(program: Path) -> Process:
+def etcd(found: Mapping[str, Path]) -> Process:
     flags = [
         "--data-dir=etcd",
         f"--listen-client-urls={_ETCD}",
@@ -90,10 +77,12 @@ def etcd(program: Path) -> Process:
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]
-    return Process("etcd", [program, *flags])
+    return Process("etcd", [found["etcd"], *flags])
 
 
-def api_server(program: Path, state: State, port: int, *, isolated: bool, controllers: bool, audit: bool) -> Process:
+def api_server(
+    state: State, found: Mapping[str, Path], port: int, *, isolated: bool, controllers: bool, audit: bool
+) -> Process:
     """`isolated` says that it runs in a real node's network namespace, where pods have to reach it."""
     flags = [
         f"--etcd-servers={_ETCD}",
@@ -130,7 +119,7 @@ def api_server(program: Path, state: State, port: int, *, isolated: bool, contro
             "--audit-log-mode=blocking",
             "--audit-log-maxsize=100000",  # megabytes: never rotate under a reader
         ]
-    return Process("kube-apiserver", [program, *flags])
+    return Process("kube-apiserver", [found["kube-apiserver"], *flags])
 
 
 _CONTROLLER_FLAGS = [
@@ -142,7 +131,7 @@ _CONTROLLER_FLAGS = [
 ]
 
 
-def controller_manager(program: Path) -> Process:
+def controller_manager(found: Mapping[str, Path]) -> Process:
     flags = [
         f"--service-account-private-key-file={_SIGNING_KEY}",
         f"--root-ca-file={CA}",
@@ -150,8 +139,8 @@ def controller_manager(program: Path) -> Process:
         # With one node there is nowhere to evict to, and a busy machine must not get its pods marked unready.
         "--controllers=*,-node-lifecycle-controller",
     ]
-    return Process("kube-controller-manager", [program, *_CONTROLLER_FLAGS, *flags])
+    return Process("kube-controller-manager", [found["kube-controller-manager"], *_CONTROLLER_FLAGS, *flags])
 
 
-def scheduler(program: Path) -> Process:
-    return Process("kube-scheduler", [program, *_CONTROLLER_FLAGS])
+def scheduler(found: Mapping[str, Path]) -> Process:
+    return Process("kube-scheduler", [found["kube-scheduler"], *_CONTROLLER_FLAGS])

@@ -32,7 +32,7 @@ CONDA = {
 # Program: the Debian packages that have it and its libraries, at the versions of the host's own release.
 DEBIAN = {
     "bridge": "containernetworking-plugins",
-    "busybox": "busybox-static",
+    "busybox": "busybox",  # in the static build, wget crashes on looking up a name
     "containerd": "containerd",
     "ctr": "containerd",
     "nft": "nftables libnftables1 libnftnl11 libmnl0 libxtables12 libjansson4 libedit2 libbsd0",

@@ -3,11 +3,15 @@
 import contextlib
 import fcntl
 import json
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from trimtab.errors import TrimtabError
+from trimtab.local import cgroups
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,14 @@ class State:
 
     def read_settings(self) -> dict[str, Any]:
         try:
+            # The settings name programs to run and cgroups to remove, so they are trusted only from ourselves.
+            if self.root.stat().st_uid != os.geteuid():
+                raise TrimtabError(f"The cluster in {self.directory} belongs to another user.")
             settings: dict[str, Any] = json.loads(self.settings.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return {}
+        except PermissionError as error:
+            raise TrimtabError(f"Cannot look into {self.directory}: {error.strerror}.") from error
         return settings
 
     def is_running(self) -> bool:
@@ -78,14 +87,15 @@ class State:
             pass
         return False
 
-    def remove(self) -> None:
-        """Delete our files, and the directory too if we made it and it holds no others."""
+    def remove(self, *, keep_directory: bool = False) -> None:
+        """Delete our cgroups and files, and the directory too if we made it and it holds no others."""
         settings = self.read_settings()
+        cgroups.remove(map(Path, settings.get("cgroups", ())))
         with contextlib.suppress(FileNotFoundError):
             # kubectl rewrites the file, so it is known by its token and not by its bytes.
             if settings and settings["token"].encode() in self.kubeconfig.read_bytes():
                 self.kubeconfig.unlink()
         shutil.rmtree(self.root, ignore_errors=True)
-        if settings.get("made_directory"):
+        if settings.get("made_directory") and not keep_directory:
             with contextlib.suppress(OSError):
                 self.directory.rmdir()

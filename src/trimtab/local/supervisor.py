@@ -5,7 +5,6 @@ unless it was told to detach first. Orders arrive on a FIFO, one a line, so nobo
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import select
@@ -15,6 +14,7 @@ import sys
 import time
 from pathlib import Path
 
+from trimtab.local import linux, sandbox
 from trimtab.local.state import State
 
 START, DOWN = "start", "down"  # orders; starting a process that runs already restarts it
@@ -22,7 +22,6 @@ DETACH = b"d"  # sent on the lifeline
 
 _LIFELINE = 0
 _RESTART_DELAY = 1.0
-_PR_SET_PDEATHSIG = 1
 
 
 class Supervisor:
@@ -67,11 +66,10 @@ class Supervisor:
                 command["argv"],
                 env=command["env"],
                 pass_fds=command["fds"],
-                cwd=self._state.root,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                preexec_fn=die_with_parent,
+                preexec_fn=linux.die_with_parent,  # covers a supervisor that is itself killed
             )
         self._state.write(self._state.pid(name), str(process.pid))
 
@@ -91,16 +89,14 @@ class Supervisor:
                     self._restart_at[name] = time.monotonic() + _RESTART_DELAY
 
 
-def die_with_parent() -> None:
-    """Have the kernel kill this process when its parent dies, which covers a supervisor that is itself killed."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def main(state: State, orders: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: os.write(orders, f"{DOWN}\n".encode()))
     try:
-        Supervisor(state, orders).run()
+        supervisor = Supervisor(state, orders)
+        if state.read_settings()["node"] == "real":
+            sandbox.run(state, supervisor.run)
+        else:
+            supervisor.run()
     finally:
         state.remove()
 
