@@ -116,7 +116,7 @@ class Cluster:
             return
 
         start(control_plane.controller_manager(found), control_plane.scheduler(found))
-        # VOL start(Process.python("volumes", state.root / control_plane.COMPONENT_KUBECONFIG))
+        start(Process.python("volumes", state.root / control_plane.COMPONENT_KUBECONFIG))
         if real:
             start(real_node.kubelet(state, found), real_node.kube_proxy(state, found), real_node.coredns(state, found))
         else:
@@ -126,7 +126,7 @@ class Cluster:
             "the controllers",
             "/api/v1/namespaces/default/serviceaccounts/default",
             "/api/v1/namespaces/default/configmaps/kube-root-ca.crt",
-            # VOL "/apis/storage.k8s.io/v1/storageclasses/standard",
+            "/apis/storage.k8s.io/v1/storageclasses/standard",
         )
         if real:
             self._wait("the node's network", real_node.PROXY_HEALTH, real_node.DNS_HEALTH)

@@ -46,8 +46,8 @@ disable_hugetlb_controller = true
 cni.bin_dir = {json.dumps(str(found["bridge"].parent), ensure_ascii=False)}
 cni.conf_dir = {json.dumps(str(networks), ensure_ascii=False)}
 """
-    argv = [found["containerd"], "--config", state.write("containerd.toml", config)]
-    return Process("containerd", argv, _environment(found))
+    path = state.write("containerd.toml", config)
+    return Process("containerd", [found["containerd"], "--config", path], _environment(found))
 
 
 def kubelet(state: State, found: Mapping[str, Path]) -> Process:
@@ -97,8 +97,8 @@ def kube_proxy(state: State, found: Mapping[str, Path]) -> Process:
         # Zero leaves the host's settings alone.
         "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
     }
-    argv = [found["kube-proxy"], "--config", state.write("kube-proxy.json", config)]
-    return Process("kube-proxy", argv, _environment(found))
+    path = state.write("kube-proxy.json", config)
+    return Process("kube-proxy", [found["kube-proxy"], "--config", path], _environment(found))
 
 
 def coredns(state: State, found: Mapping[str, Path]) -> Process:
