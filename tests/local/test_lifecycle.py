@@ -80,6 +80,7 @@ def test_a_real_node_with_a_running_pod_never_shows_on_the_host_and_leaves_nothi
     require_real_node()
     before = host()
     with cluster.up(directory, Node.REAL) as started:
+        started.restart_api_server()  # here, because the tests that share a cluster should not have to sit one out
         kubectl = Kubectl(started)
         kubectl("run", "sleeper", f"--image={images.BUSYBOX}", "--", "sleep", "12345")
         kubectl.wait("pod/sleeper", "condition=Ready")
@@ -181,6 +182,17 @@ def test_a_program_that_fails_is_quoted(directory: Path, tmp_path: Path, monkeyp
     with pytest.raises(TrimtabError, match="etcd exited with code 3:\n  the disk is full"):
         cluster.up(directory, Node.NONE)
 
+    assert not directory.exists()
+
+
+@pytest.mark.real_node
+def test_root_without_the_right_to_make_namespaces_is_told_what_to_do(directory: Path) -> None:
+    require_real_node()
+    argv = ["setpriv", "--bounding-set=-sys_admin", sys.executable, "-c", OWNER, directory, "real", "True"]
+
+    result = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+    assert "TrimtabError: This machine does not allow a real node" in result.stderr.splitlines()[-1]
     assert not directory.exists()
 
 

@@ -129,6 +129,7 @@ def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, bytes | P
 
 def _libraries(program: Path) -> dict[str, Path]:
     """Map where a program will look for each library, once it is in /bin, to where the library is now."""
+    program = program.resolve()
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
     if missing := re.findall(r"(\S+) => not found", listing):
         raise TrimtabError(f"{program} needs {', '.join(missing)}, which this machine does not have.")

@@ -55,7 +55,7 @@ class MissingProgramsError(TrimtabError):
 
 
 def cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "trimtab"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "trimtab"
 
 
 def fetchable() -> bool:

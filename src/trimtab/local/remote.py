@@ -31,7 +31,8 @@ class Process:
     def python(cls, module: str, *arguments: str | Path, fds: Sequence[int] = ()) -> Self:
         """Run one of this package's modules, finding the package wherever this process found it."""
         argv = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
-        return cls(module, argv, {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}, fds)
+        env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+        return cls(module, argv, env | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}, fds)
 
 
 class Remote:
@@ -43,7 +44,7 @@ class Remote:
         self._lifeline: int | None = None
 
     def launch(self, fds: Sequence[int]) -> None:
-        """Start the supervisor, which inherits `fds`. It lives no longer than this process, unless detached."""
+        """Start the supervisor, which inherits `fds`, and return when it takes orders."""
         os.mkfifo(self._state.orders, 0o600)
         with contextlib.ExitStack() as ours:
             lock = ours.enter_context(self._state.lock.open("w"))
@@ -57,11 +58,18 @@ class Remote:
                 env=process.env,
                 cwd=self._state.root,
                 stdin=far_end,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,  # a log file would be cleared up before we could read why it gave up
+                stdout=subprocess.PIPE,  # a log file would be cleared up before we could read why it gave up
+                stderr=subprocess.STDOUT,
                 pass_fds=[lock.fileno(), orders.fileno(), *fds],
                 start_new_session=True,  # Ctrl-C is for our caller, who may still need the cluster to tidy up
             )
+        assert self._child.stdout
+        said = b""
+        for line in self._child.stdout:
+            if line == supervisor.LISTENING:
+                return
+            said += line
+        raise TrimtabError(said.decode(errors="replace").strip() or "The cluster's supervisor did not start.")
 
     def detach(self) -> None:
         assert self._lifeline is not None
@@ -115,9 +123,7 @@ class Remote:
             self._child = None
 
     def stopped(self) -> TrimtabError:
-        """Say that the supervisor has ended, and why if we know."""
-        reason = self._child.communicate()[1].decode(errors="replace").strip() if self._child else ""
-        return TrimtabError(reason or f"The cluster in {self._state.directory} is not running.")
+        return TrimtabError(f"The cluster in {self._state.directory} is not running.")
 
     def _order(self, order: str) -> None:
         try:

@@ -61,6 +61,7 @@ def run(state: State, init: Callable[[], None]) -> None:
 
 def _enter(state: State) -> None:
     settings = state.read_settings()
+    os.umask(0o022)  # pods run as any user; the private folder keeps the host's users out
     cgroups.join(map(Path, settings["cgroups"]))
     linux.unshare(
         linux.CLONE_NEWNS | linux.CLONE_NEWNET | linux.CLONE_NEWUTS | linux.CLONE_NEWIPC | linux.CLONE_NEWCGROUP

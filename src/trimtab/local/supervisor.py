@@ -19,6 +19,7 @@ from trimtab.local.state import State
 
 START, DOWN = "start", "down"  # orders; starting a process that runs already restarts it
 DETACH = b"d"  # sent on the lifeline
+LISTENING = b"listening\n"  # sent on stdout
 
 _LIFELINE = 0
 _RESTART_DELAY = 1.0
@@ -40,6 +41,7 @@ class Supervisor:
                 self._stop(name)
 
     def _serve(self) -> None:
+        os.write(sys.stdout.fileno(), LISTENING)
         sources = [self._orders, _LIFELINE]
         while True:
             readable, _, _ = select.select(sources, [], [], 0.2)
