@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -11,6 +11,7 @@ import structlog
 
 from trimtab.kube.client import Client, Query, with_kind
 from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 
 log = structlog.get_logger()
@@ -92,6 +93,19 @@ async def follow(client: Client, query: Query, *, snapshots: bool = True) -> Asy
             report("watch interrupted", resource=query.kind.resource, error=str(error))
         await asyncio.sleep(pause * random.uniform(0.5, 1))
         pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+async def until(
+    client: Client, kind: Kind, namespace: str | None, name: str, holds: Callable[[Object], bool]
+) -> Object:
+    """Wait for the object to exist and satisfy `holds`, and return it."""
+    async with contextlib.aclosing(follow(client, Query(kind, namespace, fields=f"metadata.name={name}"))) as events:
+        while True:
+            match await anext(events):
+                case Listed(listed) if found := next(filter(holds, listed), None):
+                    return found
+                case Changed(obj) if holds(obj):
+                    return obj
 
 
 async def _changes(client: Client, query: Query, version: str) -> AsyncIterator[tuple[str, Object]]:

@@ -1,6 +1,7 @@
 """Start a local cluster, find one that runs, and take it down."""
 
 import contextlib
+import dataclasses
 import fcntl
 import http.client
 import json
@@ -80,6 +81,14 @@ class Cluster:
             raise self._remote.stopped()
         real_node.load(self._state, archive)
         return names
+
+    def start_operator(self) -> Path:
+        """Run `trimtab run` beside the cluster, so that it ends with it. Return the path of its log."""
+        kubeconfig = self._state.root / control_plane.COMPONENT_KUBECONFIG
+        process = Process.python("__main__", "run", "--kubeconfig", kubeconfig, package="trimtab")
+        self._remote.start(dataclasses.replace(process, name="operator"))
+        self._wait("the operator", "/apis/coordination.k8s.io/v1/namespaces/default/leases/trimtab")
+        return self._state.log("operator")
 
     def restart_api_server(self) -> None:
         """Kill the API server, as a crash would, and return when a new one is ready on the same port."""

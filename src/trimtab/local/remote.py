@@ -28,9 +28,11 @@ class Process:
     fds: Sequence[int] = ()
 
     @classmethod
-    def python(cls, module: str, *arguments: str | Path, fds: Sequence[int] = ()) -> Self:
-        """Run one of this package's modules, finding the package wherever this process found it."""
-        argv = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
+    def python(
+        cls, module: str, *arguments: str | Path, package: str = "trimtab.local", fds: Sequence[int] = ()
+    ) -> Self:
+        """Run one of Trimtab's modules, finding the package wherever this process found it."""
+        argv = [sys.executable, "-P", "-m", f"{package}.{module}", *arguments]
         env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
         return cls(module, argv, env | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}, fds)
 

@@ -1,0 +1,199 @@
+"""The commands' arguments and help. The work is done in the modules that they import."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from trimtab.cli.cluster import NodeChoice
+from trimtab.cli.options import Controllers, Format, Kubeconfig, KubeContext, LogFormat, LogLevel, Namespace, Output
+
+if TYPE_CHECKING:
+    from trimtab.kube.client import Client
+
+T = TypeVar("T")
+
+
+def demo(
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the cluster and the operator running.")] = False,
+    directory: Annotated[
+        Path | None, typer.Option("--dir", help="Where the local cluster lives.", show_default="a temporary folder")
+    ] = None,
+    node: Annotated[
+        NodeChoice | None, typer.Option(help="The local node.", show_default="real as root on Linux, else simulated")
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option("--context", help="Use a new namespace of this cluster of yours instead.")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Start a local cluster and the operator, then deploy, break and heal a workload.
+
+    Your own kubeconfig is read only with --context.
+
+    \b
+    Examples:
+      trimtab demo
+      trimtab demo --keep --dir /tmp/trimtab
+      trimtab demo --context kind-kind
+    """
+    from trimtab.cli import demo
+
+    demo.run(keep=keep, directory=directory, node=node, kubeconfig=kubeconfig, context=context)
+
+
+def install(
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Replace CRDs that another operator installed. Stop that one first.")
+    ] = False,
+    controllers: Controllers = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Install or update the CRDs. Repeating it changes nothing.
+
+    A feature whose CRDs belong to another operator is skipped.
+
+    \b
+    Examples:
+      trimtab install
+      trimtab install --controllers workloads --take-over
+    """
+    from trimtab import features
+    from trimtab.runtime import crds
+
+    chosen = features.pick(controllers)
+
+    async def install_all(client: "Client") -> None:
+        for feature in chosen:
+            async for line in crds.install(client, feature, take_over=take_over):
+                typer.echo(f"{feature.name}: {line}")
+
+    _connected(install_all, kubeconfig, context)
+
+
+def run(
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Act only in this namespace.", show_default="all")
+    ] = None,
+    controllers: Controllers = None,
+    leader_elect: Annotated[bool, typer.Option(help="Act only while holding the Lease named trimtab.")] = True,
+    log_excerpts: Annotated[bool, typer.Option(help="Put a failing container's last output in the status.")] = True,
+    workers: Annotated[int, typer.Option(min=1, help="How many objects of a kind are reconciled at once.")] = 16,
+    log_format: Annotated[LogFormat | None, typer.Option(show_default="text on a terminal, else json")] = None,
+    log_level: LogLevel = LogLevel.INFO,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Run the operator, until SIGTERM or Ctrl-C.
+
+    \b
+    Examples:
+      trimtab run
+      trimtab run --namespace shop --no-log-excerpts
+    """
+    import asyncio
+    import signal
+    import sys
+
+    from trimtab import features
+    from trimtab.runtime import logs, operator
+    from trimtab.runtime.context import Settings
+
+    chosen = features.pick(controllers)
+    settings = Settings(namespace, workers, leader_elect, log_excerpts)
+    logs.configure(as_json=log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), level=log_level)
+
+    async def serve(client: "Client") -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await operator.run(client, chosen, settings, stop)
+
+    _connected(serve, kubeconfig, context, user_agent="trimtab")
+
+
+def render(
+    filenames: Annotated[
+        list[str], typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests; may be repeated.")
+    ],
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")] = "default",
+    output: Annotated[Format, typer.Option("--output", "-o", help="JSON is one List.")] = Format.YAML,
+) -> None:
+    """Print the objects that manifests produce. Needs no cluster.
+
+    Exits with 1 if an object is invalid, and with 2 if a file cannot be read.
+
+    \b
+    Examples:
+      trimtab render -f examples/hello.yaml
+      kubectl get cw hello -o yaml | trimtab render -f - -o json
+    """
+    from trimtab.cli import render
+
+    raise typer.Exit(render.show(filenames, namespace, output))
+
+
+def status(
+    target: Annotated[str | None, typer.Argument(metavar="[KIND[/NAME]]", show_default="everything")] = None,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")] = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show objects, their children and their pods as a tree, with their health.
+
+    \b
+    Examples:
+      trimtab status
+      trimtab status cw/hello -o json
+    """
+    from trimtab.cli import status
+
+    async def show(client: "Client") -> None:
+        await status.show(client, target, None if all_namespaces else namespace or client.credentials.namespace, output)
+
+    _connected(show, kubeconfig, context)
+
+
+def why(
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME")],
+    namespace: Namespace = None,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Explain why an object is not ready, and what to do about it.
+
+    Also works on any Deployment, StatefulSet or Pod, with no operator. Exits with 0 if it is ready, else with 1.
+
+    \b
+    Examples:
+      trimtab why cw/hello
+      trimtab why deployment/coredns -n kube-system
+    """
+    from trimtab.cli import why
+
+    async def show(client: "Client") -> bool:
+        return await why.show(client, target, namespace or client.credentials.namespace, output)
+
+    raise typer.Exit(0 if _connected(show, kubeconfig, context) else 1)
+
+
+def _connected(
+    work: Callable[["Client"], Awaitable[T]],
+    kubeconfig: Path | None,
+    context: str | None,
+    user_agent: str = "trimtab-cli",
+) -> T:
+    import asyncio
+
+    from trimtab.kube.client import connect
+
+    async def connect_and_work() -> T:
+        async with connect(kubeconfig, context, user_agent=user_agent) as client:
+            return await work(client)
+
+    return asyncio.run(connect_and_work())

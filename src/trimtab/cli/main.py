@@ -1,0 +1,46 @@
+"""The `trimtab` program."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from trimtab.cli import cluster, commands
+from trimtab.errors import TrimtabError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (commands.demo, commands.install, commands.run, commands.render, commands.status, commands.why):
+    app.command()(_command)
+app.add_typer(cluster.app, name="cluster")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"trimtab {version('trimtab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A Kubernetes operator that makes changes safe. Start with `trimtab demo`.
+
+    Exit codes: 0 success, 1 a failure, 2 wrong usage or unreadable input.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="trimtab")
+    except TrimtabError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)

@@ -1,0 +1,37 @@
+"""Options that several commands share. They mean what they mean to kubectl."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+class LogFormat(StrEnum):
+    JSON = "json"
+    TEXT = "text"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+Kubeconfig = Annotated[
+    Path | None, typer.Option("--kubeconfig", help="The kubeconfig file.", show_default="$KUBECONFIG, ~/.kube/config")
+]
+KubeContext = Annotated[str | None, typer.Option("--context", help="The kubeconfig context.", show_default="current")]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="The namespace.", show_default="the context's")
+]
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print for a program to read.")]
+Controllers = Annotated[
+    str | None, typer.Option("--controllers", help="Features, separated by commas: workloads.", show_default="all")
+]

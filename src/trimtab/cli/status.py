@@ -1,0 +1,92 @@
+"""`trimtab status`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import typer
+from rich.text import Text
+
+from trimtab.cli import findings, lookup
+from trimtab.cli.findings import Finding
+from trimtab.cli.options import Format
+from trimtab.errors import UsageError
+from trimtab.health import pods, rollout, verdict
+from trimtab.health.causes import Clock
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.kinds import POD, SECRET
+from trimtab.kube.objects import Key, Object, dig
+from trimtab.runtime import converge
+from trimtab.runtime.status import State
+
+
+async def show(client: Client, target: str | None, namespace: str | None, output: Format | None) -> None:
+    trees = await gather(client, target, namespace)
+    if output:
+        findings.print_data(trees, output)
+    elif not trees:
+        typer.echo(f"No objects in {f'the namespace {namespace}' if namespace else 'any namespace'}.", err=True)
+    else:
+        console = findings.console()
+        for tree in trees:
+            for line in lines(tree, with_namespace=namespace is None):
+                console.print(line)
+
+
+async def gather(client: Client, target: str | None, namespace: str | None) -> list[Finding]:
+    trees = []
+    for kind, name in [lookup.parse(target, lookup.OUR_KINDS)] if target else [(k, "") for k in lookup.OUR_KINDS]:
+        if name and namespace is None:
+            raise UsageError("a name needs one namespace. Use -n instead of -A")
+        if name and namespace:
+            owners = [await lookup.one(client, kind, namespace, name)]
+        else:
+            owners = await lookup.every(client, kind, namespace)
+        shown = [child_kind for child_kind in lookup.child_kinds(kind) if child_kind != SECRET]
+        made = await lookup.marked(client, [*shown, POD], namespace)
+        trees += [_tree(owner, made[Key(objects.namespace(owner), objects.title(owner))]) for owner in owners]
+    return trees
+
+
+def lines(node: Finding, *, with_namespace: bool = False, lead: str = "", indent: str = "") -> Iterator[Text]:
+    yield Text(lead) + node.headline(with_namespace=with_namespace) + Text(f"  {node.message}" if node.message else "")
+    if node.unsupported:
+        yield Text(f"{indent}{'│' if node.children else ' '}   not acted on: {node.unsupported}", "yellow")
+    for child in node.children:
+        branch, below = ("└── ", "    ") if child is node.children[-1] else ("├── ", "│   ")
+        yield from lines(child, lead=indent + branch, indent=indent + below)
+
+
+def _tree(owner: Object, made: list[Object]) -> Finding:
+    tree = findings.from_status(owner)
+    own_pods = [obj for obj in made if obj["kind"] == POD.name]
+    tree.children = [_child(obj, own_pods) for obj in made if obj["kind"] != POD.name and converge.belongs(obj, owner)]
+    return tree
+
+
+def _child(obj: Object, own_pods: list[Object]) -> Finding:
+    match obj["kind"]:
+        case "Deployment" | "StatefulSet":
+            controller_kind = "ReplicaSet" if obj["kind"] == "Deployment" else obj["kind"]
+            below = [_pod(pod) for pod in own_pods if dig(objects.controller(pod), "kind") == controller_kind]
+            remaining = rollout.remaining(obj)
+            ready = f"{rollout.count(obj, 'readyReplicas')}/{rollout.desired(obj)} ready"
+            state = State.RECONCILING if remaining else State.READY
+            message = f"{ready}; {remaining}" if remaining else ready
+            return Finding.about(obj, state=state.value, message=message, children=below)
+        case "Service":
+            ports = ", ".join(f"{port['port']}/{port['protocol']}" for port in obj["spec"].get("ports", ()))
+            return Finding.about(obj, message=f"{obj['spec']['type']} {obj['spec'].get('clusterIP', '')} {ports}")
+        case "ConfigMap":
+            return Finding.about(obj, message=", ".join(obj.get("data", ())))
+    return Finding.about(obj, message=dig(obj, "status", "phase", default=""))
+
+
+def _pod(pod: Object) -> Finding:
+    if not pods.is_active(pod):
+        return Finding.about(pod, state="Terminating" if objects.is_terminating(pod) else pod["status"]["phase"])
+    clock = Clock(datetime.now(UTC))
+    if cause := pods.cause(pod, pods.Evidence(), clock):
+        health = verdict.judge(cause, clock, verdict.DEFAULT_DEADLINE)
+        return Finding.about(pod, state=health.state.value, reason=health.reason)
+    return Finding.about(pod, state=State.READY.value)

@@ -1,0 +1,122 @@
+"""The guided tour. Everything that it prints is read back from the cluster."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from importlib import resources
+
+from rich.text import Text
+
+from trimtab.cli import findings, manifests, status, why
+from trimtab.errors import TrimtabError
+from trimtab.health.rollback import ROLLED_BACK
+from trimtab.kube import objects, watch
+from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import SERVICE, Kind
+from trimtab.kube.objects import Object
+from trimtab.runtime.status import is_current
+from trimtab.workloads.api import WORKLOAD
+
+_NAME = "hello"
+_PATIENCE = 240  # seconds for one step; a cluster of the user's may have to pull the image
+
+
+class Tour:
+    def __init__(self, client: Client, namespace: str, *, pods_run: bool) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._pods_run = pods_run
+        self._console = findings.console()
+        self._steps = 0
+        self._step_began = time.monotonic()
+
+    async def run(self) -> None:
+        await self._apply("Deploy a workload", "hello.yaml")
+        await self._await_reason("Ready")
+        await self._show_status()
+        await self._show_page()
+
+        self.heading("Delete its Service by hand", f"kubectl delete service {_NAME}")
+        old = await self._until(SERVICE, lambda service: True)
+        await self._client.delete(SERVICE, old)
+        await self._until(SERVICE, lambda service: objects.uid(service) != objects.uid(old))
+        self._say(f"Trimtab made it again after {time.monotonic() - self._step_began:.2f} s.")
+
+        if self._pods_run:
+            await self._apply("Break it: a revision that crashes", "hello-crashing.yaml")
+            await self._await_reason("CrashLoop", ROLLED_BACK)
+            await self._show_why()
+            self.heading("Wait: Trimtab goes back to the last revision that was Ready")
+            await self._await_reason(ROLLED_BACK)
+            await self._until(WORKLOAD, lambda obj: "and is ready" in objects.condition(obj, "Ready")["message"])
+            await self._show_why()
+            await self._show_page()
+        else:
+            await self._apply("Break it: a revision that fits on no node", "hello-too-big.yaml")
+            await self._await_reason("Unschedulable")
+            await self._show_why()
+
+        await self._apply("Heal it: a revision that works", "hello-v2.yaml")
+        await self._await_reason("Ready")
+        await self._show_status()
+        await self._show_page()
+
+    def heading(self, text: str, command: str = "") -> None:
+        self._steps += 1
+        self._step_began = time.monotonic()
+        self._console.print(Text(f"\n{self._steps}. {text}", "bold cyan"))
+        if command:
+            self._command(command)
+
+    async def _apply(self, heading: str, example: str) -> None:
+        self.heading(heading, f"kubectl apply -f examples/{example}")
+        (workload,) = manifests.parse((resources.files("trimtab") / "examples" / example).read_bytes(), example)
+        workload["metadata"]["namespace"] = self._namespace
+        await self._client.apply(WORKLOAD, workload, manager="trimtab-demo")
+
+    async def _await_reason(self, *reasons: str) -> None:
+        found = await self._until(WORKLOAD, lambda obj: is_current(obj) and _reason(obj) in reasons)
+        self._say(f"{_reason(found)} after {time.monotonic() - self._step_began:.1f} s.")
+
+    async def _until(self, kind: Kind, holds: Callable[[Object], bool]) -> Object:
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                return await watch.until(self._client, kind, self._namespace, _NAME, holds)
+        except TimeoutError:
+            await self._show_why()
+            raise TrimtabError(f"step {self._steps} did not finish within {_PATIENCE} s; the cause is above") from None
+
+    async def _show_status(self) -> None:
+        self._command("trimtab status")
+        for tree in await status.gather(self._client, None, self._namespace):
+            self._console.print(Text("\n").join(status.lines(tree)))
+
+    async def _show_why(self) -> None:
+        self._command(f"trimtab why cw/{_NAME}")
+        self._console.print(Text("\n").join(why.lines(await why.explain(self._client, f"cw/{_NAME}", self._namespace))))
+
+    async def _show_page(self) -> None:
+        if not self._pods_run:
+            self._say("The node is simulated: the pod is only marked ready, so there is no page to fetch.")
+            return None
+        path = SERVICE.path(self._namespace, f"{_NAME}:http", "proxy/")
+        self._command(f"kubectl get --raw {path}")
+        deadline = time.monotonic() + 30
+        while True:
+            try:
+                return self._say((await self._client.request("GET", path)).decode().strip())
+            except ApiError:  # the Service's endpoints follow the pods with a short lag
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.2)
+
+    def _command(self, command: str) -> None:
+        self._console.print(Text(f"$ {command}", "dim"))
+
+    def _say(self, text: str) -> None:
+        self._console.print(text)
+
+
+def _reason(obj: Object) -> str:
+    return str(objects.condition(obj, "Ready").get("reason", ""))

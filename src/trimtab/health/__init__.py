@@ -1,0 +1,1 @@
+"""Whether a rollout is done, and if not, why; and what to run instead when it fails."""

@@ -1,0 +1,103 @@
+"""How far a Deployment or StatefulSet has come, by its own status."""
+
+from trimtab.health.causes import Cause, Severity, last_seen, newest_first, quoted
+from trimtab.kube import objects
+from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET
+from trimtab.kube.objects import Object, dig
+
+_DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
+
+
+def desired(obj: Object) -> int:
+    return int(dig(obj, "spec", "replicas", default=1))
+
+
+def count(obj: Object, field: str) -> int:
+    return int(dig(obj, "status", field, default=0))
+
+
+def is_observed(obj: Object) -> bool:
+    """Until this holds, the status describes an earlier spec."""
+    return count(obj, "observedGeneration") >= int(obj["metadata"].get("generation", 1))
+
+
+def is_complete(obj: Object) -> bool:
+    return remaining(obj) is None
+
+
+def remaining(obj: Object) -> str | None:
+    """What the rollout waits for; None once it is complete."""
+    if not is_observed(obj):
+        return f"Kubernetes has yet to act on {objects.title(obj)}"
+    wanted, to_update = desired(obj), _to_update(obj)
+    if count(obj, "updatedReplicas") < to_update:
+        paused = " (the rollout is paused)" if dig(obj, "spec", "paused") else ""
+        return f"{count(obj, 'updatedReplicas')} of {to_update} pods are up to date{paused}"
+    if count(obj, "replicas") > wanted:
+        return f"{count(obj, 'replicas') - wanted} of {count(obj, 'replicas')} pods have yet to be replaced or stopped"
+    available = count(obj, "availableReplicas" if dig(obj, "spec", "minReadySeconds") else "readyReplicas")
+    if available < wanted:
+        return f"{available} of {wanted} pods are available"
+    status = obj["status"]
+    if to_update == wanted > 0 and status.get("currentRevision") != status.get("updateRevision"):
+        return "Kubernetes has yet to finish the update"
+    return None
+
+
+def _to_update(obj: Object) -> int:
+    strategy = dig(obj, "spec", "updateStrategy", default={})
+    if strategy.get("type") == "OnDelete":
+        return 0
+    return max(0, desired(obj) - int(dig(strategy, "rollingUpdate", "partition", default=0)))
+
+
+def newest_replica_set(deployment: Object, replica_sets: list[Object]) -> Object | None:
+    own = [rs for rs in replica_sets if objects.is_controlled_by(rs, deployment)]
+    return max(own, key=lambda rs: int(objects.annotations(rs).get(_DEPLOYMENT_REVISION, 0)), default=None)
+
+
+def pods_of(obj: Object, pods: list[Object], replica_sets: list[Object]) -> list[Object]:
+    """A selector can match other controllers' pods too."""
+    controllers = [rs for rs in replica_sets if objects.is_controlled_by(rs, obj)] or [obj]
+    return [pod for pod in pods if any(objects.is_controlled_by(pod, owner) for owner in controllers)]
+
+
+def is_up_to_date(pod: Object, obj: Object, newest: Object | None) -> bool:
+    """Whether the pod runs the revision that is meant for it. `newest` is a Deployment's newest ReplicaSet."""
+    if obj["kind"] == DEPLOYMENT.name:
+        return newest is not None and objects.is_controlled_by(pod, newest)
+    ordinal = objects.name(pod).rpartition("-")[2]
+    if ordinal.isdecimal() and int(ordinal) < desired(obj) - _to_update(obj):
+        return True
+    return bool(objects.labels(pod).get("controller-revision-hash") == dig(obj, "status", "updateRevision"))
+
+
+def has_timed_out(obj: Object, newest: Object | None) -> bool:
+    progressing = objects.condition(obj, "Progressing")
+    if progressing.get("reason") != "ProgressDeadlineExceeded":
+        return False
+    # After a return to an earlier ReplicaSet, the verdict on the abandoned one lingers for a moment.
+    return newest is None or f'"{objects.name(newest)}"' in progressing.get("message", "")
+
+
+def refusal(obj: Object, pods: list[Object], events: list[Object]) -> Cause | None:
+    """Why the API server refuses the pods. A Deployment says so in its status, a StatefulSet only in Events."""
+    if obj["kind"] == STATEFUL_SET.name:
+        event = next(iter(newest_first(events, "FailedCreate")), None)
+        births = [objects.parse_time(pod["metadata"]["creationTimestamp"]) for pod in pods]
+        if event is None or any(birth > last_seen(event) for birth in births):
+            return None
+        message, since = event["message"], event["metadata"]["creationTimestamp"]
+    else:
+        failure = objects.condition(obj, "ReplicaFailure")
+        if failure.get("status") != "True":
+            return None
+        message, since = failure["message"], failure["lastTransitionTime"]
+
+    summary = f"pods cannot be created: {quoted(message.partition(' is forbidden: ')[2] or message)}"
+    started = objects.parse_time(since)
+    if "quota" in message:  # it can clear as other pods end
+        fix = "Raise the ResourceQuota, or set requests and limits that fit it"
+        return Cause(Severity.SUSPECT, "QuotaExceeded", summary, fix, started)
+    severity = Severity.FAILURE if "is invalid" in message or "violates" in message else Severity.SUSPECT
+    return Cause(severity, "PodsRefused", summary, "Change the pods, or the policy that refuses them", started)

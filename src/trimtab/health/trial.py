@@ -1,0 +1,77 @@
+"""Rollback as a controller uses it: which spec to run in this pass, and what to record afterwards."""
+
+from dataclasses import replace
+
+from trimtab.health import rollback
+from trimtab.health.causes import Clock
+from trimtab.health.rollback import Revisions
+from trimtab.health.verdict import Health
+from trimtab.kube import objects
+from trimtab.kube.kinds import SECRET
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import failures, marks, models
+from trimtab.runtime.context import Context
+from trimtab.runtime.status import Outcome, State
+
+
+class Trial:
+    """For one pass. The controller must own Secrets, and have `revisions` in its status.
+
+    A rejection is only recorded in the pass that makes it. The next one acts on it, so no crash can forget it.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._enabled = marks.is_set(context.obj, marks.ROLLBACK)
+        self.spec: Object = context.obj.get("spec") or {}
+        self._wanted = rollback.revision_id(self.spec)
+
+        stored = dig(context.obj, "status", "revisions", default={}) if self._enabled else {}
+        recorded = models.decode(stored, Revisions, "status.revisions")
+        specs = {self._wanted: self.spec}
+        for revision in recorded.ready:
+            secret = context.children.get(SECRET, rollback.secret_name(context.obj, revision.id))
+            if spec := rollback.stored_spec(secret, revision.id):
+                specs[revision.id] = spec
+        self._revisions = Revisions(tuple(r for r in recorded.ready if r.id in specs), recorded.rejected)
+        self._running = self._revisions.running(self._wanted)
+        self.spec = specs[self._running]
+
+    @property
+    def is_rolled_back(self) -> bool:
+        return self._running != self._wanted
+
+    @property
+    def secrets_to_store(self) -> list[Object]:
+        return [rollback.secret(self._context.obj, self.spec)] if self._enabled else []
+
+    def keeps(self, secret: Object) -> bool:
+        return any(objects.name(secret) == rollback.secret_name(self._context.obj, r.id) for r in self._revisions.ready)
+
+    def conclude(self, health: Health) -> Outcome:
+        """The outcome of the pass, given the health of the revision that runs."""
+        if not self._enabled:
+            return replace(health.as_outcome(), fields={"revisions": None})
+        clock = Clock(self._context.now)
+        revisions = rollback.advance(self._revisions, self._wanted, health, clock)
+        if revisions.rejected and not self._context.settings.log_excerpts:
+            revisions.rejected = rollback.Rejection(
+                revisions.rejected.id, revisions.rejected.cause
+            )  # from earlier runs
+
+        outcome = health.as_outcome()
+        if self.is_rolled_back and revisions.rejected:
+            outcome = rollback.outcome(revisions.rejected, self._running, health)
+        elif health.state is State.STALLED and not revisions.ready:
+            outcome = replace(outcome, message=f"{outcome.message} There is no Ready revision to roll back to.")
+        recheck_at = min(filter(None, (health.recheck_at, clock.next_change)), default=None)
+        if revisions != self._revisions:
+            recheck_at = clock.now  # to act on what is now on record
+        return replace(outcome, fields={"revisions": models.encode(revisions)}, recheck_at=recheck_at)
+
+    def after_refusal(self, error: failures.StepError) -> Outcome | None:
+        """The outcome that starts a rollback if the API server refused a child: its siblings may have changed."""
+        if error.reason != failures.REFUSED or not self._enabled or self.is_rolled_back:
+            return None
+        outcome = self.conclude(Health(State.STALLED, error.reason, str(error)))
+        return replace(outcome, failed_step=error.step) if "rejected" in outcome.fields["revisions"] else None

@@ -1,0 +1,85 @@
+"""What a reconcile function is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from trimtab.kube import objects
+from trimtab.kube.client import Client, Query
+from trimtab.kube.kinds import EVENT, POD, Kind
+from trimtab.kube.objects import Key, Object
+from trimtab.runtime.cache import Cache
+from trimtab.runtime.converge import Children
+from trimtab.runtime.events import Recorder
+from trimtab.runtime.references import ANY_NAME, References, Topic
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The administrator's choices."""
+
+    namespace: str | None = None
+    workers: int = 16
+    leader_election: bool = True
+    log_excerpts: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all passes of one controller share."""
+
+    client: Client
+    settings: Settings
+    recorder: Recorder
+    references: References[Key]
+    kind: Kind
+    event_parent: Kind | None
+    child_caches: Mapping[Kind, Cache]
+    observed_caches: Mapping[Kind, Cache]
+
+
+class Context:
+    """One pass over one object. Reads stay in the object's namespace, and whatever is read wakes it on a change."""
+
+    def __init__(self, services: Services, obj: Object) -> None:
+        self._services = services
+        self.obj = obj
+        self.now = datetime.now(UTC)
+        self.client = services.client
+        self.settings = services.settings
+        self.topics: set[Topic] = set()
+
+    @property
+    def children(self) -> Children:
+        return Children(self.client, self._services.kind, self.obj, self._services.child_caches, self.report, self.read)
+
+    def pods(self) -> list[Object]:
+        """The pods of templates that were marked for this object. The controller must observe pods."""
+        return self._services.observed_caches[POD].marked_for(self.obj)
+
+    async def read(self, kind: Kind, name: str) -> Object | None:
+        await self._subscribe(kind, name)
+        return await self.client.get(kind, objects.namespace(self.obj), name)
+
+    async def select(self, kind: Kind, labels: dict[str, str]) -> list[Object]:
+        await self._subscribe(kind, ANY_NAME)
+        selector = objects.label_selector({"matchLabels": labels})
+        return await self.client.select(Query(kind, objects.namespace(self.obj), labels=selector))
+
+    async def follow_warnings(self, about: Object) -> None:
+        await self._subscribe(EVENT, objects.name(about))
+
+    def report(self, reason: str, message: str, *, warning: bool = False) -> None:
+        """Log something that happened, and record it as an Event."""
+        (log.warning if warning else log.info)(message, reason=reason)
+        parent_kind = self._services.event_parent
+        self._services.recorder.record(self.obj, reason, message, warning=warning, parent_kind=parent_kind)
+
+    async def _subscribe(self, kind: Kind, name: str) -> None:
+        topic = Topic(kind, Key(objects.namespace(self.obj), name))
+        self.topics.add(topic)
+        await self._services.references.subscribe(Key.of(self.obj), topic)

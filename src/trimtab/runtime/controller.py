@@ -1,0 +1,185 @@
+"""Running one controller: from a change in a cache, through the queue and one pass, to the status."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+import structlog
+
+from trimtab.kube import objects
+from trimtab.kube.client import Client, Query
+from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.kinds import Kind
+from trimtab.kube.objects import Key, Object
+from trimtab.runtime import marks, status
+from trimtab.runtime.cache import Cache, Change
+from trimtab.runtime.context import Context, Services, Settings
+from trimtab.runtime.events import Recorder
+from trimtab.runtime.failures import OutdatedError, StepError, step
+from trimtab.runtime.feature import Controller
+from trimtab.runtime.queue import Queue
+from trimtab.runtime.references import References
+from trimtab.runtime.status import Outcome, State
+
+log = structlog.get_logger()
+
+
+class Runner:
+    def __init__(
+        self,
+        controller: Controller,
+        client: Client,
+        settings: Settings,
+        recorder: Recorder,
+        cache_for: Callable[[Query], Cache],
+    ) -> None:
+        def marked(kinds: tuple[Kind, ...]) -> dict[Kind, Cache]:
+            return {kind: cache_for(Query(kind, settings.namespace, marks.MANAGED_SELECTOR)) for kind in kinds}
+
+        self._controller = controller
+        self._client = client
+        self._queue: Queue[Key] = Queue()
+        self._passes: set[asyncio.Task[None]] = set()
+        self._cache = cache_for(Query(controller.kind, settings.namespace))
+        self.references = References(client, settings.namespace, self._queue.add)
+        self._services = Services(
+            client=client,
+            settings=settings,
+            recorder=recorder,
+            references=self.references,
+            kind=controller.kind,
+            event_parent=controller.event_parent,
+            child_caches=marked(controller.owns),
+            observed_caches=marked(controller.observes),
+        )
+        self._cache.listeners.append(lambda change: self._queue.add(change.key, urgent=not change.initial))
+        for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
+            cache.listeners.append(self._wake_owner)
+
+    async def dispatch(self) -> None:
+        """Start passes until cancelled. Those under way go on until `stop`."""
+        slots = asyncio.Semaphore(self._services.settings.workers)
+        while True:
+            await slots.acquire()
+            key = await self._queue.take()
+
+            def finished(task: asyncio.Task[None], key: Key = key) -> None:
+                self._passes.discard(task)
+                if task.cancelled():
+                    self._queue.add(key)
+                self._queue.done(key)
+                slots.release()
+
+            task = asyncio.create_task(self._process(key))
+            task.add_done_callback(finished)
+            self._passes.add(task)
+
+    async def stop(self, grace: float) -> None:
+        """Give the passes under way `grace` seconds, then cancel them."""
+        if self._passes and grace:
+            await asyncio.wait(self._passes, timeout=grace)
+        for task in self._passes:
+            task.cancel()
+        await asyncio.gather(*self._passes, return_exceptions=True)
+
+    def _wake_owner(self, change: Change) -> None:
+        kind, _, name = (change.owner or "").partition("/")
+        if kind == self._controller.kind.name:
+            self._queue.add(Key(change.key.namespace, name), urgent=not change.initial)
+
+    async def _process(self, key: Key) -> None:
+        structlog.contextvars.bind_contextvars(kind=self._controller.kind.name, object=str(key))
+        obj = self._cache.get(key)
+        context = Context(self._services, obj) if obj else None
+        try:
+            if context:
+                await self._pass(context)
+        except OutdatedError:
+            log.debug("acted on an outdated view", retry_in=self._queue.retry(key))
+        except (StepError, KubeError) as error:
+            log.warning("reconcile failed", error=str(error), retry_in=self._queue.retry(key))
+        except Exception:
+            log.exception("reconcile crashed", retry_in=self._queue.retry(key))
+        else:
+            self._queue.reset_backoff(key)
+            self.references.retain(key, context.topics if context else set())
+
+    async def _pass(self, context: Context) -> None:
+        """Returns if the object needs no retry."""
+        finalize = self._controller.finalize
+        finalizers = context.obj["metadata"].get("finalizers", [])
+        if objects.is_terminating(context.obj):
+            if marks.FINALIZER in finalizers:
+                await self._finalize(context, [name for name in finalizers if name != marks.FINALIZER])
+            return
+        if marks.is_set(context.obj, marks.SUSPEND):
+            await self._write_status(context, status.while_suspended(context.obj, context.now))
+            return
+        if finalize and marks.FINALIZER not in finalizers:
+            await self._write_finalizers(context, [*finalizers, marks.FINALIZER])
+
+        try:
+            with step("cannot reconcile"):
+                outcome = await self._controller.reconcile(context)
+        except OutdatedError:
+            raise
+        except Exception as error:
+            await self._conclude(context, _outcome_of(error))
+            if not isinstance(error, StepError) or error.retry:
+                raise
+        else:
+            await self._conclude(context, outcome)
+
+    async def _finalize(self, context: Context, remaining: list[str]) -> None:
+        try:
+            if self._controller.finalize:
+                with step("cannot clean up"):
+                    await self._controller.finalize(context)
+        except StepError as error:
+            await self._conclude(context, _outcome_of(error))
+            raise
+        await self._write_finalizers(context, remaining)
+
+    async def _conclude(self, context: Context, outcome: Outcome) -> None:
+        before = objects.condition(context.obj, "Ready").get("reason"), bool(objects.condition(context.obj, "Stalled"))
+        extra = self._controller.conditions(context, outcome)
+        await self._write_status(context, status.after(context.obj, outcome, extra, context.now))
+
+        stalled = outcome.state is State.STALLED
+        if before != (outcome.reason, stalled) and outcome.reason != status.PROGRESSING:
+            reason = outcome.failed_step or outcome.reason
+            context.report(reason, outcome.message, warning=outcome.state is not State.READY)
+        if outcome.recheck_at:
+            self._queue.add_after(Key.of(context.obj), (outcome.recheck_at - datetime.now(UTC)).total_seconds())
+
+    async def _write_status(self, context: Context, new: Object) -> None:
+        if new == context.obj.get("status"):
+            return
+        # The version makes this fail if anything, the spec included, has changed since the pass began.
+        patch: list[Object] = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": context.obj["metadata"]["resourceVersion"]},
+            {"op": "add", "path": "/status", "value": new},
+        ]
+        await self._write(context, self._client.patch(self._controller.kind, context.obj, patch, subresource="status"))
+
+    async def _write_finalizers(self, context: Context, finalizers: list[str]) -> None:
+        change = {"metadata": {"finalizers": finalizers}}
+        await self._write(context, self._client.patch_if_unchanged(self._controller.kind, context.obj, change))
+
+    async def _write(self, context: Context, request: Awaitable[Object]) -> None:
+        try:
+            context.obj = await request
+        except ApiError as error:
+            if error.code in (404, 409):
+                raise OutdatedError from error
+            raise
+        self._cache.remember(context.obj)
+
+
+def _outcome_of(error: Exception) -> Outcome:
+    if isinstance(error, StepError):
+        state = State.STALLED if error.stalled else State.RECONCILING
+        return Outcome(state, error.reason, str(error), failed_step=error.step)
+    # Only the type: the text of an unforeseen error could hold anything.
+    message = f"cannot reconcile: Trimtab failed with {type(error).__name__}. This is a bug; its log has the details"
+    return Outcome(State.RECONCILING, "InternalError", message, failed_step="cannot reconcile")

@@ -1,0 +1,49 @@
+"""The ways in which a reconcile ends early."""
+
+import contextlib
+from collections.abc import Iterator
+
+from trimtab.errors import TrimtabError
+from trimtab.kube.errors import ApiError, KubeError
+
+REFUSED = "Refused"
+
+
+class OutdatedError(Exception):
+    """The pass acted on a view that is no longer true. Nothing is wrong: read again, and decide again."""
+
+
+class InvalidError(TrimtabError):
+    """The object asks for something impossible. Only an edit helps."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}")
+
+
+class StepError(TrimtabError):
+    """A named step failed. `stalled` says that a person has to act, and `retry` that no watch will tell us when."""
+
+    def __init__(self, step: str, cause: str, *, reason: str, stalled: bool, retry: bool) -> None:
+        super().__init__(f"{step}: {cause}")
+        self.step = step
+        self.reason = reason
+        self.stalled = stalled
+        self.retry = retry
+
+
+@contextlib.contextmanager
+def step(name: str) -> Iterator[None]:
+    """Name what is being done, as `cannot ...`, for the status and the Event if it fails."""
+    try:
+        yield
+    except InvalidError as error:
+        raise StepError(name, str(error), reason="InvalidSpec", stalled=True, retry=False) from error
+    except KubeError as error:
+        code = error.code if isinstance(error, ApiError) else None
+        if code == 409:
+            raise OutdatedError from error
+        # Even a refusal is retried: it can hang on a quota, a policy or a port that somebody else holds.
+        reason = {400: REFUSED, 413: REFUSED, 422: REFUSED, 403: "Forbidden"}.get(code or 0)
+        raise StepError(
+            name, str(error), reason=reason or "ReconcileError", stalled=bool(reason), retry=True
+        ) from error

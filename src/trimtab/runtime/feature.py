@@ -1,0 +1,63 @@
+"""How a feature describes itself. The operator, `install` and the command line are driven by these descriptions."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from trimtab.kube.kinds import Kind
+from trimtab.kube.objects import Object
+from trimtab.runtime.context import Context
+from trimtab.runtime.models import Model
+from trimtab.runtime.status import Outcome, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column of `kubectl get`."""
+
+    name: str
+    path: str
+    type: str = "string"
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    manifests: list[Object]
+    unsupported: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """A custom kind."""
+
+    kind: Kind
+    description: str
+    spec: type[Model]
+    status: type[Status]
+    preview: Callable[[Object], Preview]
+    """The children of a new object, with no cluster at hand. Raises InvalidError."""
+    categories: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    kind: Kind
+    reconcile: Callable[[Context], Awaitable[Outcome]]
+    """Is never told what changed, and may be cancelled at any await. The runtime writes the status."""
+    owns: tuple[Kind, ...] = ()
+    """The kinds of its children."""
+    observes: tuple[Kind, ...] = ()
+    """Kinds that its children make, such as pods. Those marked for an object are cached, and wake it."""
+    finalize: Callable[[Context], Awaitable[None]] | None = None
+    """Cleans up outside the cluster. It must be repeatable, and cope with nothing having been made."""
+    conditions: Callable[[Context, Outcome], list[Object]] = lambda context, outcome: []
+    """Conditions of the kind's own, beside the shared ones."""
+    event_parent: Kind | None = None
+    """Events go on an owner of this kind, if the object has one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    name: str
+    resources: tuple[Resource, ...]
+    controllers: tuple[Controller, ...]

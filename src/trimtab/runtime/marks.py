@@ -1,0 +1,34 @@
+"""The labels and annotations that Trimtab reads and writes. All of them are public API."""
+
+from trimtab.kube import objects
+from trimtab.kube.objects import Object
+
+PREFIX = "trimtab.dev/"
+
+# Annotations that users set.
+SUSPEND = PREFIX + "suspend"
+RECONCILE_AT = PREFIX + "reconcile-at"
+ROLLBACK = PREFIX + "rollback"
+
+# What we put on the objects that we make.
+MANAGED = PREFIX + "managed"  # label: our caches hold only objects that carry it
+OWNER = PREFIX + "owner"  # annotation, `Kind/name`: whom to wake when the object changes
+APPLIED = PREFIX + "applied"  # annotation: a hash of the manifest last applied
+REVISION = PREFIX + "revision"  # annotation: a hash of the spec that the object was rendered from
+KEEP = PREFIX + "keep"  # annotation: the object holds data, and outlives its owner
+FINALIZER = PREFIX + "finalizer"
+
+MANAGED_SELECTOR = f"{MANAGED}=true"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def is_set(obj: Object, annotation: str) -> bool:
+    return objects.annotations(obj).get(annotation, "").lower() == "true"
+
+
+def marked(metadata: Object, owner: Object) -> Object:
+    """Metadata, of a child or a pod template, that leads back to the owner."""
+    return metadata | {
+        "labels": metadata.get("labels", {}) | {MANAGED: "true"},
+        "annotations": metadata.get("annotations", {}) | {OWNER: objects.title(owner)},
+    }

@@ -1,0 +1,73 @@
+"""The work queue: parallel across keys, serial for each, with duplicates merged."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+FIRST_BACKOFF = 0.02
+LONGEST_BACKOFF = 120.0
+
+
+class Queue(Generic[K]):
+    """Whoever takes a key must call `done` with it. A key added in between is handed out again afterwards."""
+
+    def __init__(self) -> None:
+        self._urgent: OrderedDict[K, None] = OrderedDict()
+        self._routine: OrderedDict[K, None] = OrderedDict()
+        self._taken: dict[K, bool] = {}  # whether the key was added again meanwhile
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._backoffs: dict[K, float] = {}
+        self._waiting = asyncio.Semaphore(0)  # counts the keys in the two lines
+
+    def __len__(self) -> int:
+        return len(self._urgent) + len(self._routine)
+
+    def add(self, key: K, *, urgent: bool = True) -> None:
+        """Urgent keys go first, so that a fresh edit does not wait behind the pass over everything at start-up."""
+        if key in self._taken:
+            self._taken[key] = True
+        elif key in self._routine:
+            if urgent:
+                self._urgent[key] = self._routine.pop(key)
+        elif key not in self._urgent:
+            (self._urgent if urgent else self._routine)[key] = None
+            self._waiting.release()
+
+    def add_after(self, key: K, seconds: float) -> None:
+        """Of two timers for a key the earlier stands. Taking the key cancels it: each pass sets its own."""
+        loop = asyncio.get_running_loop()
+        when = loop.time() + seconds
+        if timer := self._timers.get(key):
+            if timer.when() <= when:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_at(when, self._ring, key)
+
+    def retry(self, key: K) -> float:
+        """Add the key after a pause that doubles with each call, and return the pause."""
+        pause = self._backoffs.get(key, FIRST_BACKOFF)
+        self._backoffs[key] = min(pause * 2, LONGEST_BACKOFF)
+        self.add_after(key, pause)
+        return pause
+
+    def reset_backoff(self, key: K) -> None:
+        self._backoffs.pop(key, None)
+
+    async def take(self) -> K:
+        await self._waiting.acquire()
+        key, _ = (self._urgent or self._routine).popitem(last=False)
+        self._taken[key] = False
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        return key
+
+    def done(self, key: K) -> None:
+        if self._taken.pop(key):
+            self.add(key)
+
+    def _ring(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)

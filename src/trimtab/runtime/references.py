@@ -1,0 +1,97 @@
+"""Waking an object when something that it refers to, but does not own, changes.
+
+These watches store nothing: an event is matched against the subscriptions and dropped. Each starts on first use,
+and the objects themselves are read on demand.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+from trimtab.kube import watch
+from trimtab.kube.client import Client, Query
+from trimtab.kube.kinds import EVENT, Kind
+from trimtab.kube.objects import Key, Object
+
+S = TypeVar("S", bound=Hashable)
+
+ANY_NAME = "*"
+
+
+class Topic(NamedTuple):
+    """Changes to one object, or to any of a kind in a namespace. For Events: the warnings about that name."""
+
+    kind: Kind
+    key: Key
+
+
+class References(Generic[S]):
+    def __init__(self, client: Client, namespace: str | None, wake: Callable[[S], None]) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._wake = wake
+        self._subscribers: dict[Topic, set[S]] = {}
+        self._topics: dict[S, set[Topic]] = {}
+        self._watches: dict[Kind, tuple[asyncio.Task[None], asyncio.Future[None]]] = {}
+
+    async def subscribe(self, subscriber: S, topic: Topic) -> None:
+        """Once this returns, no change is missed. So subscribe first, then read."""
+        self._subscribers.setdefault(topic, set()).add(subscriber)
+        self._topics.setdefault(subscriber, set()).add(topic)
+        if topic.kind not in self._watches:
+            started = asyncio.get_running_loop().create_future()
+            self._watches[topic.kind] = asyncio.create_task(self._run(topic.kind, started)), started
+        await asyncio.shield(self._watches[topic.kind][1])
+
+    def retain(self, subscriber: S, topics: set[Topic]) -> None:
+        """End the subscriber's other subscriptions."""
+        for topic in self._topics.pop(subscriber, set()) - topics:
+            self._subscribers[topic].remove(subscriber)
+            if not self._subscribers[topic]:
+                del self._subscribers[topic]
+        if topics:
+            self._topics[subscriber] = set(topics)
+
+    async def close(self) -> None:
+        tasks = [task for task, _ in self._watches.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self, kind: Kind, started: asyncio.Future[None]) -> None:
+        if kind == EVENT:
+            query = Query(kind, self._namespace, fields="type=Warning")
+        else:
+            query = Query(kind, self._namespace, metadata_only=True)
+        try:
+            async for event in watch.follow(self._client, query, snapshots=False):
+                match event:
+                    case watch.ListFinished() if not started.done():
+                        started.set_result(None)
+                    case watch.ListFinished():
+                        self._notify_all(kind)  # there was a gap, in which anything may have happened
+                    case watch.Changed(obj) | watch.Deleted(obj):
+                        key = _subject(kind, obj)
+                        self._notify(Topic(kind, key))
+                        self._notify(Topic(kind, Key(key.namespace, ANY_NAME)))
+        except Exception as error:
+            # The failure belongs to the subscribers, whose next pass starts the watch again.
+            del self._watches[kind]
+            if started.done():
+                self._notify_all(kind)
+                raise
+            started.set_exception(error)
+
+    def _notify(self, topic: Topic) -> None:
+        for subscriber in self._subscribers.get(topic, ()):
+            self._wake(subscriber)
+
+    def _notify_all(self, kind: Kind) -> None:
+        for topic in self._subscribers:
+            if topic.kind == kind:
+                self._notify(topic)
+
+
+def _subject(kind: Kind, obj: Object) -> Key:
+    key = Key.of(obj)
+    return Key(key.namespace, obj["involvedObject"].get("name", "")) if kind == EVENT else key

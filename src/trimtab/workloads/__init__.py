@@ -1,0 +1,1 @@
+"""OAM workloads (core.oam.dev)."""

@@ -1,0 +1,43 @@
+"""The start-up gate: what a workload waits for before its spec is rolled out."""
+
+from trimtab.health import rollout
+from trimtab.kube import objects
+from trimtab.kube.objects import Object
+from trimtab.runtime import names
+from trimtab.runtime.context import Context
+from trimtab.workloads.api import WORKLOAD, Dependency
+from trimtab.workloads.workload import APP, COMPONENT, MAIN_KINDS, Workload
+
+
+async def awaited(context: Context, workload: Workload) -> list[str]:
+    """Describe each dependency that is not ready."""
+    found = []
+    for dependency in workload.spec.dependency:
+        if why := await _why_not_ready(context, workload, dependency):
+            found.append(f"{dependency.kind}/{dependency.name} ({why})")
+    return found
+
+
+def why_not_serving(children: list[Object]) -> str | None:
+    """Nothing passes by being empty: no children and no replicas are both not ready."""
+    for child in children:
+        if rollout.desired(child) == 0:
+            return f"{objects.title(child)} is scaled to zero"
+        if remaining := rollout.remaining(child):
+            return remaining
+    return None if children else "it has no Deployment or StatefulSet"
+
+
+async def _why_not_ready(context: Context, workload: Workload, dependency: Dependency) -> str | None:
+    match dependency.kind:
+        case "Third":
+            return None
+        case "HelmRelease":
+            labels = {APP: workload.app, COMPONENT: names.shortened(dependency.name)}
+            return why_not_serving([child for kind in MAIN_KINDS for child in await context.select(kind, labels)])
+        case "ContainerizedWorkload":
+            target = await context.read(WORKLOAD, dependency.name)
+            if target is None or objects.is_terminating(target):
+                return "it does not exist"
+            named = [await context.read(kind, dependency.name) for kind in MAIN_KINDS]
+            return why_not_serving([child for child in named if child and objects.is_controlled_by(child, target)])

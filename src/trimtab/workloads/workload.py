@@ -1,0 +1,75 @@
+"""A ContainerizedWorkload read into its model, and the labels that follow from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trimtab.health import rollback
+from trimtab.kube import objects
+from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
+from trimtab.kube.objects import Object
+from trimtab.runtime import marks, models, names
+from trimtab.workloads.api import Container, WorkloadSpec
+
+UID = "containerizedworkload.oam.crossplane.io"
+APP = "oam.runtime.app.id"
+COMPONENT = "oam.runtime.component.id"
+CHILD_KIND = "app.oam.dev/childResource"
+
+MAIN_KINDS = (DEPLOYMENT, STATEFUL_SET)
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    obj: Object
+    spec: WorkloadSpec
+    revision: str
+
+    @classmethod
+    def of(cls, obj: Object, spec: Object | None = None) -> "Workload":
+        """With `spec`, the workload as it would be with that spec. Raises InvalidError."""
+        spec = spec or obj.get("spec") or {}
+        return cls(obj, models.decode(spec, WorkloadSpec, "spec"), rollback.revision_id(spec))
+
+    @property
+    def name(self) -> str:
+        return objects.name(self.obj)
+
+    @property
+    def main_kind(self) -> Kind:
+        wanted = self.spec.type or objects.labels(self.obj).get(CHILD_KIND, "")
+        return STATEFUL_SET if wanted.lower() == "statefulset" else DEPLOYMENT
+
+    @property
+    def app(self) -> str:
+        labels = objects.labels(self.obj)
+        return labels.get(APP) or labels.get("app.oam.dev/name") or self.component
+
+    @property
+    def component(self) -> str:
+        return names.shortened(self.name)
+
+    @property
+    def serves_as(self) -> str:
+        """The component whose traffic the pods take: a canary takes its target's."""
+        return names.shortened(self.spec.point_to_gray_name or self.name)
+
+    def containers(self) -> Iterator[tuple[str, Container]]:
+        """Every container with the path of its field, init containers first."""
+        for index, container in enumerate(self.spec.init_containers):
+            yield f"spec.initContainers[{index}]", container
+        for index, container in enumerate(self.spec.containers):
+            yield f"spec.containers[{index}]", container
+
+    def child_metadata(
+        self, name: str, labels: dict[str, str] | None = None, annotations: dict[str, str] | None = None
+    ) -> Object:
+        passed_on = {
+            key: value
+            for key, value in objects.annotations(self.obj).items()
+            if "last-applied" not in key and not key.startswith((marks.PREFIX, "deployment.kubernetes.io/"))
+        }
+        return {
+            "name": name,
+            "labels": objects.labels(self.obj) | (labels or {}),
+            "annotations": passed_on | (annotations or {}),
+        }
