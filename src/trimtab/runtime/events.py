@@ -19,7 +19,7 @@ from trimtab.runtime import names
 
 log = structlog.get_logger()
 
-BURST = 25  # for each object; after that, one every REFILL_SECONDS
+BURST = 25  # for each object and type; after that, one every REFILL_SECONDS
 REFILL_SECONDS = 300
 MAX_MESSAGE_BYTES = 1024
 
@@ -50,13 +50,13 @@ class Recorder:
         self._client = client
         self._clock = clock
         self._waiting: asyncio.Queue[_Note] = asyncio.Queue(_MAX_WAITING)
-        self._histories: OrderedDict[str, _History] = OrderedDict()
+        self._histories: OrderedDict[tuple[str, bool], _History] = OrderedDict()
 
     def record(
         self, obj: Object, reason: str, message: str, *, warning: bool = False, parent_kind: Kind | None = None
     ) -> None:
         """The Event goes on the object's first owner of `parent_kind` if that can be read, else on the object."""
-        history = self._history(objects.uid(obj))
+        history = self._history((objects.uid(obj), warning))  # routine Events must not crowd out a warning
         if history.tokens < 1 or self._waiting.full():
             return
         history.tokens -= 1
@@ -74,12 +74,12 @@ class Recorder:
     async def flush(self) -> None:
         await self._waiting.join()
 
-    def _history(self, uid: str) -> _History:
+    def _history(self, key: tuple[str, bool]) -> _History:
         now = self._clock()
-        history = self._histories.pop(uid, None) or _History(BURST, now)
+        history = self._histories.pop(key, None) or _History(BURST, now)
         history.tokens = min(BURST, history.tokens + (now - history.counted_at) / REFILL_SECONDS)
         history.counted_at = now
-        self._histories[uid] = history
+        self._histories[key] = history
         if len(self._histories) > _MAX_REMEMBERED_OBJECTS:
             self._histories.popitem(last=False)
         return history
