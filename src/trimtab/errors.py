@@ -5,6 +5,7 @@ class TrimtabError(Exception):
     """Something failed. The message names what, and what to do about it."""
 
     exit_code = 1
+    advice = ""  # follows the message if the error ends a command
 
 
 class UsageError(TrimtabError):

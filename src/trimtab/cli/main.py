@@ -42,5 +42,5 @@ def main() -> None:
     try:
         app(prog_name="trimtab")
     except TrimtabError as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(f"error: {error}{error.advice}", err=True)
         sys.exit(error.exit_code)

@@ -24,6 +24,8 @@ class ApiError(KubeError):
     def __init__(self, code: int, status: Object) -> None:
         super().__init__(status.get("message") or f"the API server answered {code}")
         self.code = code
+        if code == 403 and " cannot " in str(self):
+            self.advice = ". Ask the cluster's administrator for that permission, or use another --context"
         self.causes: list[Object] = dig(status, "details", "causes", default=[])
 
     @classmethod

@@ -39,7 +39,7 @@ def _explained(problem: str, model: type[Model], at: str, path: str) -> InvalidE
     if missing := re.fullmatch(r"Object missing required field `(.+)`", problem):
         return InvalidError(f"{at}{path}.{missing[1]}", "is required; add it")
     if problem.startswith("Invalid enum value"):
-        allowed = ", ".join(map(repr, schema.at(schema.of(model), path)["enum"]))
+        allowed = ", ".join(repr(value) for value in schema.at(schema.of(model), path)["enum"] if value)
         return InvalidError(at + path, f"{problem.removeprefix('Invalid enum value ')} is not one of {allowed}")
     hint = "; put it in quotes" if re.fullmatch(r"Expected `str( \| null)?`, got `(int|float|bool)`", problem) else ""
     words = re.sub(r"`([a-z |]+)`", lambda types: _in_words(types[1]), problem)

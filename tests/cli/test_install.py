@@ -1,0 +1,101 @@
+"""`install`, on an API server of its own, since CRDs are cluster-wide."""
+
+import pytest
+
+from tests.support import build, samples
+from tests.support.programs import operating, trimtab
+from tests.support.space import Space, eventually
+from trimtab.kube import objects
+from trimtab.kube.client import connect
+from trimtab.kube.kinds import CRD, DEPLOYMENT
+from trimtab.local import cluster, programs
+from trimtab.workloads.api import WORKLOAD
+
+
+@pytest.fixture(scope="module")
+def own_cluster(tmp_path_factory):
+    with cluster.up(tmp_path_factory.mktemp("install"), cluster.Node.NONE, audit=True) as started:
+        yield started
+
+
+@pytest.fixture
+async def bare(own_cluster):
+    async with connect(own_cluster.kubeconfig, user_agent="test") as client:
+        space = await Space.new(own_cluster, client)
+        yield space
+        if await space.get(CRD, WORKLOAD.resource):
+            await space.delete(CRD, WORKLOAD.resource)
+            await space.gone(CRD, WORKLOAD.resource)
+
+
+def command(space, *arguments, **options):
+    return trimtab(*arguments, "--kubeconfig", space.cluster.kubeconfig, **options)
+
+
+@pytest.mark.parametrize("arguments", [["run"], ["status"], ["why", "cw/app"]], ids=" ".join)
+async def test_no_crds_gives_one_clear_line(bare, arguments):
+    result = await command(bare, *arguments)
+    assert (result.code, result.err.count("\n")) == (1, 1)
+    assert "is not installed. Run `trimtab install`" in result.err
+
+
+async def test_install_is_repeatable_and_kubectl_can_explain_and_list(bare):
+    assert (await command(bare, "install")).out == f"workloads: CRD {WORKLOAD.resource} created\n"
+    mark = bare.audit_mark()
+    assert (await command(bare, "install")).out == f"workloads: CRD {WORKLOAD.resource} unchanged\n"
+    requests = [line for line in bare.cluster.audit_log.read_bytes()[mark:].splitlines() if b"trimtab-cli" in line]
+    assert requests
+    assert not [line for line in requests if b'"verb":"patch"' in line]
+
+    async def kubectl(*arguments):
+        cache = bare.cluster.directory / "kubectl-cache"
+        return (
+            await command(bare, *arguments, "-n", bare.name, "--cache-dir", cache, program=[programs.find("kubectl")])
+        ).out
+
+    async def is_explained():
+        return "hiding what" in await kubectl("explain", "containerizedworkload.spec.containers.config")
+
+    await eventually(is_explained)  # the server publishes its OpenAPI document a moment later
+    async with operating(bare):
+        await bare.run(build.workload())
+    heading, row = (line.split() for line in (await kubectl("get", "cw")).splitlines())
+    assert (heading, row[:5]) == (
+        ["NAME", "READY", "REASON", "PODS", "DESIRED", "AGE"],
+        ["app", "False", "Progressing", "0", "1"],
+    )
+
+
+def minimal_crd():
+    root = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": WORKLOAD.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
+    names = {"kind": WORKLOAD.name, "plural": WORKLOAD.plural}
+    return build.manifest(
+        CRD,
+        WORKLOAD.resource,
+        spec={"group": WORKLOAD.group, "scope": "Namespaced", "names": names, "versions": [version]},
+    )
+
+
+def upstream_crd():
+    return next(crd for _, crd in samples.read("workloads/crds/fork") if objects.name(crd) == WORKLOAD.resource)
+
+
+@pytest.mark.parametrize("crd", [minimal_crd, pytest.param(upstream_crd, marks=samples.needed)])
+async def test_another_operators_feature_is_left_off_until_it_is_taken_over(bare, crd):
+    await bare.create(crd(), CRD)
+    theirs = await bare.until(
+        CRD, lambda obj: objects.condition(obj, "Established").get("status") == "True", WORKLOAD.resource
+    )
+    stored = await bare.apply(build.workload())
+
+    skipped = await command(bare, "install")
+    assert skipped.code == 0
+    assert skipped.out.startswith("workloads: skipped: another operator installed")
+    assert await bare.get(CRD, WORKLOAD.resource) == theirs
+    assert "workloads is off: another operator" in (await command(bare, "run")).err
+
+    assert (await command(bare, "install", "--take-over")).out.endswith("taken over\n")
+    assert (await command(bare, "install")).out.endswith("unchanged\n")
+    async with operating(bare):
+        assert objects.is_controlled_by(await bare.until(DEPLOYMENT), stored)
