@@ -29,3 +29,4 @@ format: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.converge
+	$(BIN)/python -m benchmarks.explain

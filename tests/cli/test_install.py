@@ -78,7 +78,9 @@ def minimal_crd():
 
 
 def upstream_crd():
-    return next(crd for _, crd in samples.read("workloads/crds/fork") if objects.name(crd) == WORKLOAD.resource)
+    return next(
+        crd for _, crd in samples.read("workloads/crds/fork", WORKLOAD.name) if objects.name(crd) == WORKLOAD.resource
+    )
 
 
 @pytest.mark.parametrize("crd", [minimal_crd, pytest.param(upstream_crd, marks=samples.needed)])

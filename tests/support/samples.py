@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[3] / "shared" / "samples"
 needed = pytest.mark.skipif(not ROOT.is_dir(), reason="needs other projects' manifests in ../shared/samples")
 
 
-def read(folder):
-    paths = sorted((ROOT / folder).rglob("*.yaml"))
+def read(folder, about=""):
+    """The objects in the files that mention `about`. Some of the other files are not valid YAML."""
+    paths = sorted(path for path in (ROOT / folder).rglob("*.yaml") if about in path.read_text())
     return [(path.relative_to(ROOT), obj) for path in paths for obj in manifests.parse(path.read_bytes(), str(path))]

@@ -5,6 +5,7 @@ from tests.support.programs import operating
 from tests.support.space import is_stalled, message, ready
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, STATEFUL_SET
+from trimtab.runtime import marks
 from trimtab.workloads.api import WORKLOAD
 
 
@@ -27,6 +28,9 @@ async def test_a_failed_revision_is_replaced_until_the_spec_changes(idle_node, k
         assert "FATAL: no such table" in message(obj)
         assert (await space.get(kind))["spec"]["template"] == good
         assert {"index.html": "one"} in [config_map["data"] for config_map in await space.all(CONFIG_MAP)]
+        for pod in await space.all(POD):
+            if not objects.is_terminating(pod):
+                await space.until(POD, lambda pod: marks.REFRESH in objects.annotations(pod), objects.name(pod))
         await space.page("one")
 
     async with operating(space, log_excerpts=False):

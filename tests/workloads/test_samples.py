@@ -10,7 +10,9 @@ pytestmark = samples.needed
 
 
 async def test_every_embedded_workload_is_accepted_whole_and_so_are_its_children(space):
-    embedded = [(path, dig(obj, "spec", "workload", default={})) for path, obj in samples.read("workloads")]
+    embedded = [
+        (path, dig(obj, "spec", "workload", default={})) for path, obj in samples.read("workloads", WORKLOAD.name)
+    ]
     workloads = [(path, obj) for path, obj in embedded if obj.get("kind") == WORKLOAD.name]
     assert len(workloads) >= 8
     for number, (path, obj) in enumerate(workloads):
@@ -30,7 +32,7 @@ def fields(node, path="spec"):
 
 def test_our_schema_has_every_field_of_every_dialect_and_requires_no_more():
     ours = dict(fields(schema.of(WorkloadSpec)))
-    crds = [crd for _, crd in samples.read("workloads/crds") if objects.name(crd) == WORKLOAD.resource]
+    crds = [crd for _, crd in samples.read("workloads/crds", WORKLOAD.name) if objects.name(crd) == WORKLOAD.resource]
     assert len(crds) == 2
     for crd in crds:
         root = crd["spec"].get("validation") or crd["spec"]["versions"][0]["schema"]

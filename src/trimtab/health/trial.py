@@ -55,9 +55,7 @@ class Trial:
         clock = Clock(self._context.now)
         revisions = rollback.advance(self._revisions, self._wanted, health, clock)
         if revisions.rejected and not self._context.settings.log_excerpts:
-            revisions.rejected = rollback.Rejection(
-                revisions.rejected.id, revisions.rejected.cause
-            )  # from earlier runs
+            revisions.rejected.excerpt = ""  # an earlier run, with other settings, may have stored one
 
         outcome = health.as_outcome()
         if self.is_rolled_back and revisions.rejected:

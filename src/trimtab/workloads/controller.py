@@ -10,7 +10,7 @@ from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import marks, status
+from trimtab.runtime import marks, status, volumes
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import StepError, step
 from trimtab.runtime.status import Outcome, State
@@ -41,6 +41,10 @@ async def reconcile(context: Context) -> Outcome:
             return retreat
         raise
     main = next(child for child in applied if child["kind"] == workload.main_kind.name)
+    if trial.is_rolled_back and rendered.config_maps:
+        with step("cannot refresh the pods' files"):  # those that kept serving may have been handed the bad ones
+            for pod in context.pods():
+                await volumes.refresh(context.client, pod, str(context.obj["metadata"]["generation"]))
     health = await _examine(context, workload, main)
 
     def is_still_needed(child: Object) -> bool:
