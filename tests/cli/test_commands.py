@@ -51,6 +51,7 @@ async def test_render_names_file_object_field_and_fix_and_carries_on(tmp_path):
         build.manifest(CONFIG_MAP, "other"),
         build.workload(build.container(), name="good", type="job"),
         build.workload(name="label", labels={"version": 1}),
+        build.workload(build.container(), name="No Name"),
     ]
     (path := tmp_path / "all.yaml").write_text(manifests.as_yaml(documents))
     result = await trimtab("render", "-f", path)
@@ -61,6 +62,7 @@ async def test_render_names_file_object_field_and_fix_and_carries_on(tmp_path):
         "skipped ConfigMap/other: Trimtab does not render this kind",
         "warning: good: spec.type: 'job' is neither deployment nor statefulset, so a Deployment is used",
         "error: label: metadata.labels[...]: expected a string, got an integer; put it in quotes",
+        "error: No Name: metadata.name: must be at most 253 lower-case letters, digits, '-' and '.'",
     ]
 
 

@@ -9,7 +9,7 @@ from trimtab.cli import manifests
 from trimtab.cli.options import Format
 from trimtab.errors import UsageError
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import converge, models, schema
+from trimtab.runtime import converge, models, names, schema
 from trimtab.runtime.failures import InvalidError
 from trimtab.runtime.feature import Resource
 
@@ -60,6 +60,8 @@ def _children(resource: Resource, obj: Object, namespace: str) -> tuple[list[Obj
     if obj["apiVersion"] != resource.kind.api_version:
         raise InvalidError("apiVersion", f"{obj['apiVersion']} is not served; use {resource.kind.api_version}")
     metadata = models.decode(obj.get("metadata", {}), _Metadata, "metadata")
+    if not names.is_object_name(metadata.name):
+        raise InvalidError("metadata.name", "must be at most 253 lower-case letters, digits, '-' and '.'")
     namespace = metadata.namespace or namespace
     # Selectors hold the owner's UID, which only the API server can give. A stand-in keeps the output stable.
     uid = metadata.uid or str(uuid.uuid5(uuid.NAMESPACE_URL, resource.kind.path(namespace, metadata.name)))

@@ -21,6 +21,10 @@ def is_dns_label(text: str) -> bool:
     return len(text) <= MAX_LABEL and _DNS_LABEL.fullmatch(text) is not None
 
 
+def is_object_name(text: str) -> bool:
+    return len(text) <= MAX_NAME and all(map(_DNS_LABEL.fullmatch, text.split(".")))
+
+
 def shortened(text: str, limit: int = MAX_LABEL) -> str:
     """`text` if it fits. Otherwise its start and a digest, so that different texts stay different."""
     return text if len(text) <= limit else _with_digest(text, text, limit)
