@@ -11,7 +11,7 @@ import tempfile
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -81,9 +81,10 @@ def prerendered(owner):
             "lastTimestamp": stamp,
         }
         requests.append(("POST", EVENT.path("default"), {}, event, "json"))
-    fields = {"resources": references, "replicas": 1, "readyReplicas": 0}
+    fields = {"resources": references, "replicas": 1, "readyReplicas": 0, "appliedRevision": "0" * 10}
     outcome = status.Outcome(status.State.RECONCILING, "Progressing", "Kubernetes has yet to act", fields=fields)
-    new = status.after(owner, outcome, [status.condition("Synced", True, "ReconcileSuccess", "")], now)
+    synced = status.condition("Synced", True, "ReconcileSuccess", "")
+    new = status.after(owner, replace(outcome, conditions=(synced,)), now)
     patch = [{"op": "add", "path": "/status", "value": new}]
     return [*requests, ("PATCH", WORKLOAD.path("default", objects.name(owner), "status"), {}, patch, "json-patch+json")]
 

@@ -67,6 +67,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (b"- a", "f: document 1 is not a Kubernetes object"),
         (b"a: b\nc: \xe9", "f:2: is not UTF-8"),
         (b"a: \x00", "f: .*#x0000"),
+        (rb'a: "\ud83d"', "f: a string holds half of a UTF-16 pair"),
         (b"a: !!int x", "f: "),
         (b"a: &a [*a]", "f: is nested more than"),
         (b"[" * 5000, "f: is nested more than"),

@@ -174,3 +174,12 @@ def revisions(ready, rejected=None):
 )
 def test_rollback(before, wanted, health, now, after):
     assert rollback.advance(before, wanted, health, Clock(at(now))) == after
+
+
+@pytest.mark.parametrize(("unready_since", "rolled_back"), [(10, True), (500, False)])
+def test_a_slow_failure_is_dated_from_its_start_and_not_from_its_deadline(unready_since, rolled_back):
+    revisions = Revisions((ReadyRevision("new", START), ReadyRevision("old", START)))
+    clock = Clock(at(unready_since + 600))
+    cause = pods.cause(pod(running(), since=unready_since, **PROBE), pods.Evidence(), clock)
+    health = verdict.judge(cause, clock, verdict.DEFAULT_DEADLINE)
+    assert bool(rollback.advance(revisions, "new", health, clock).rejected) == rolled_back

@@ -78,6 +78,18 @@ async def test_a_missing_secret_heals_when_it_appears(node):
     assert not is_stalled(await node.reaches("Ready"))
 
 
+async def test_the_quota_error_of_an_abandoned_revision_is_not_held_against_the_next(node):
+    def asking(memory):
+        return build.workload(build.web(script=build.IDLE, resources={"memory": {"required": memory}}))
+
+    quota = build.manifest(failures.QUOTA, "small", spec={"hard": {"requests.memory": "50Mi"}})
+    await failures.prepare(node, failures.Failure({}, "", [], given=[(failures.QUOTA, quota)]))
+    await node.apply(asking("100Mi"))
+    await node.reaches("QuotaExceeded")
+    await node.apply(asking("10Mi"))
+    await node.reaches("Progressing", saying="has not yet passed its readiness probe")
+
+
 async def test_a_normal_start_is_never_called_a_failure(node):
     data = {"volumes": [{"name": "data", "mountPath": "/d", "disk": {"required": "1Gi"}}]}
     slow = build.web(script=f"sleep 5; {build.SERVE}", resources=data)

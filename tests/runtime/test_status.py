@@ -12,7 +12,7 @@ def after(*outcomes, stored=None):
     """One pass a minute, from noon."""
     obj = {"metadata": {"generation": 3}, "status": stored or {}}
     for minute, outcome in enumerate(outcomes):
-        obj["status"] = status.after(obj, outcome, [], NOON + timedelta(minutes=minute))
+        obj["status"] = status.after(obj, outcome, NOON + timedelta(minutes=minute))
     return obj
 
 

@@ -120,6 +120,25 @@ async def test_faults_2_and_17_the_old_kind_goes_once_the_new_one_is_ready(space
     assert await space.get(old) is None
 
 
+async def test_a_change_of_type_keeps_the_scale_and_frees_a_host_port_at_once(space):
+    holder = build.container(ports=[{"containerPort": 80, "hostPort": 8099}])
+    await space.run(build.workload(holder))
+    await space.edit(DEPLOYMENT, {"spec": {"replicas": 3}})
+    await space.until(WORKLOAD, lambda obj: obj["status"]["replicas"] == 3)
+    await space.run(build.workload(holder, type="statefulset"))
+    await space.gone(DEPLOYMENT)
+    assert (await space.get(STATEFUL_SET))["spec"]["replicas"] == 3
+
+
+async def test_the_pod_counts_stay_true_under_an_invalid_spec(space):
+    await space.run(build.workload())
+    await space.complete_rollout()
+    await space.reaches("Ready")
+    await space.run(build.workload(serviceType="nope"))
+    await space.delete(DEPLOYMENT)
+    await space.until(WORKLOAD, lambda obj: obj["status"]["readyReplicas"] == 0)
+
+
 async def test_faults_3_8_and_17_with_no_port_there_is_no_service_and_all_is_well(space):
     await space.run(build.workload())
     assert synced(await space.run(build.workload(build.container())))["status"] == "True"

@@ -24,6 +24,12 @@ async def test_nothing_is_written_until_the_dependency_really_runs(space):
     await space.until(DEPLOYMENT)
 
 
+async def test_a_cycle_is_named(space):
+    for name, other in (("db", "cache"), ("cache", "app"), ("app", "db")):
+        await space.apply(build.workload(name=name, dependency=[DATABASE | {"name": other}]))
+    await space.reaches(WAITING, saying="it depends on this workload in turn")
+
+
 async def test_a_helm_release_needs_all_of_its_workloads_in_this_app(space):
     async def release(kind, name, app):
         labels = {"labels": {APP: app, COMPONENT: "cache"}}
@@ -49,8 +55,9 @@ async def test_a_dependency_that_fails_later_holds_back_a_new_spec_but_no_repair
     await space.reaches("Progressing")
     await space.run(build.workload(build.container(image="unready"), name="db"))
 
-    await space.delete(SERVICE)
-    await space.until(SERVICE)
+    for kind in (SERVICE, DEPLOYMENT):
+        await space.delete(kind)
+        await space.until(kind)
     before = await space.get(DEPLOYMENT)
     assert ready(await space.run(build.workload(build.web("two"), dependency=[DATABASE])))["reason"] == WAITING
     await space.settle()

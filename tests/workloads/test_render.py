@@ -156,6 +156,11 @@ def test_variables():
     assert "env[3]: NEITHER" in rendered(container(env=env)).unsupported[0]
 
 
+def test_a_repeated_port_is_not_dropped_in_silence():
+    (note,) = rendered(container(ports=[port(80, "a"), port(80, "b")])).unsupported
+    assert note.startswith("spec.containers[0].ports[1]: an earlier entry")
+
+
 def test_fault_11_limits_that_are_left_out_are_not_sent():
     resources = {"cpu": {"required": 0.5}, "memory": {"required": "1Gi", "limits": "0"}}
     assert first(resources=resources)["resources"] == {"requests": {"cpu": "0.5", "memory": "1Gi"}}
@@ -250,6 +255,10 @@ def disk(path, size):
             r"\.resources\.volumes\[1\]\.disk: differs",
         ),
         ({"readinessProbe": {"periodSeconds": 1}}, r"\.readinessProbe: needs exactly one"),
+        ({"readinessProbe": {"tcpSocket": {"port": "web"}}}, r"\.readinessProbe\.tcpSocket\.port: .* named 'web'"),
+        ({"livenessProbe": {"exec": {}, "successThreshold": 2}}, r"\.livenessProbe\.successThreshold: must be 1"),
+        ({"resources": {"memory": {"required": "1Gi", "limits": "1G"}}}, r"\.resources\.memory\.required: is above"),
+        ({"env": [{"name": "A", "fromSecret": {"name": "a b", "key": "k"}}]}, r"\.env\[0\]\.fromSecret\.name"),
         ({"config": [{"path": "/a/b"}]}, r"\.config\[0\]: has neither value nor fromSecret"),
         ({"config": [{"path": "/a/", "value": ""}]}, r"\.config\[0\]\.path: '/a/' must end in a file name"),
         ({"config": [{"path": "/a", "value": ""}]}, r"\.config\[0\]\.path: '/a' would hide the whole image"),

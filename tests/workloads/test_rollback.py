@@ -1,12 +1,18 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support import build, failures
 from tests.support.programs import operating
-from tests.support.space import is_stalled, message, ready
+from tests.support.space import eventually, is_stalled, message, ready
+from trimtab.health import rollback
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, STATEFUL_SET
+from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, STATEFUL_SET
 from trimtab.runtime import marks
 from trimtab.workloads.api import WORKLOAD
+
+PASSES = {"exec": {"command": ["true"]}, "periodSeconds": 1}
+REFUSED = {"nodeSelector": {"not a label": "x"}}
 
 
 def guarded(*containers, **spec):
@@ -62,6 +68,26 @@ async def test_with_no_ready_revision_it_says_so_and_a_fixed_spec_unsticks_the_s
 
 
 @pytest.mark.real_node
+async def test_an_edit_that_leaves_the_pods_alone_is_not_blamed_for_their_failure(node):
+    needy = failures.FAILURES["missing Secret in a variable"].container | {"readinessProbe": PASSES}
+    await node.apply(build.manifest(SECRET, "db", stringData={"user": "x"}), SECRET)
+    await node.apply(guarded(needy))
+    await node.reaches("Ready")
+    await node.delete(SECRET, "db")
+    await node.delete(POD, *await node.names(POD))
+    await node.reaches("MissingSecret")
+    await node.apply(guarded(needy, serviceAnnotation={"a": "b"}))
+    failed = await node.reaches("MissingSecret")
+    born = max(objects.parse_time(pod["metadata"]["creationTimestamp"]) for pod in await node.all(POD))
+
+    async def grace_is_over():
+        return datetime.now(UTC) > born + rollback.GRACE
+
+    await eventually(grace_is_over)
+    assert (await node.settle())["status"]["revisions"] == failed["status"]["revisions"]
+
+
+@pytest.mark.real_node
 async def test_deleting_the_workload_takes_all_its_children_with_it(node):
     await node.apply(guarded())
     await node.reaches("Ready")
@@ -80,8 +106,34 @@ async def run_until_ready(space, manifest):
 
 async def test_a_refused_child_restores_the_files_that_were_written_before_it(space):
     await run_until_ready(space, guarded())
-    await space.apply(guarded(build.web("two", resources={"cpu": {"required": 2, "limits": 1}})))
-    await space.reaches("RolledBack", saying="resources.requests")
+    await space.apply(guarded(build.web("two"), **REFUSED))
+    await space.reaches("RolledBack", saying="nodeSelector")
+    assert [config_map["data"] for config_map in await space.all(CONFIG_MAP)] == [{"index.html": "one"}]
+
+
+async def test_a_forbidden_child_and_an_invalid_spec_are_rolled_back_too(space):
+    def with_disk(page, size):
+        return guarded(build.web(page, resources={"volumes": [{"name": "d", "mountPath": "/d", "disk": size}]}))
+
+    await run_until_ready(space, with_disk("one", {"required": "1Mi"}))
+    await space.edit(CLAIM, {"spec": {"volumeName": "v"}}, "app-d")
+    await space.edit(CLAIM, {"status": {"phase": "Bound"}}, "app-d", "status")
+    await space.apply(with_disk("two", {"required": "2Mi"}))
+    await space.reaches("RolledBack", saying="forbidden")
+    assert [config_map["data"] for config_map in await space.all(CONFIG_MAP)] == [{"index.html": "one"}]
+
+    await space.apply(with_disk("three", {"required": "much"}))
+    await space.reaches("RolledBack", saying="'much' is not a quantity")
+    await space.delete(SERVICE)
+    await space.until(SERVICE)
+
+
+async def test_a_rejected_spec_stays_out_when_the_stored_revision_is_lost(space):
+    await run_until_ready(space, guarded())
+    await space.apply(guarded(build.web("two"), **REFUSED))
+    await space.reaches("RolledBack")
+    await space.delete(SECRET, *await space.names(SECRET))
+    await space.reaches("RolledBack", saying="the Secret with the last Ready revision is gone")
     assert [config_map["data"] for config_map in await space.all(CONFIG_MAP)] == [{"index.html": "one"}]
 
 
@@ -102,6 +154,6 @@ async def test_a_revision_whose_secret_was_altered_is_never_run(space):
     await space.run(guarded(build.web("two")))
     await space.edit(SECRET, {"data": {"spec": "e30="}}, secret)
     await space.gone(SECRET, secret)
-    await space.apply(guarded(build.web(resources={"cpu": {"required": 2, "limits": 1}})))
+    await space.apply(guarded(**REFUSED))
     await space.reaches("Refused")
     assert ready(await space.settle())["reason"] == "Refused"

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from trimtab.cli.cluster import NodeChoice
-from trimtab.cli.options import Controllers, Format, Kubeconfig, KubeContext, LogFormat, LogLevel, Namespace, Output
+from trimtab.cli.options import (
+    Controllers,
+    Format,
+    Kubeconfig,
+    KubeContext,
+    LogFormat,
+    LogLevel,
+    Namespace,
+    Output,
+    checked_namespace,
+)
 
 if TYPE_CHECKING:
     from trimtab.kube.client import Client
@@ -75,7 +85,10 @@ def install(
 
 def run(
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Act only in this namespace.", show_default="all")
+        str | None,
+        typer.Option(
+            "--namespace", "-n", help="Act only in this namespace.", show_default="all", callback=checked_namespace
+        ),
     ] = None,
     controllers: Controllers = None,
     leader_elect: Annotated[bool, typer.Option(help="Act only while holding the Lease named trimtab.")] = True,

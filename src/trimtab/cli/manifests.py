@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import math
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,7 @@ MAX_DEPTH = 100
 MAX_VALUES = 2_000_000  # after aliases are expanded
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,13 +118,15 @@ def _plain(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
         raise RecursionError
     if isinstance(value, dict):
         fields = ((str(key).lower() if isinstance(key, bool) else str(key), item) for key, item in value.items())
-        return {key: _plain(item, budget, depth + 1) for key, item in fields if item is not None}
+        return {_plain(key, budget): _plain(item, budget, depth + 1) for key, item in fields if item is not None}
     if isinstance(value, list):
         return [_plain(item, budget, depth + 1) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that Kubernetes takes; put it in quotes")
     if isinstance(value, float) and value.is_integer():
         return int(value)
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise ValueError(r"a string holds half of a UTF-16 pair, such as \ud83d; write the character itself")
     return value.decode() if isinstance(value, bytes) else value
 
 

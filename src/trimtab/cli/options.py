@@ -1,5 +1,6 @@
 """Options that several commands share. They mean what they mean to kubectl."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -24,12 +25,19 @@ class LogLevel(StrEnum):
     ERROR = "error"
 
 
+def checked_namespace(name: str | None) -> str | None:
+    if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise typer.BadParameter("a namespace's name has only lower-case letters, digits and '-'")
+    return name or None
+
+
 Kubeconfig = Annotated[
     Path | None, typer.Option("--kubeconfig", help="The kubeconfig file.", show_default="$KUBECONFIG, ~/.kube/config")
 ]
 KubeContext = Annotated[str | None, typer.Option("--context", help="The kubeconfig context.", show_default="current")]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="The namespace.", show_default="the context's")
+    str | None,
+    typer.Option("--namespace", "-n", help="The namespace.", show_default="the context's", callback=checked_namespace),
 ]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print for a program to read.")]
 Controllers = Annotated[

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from trimtab.health import pods, rollout, verdict
-from trimtab.health.causes import Cause, Clock, Severity
+from trimtab.health.causes import Cause, Clock, LogSource, Severity
 from trimtab.health.verdict import ExcerptLimit, Health
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
-from trimtab.kube.errors import KubeError
+from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import CLAIM, DEPLOYMENT, EVENT, POD, REPLICA_SET, STATEFUL_SET
-from trimtab.kube.objects import Object, dig
+from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime.context import Context
 from trimtab.runtime.status import PROGRESSING, State
 
@@ -63,7 +63,7 @@ class Examiner:
             for pod in rollout.pods_of(obj, active, replica_sets):
                 (current if rollout.is_up_to_date(pod, obj, newest) else earlier).append(pod)
 
-        causes = [*await self._pod_causes(current, clock), await self._refusal(obj, [*current, *earlier])]
+        causes = [*await self._pod_causes(current, clock), await self._refusal(obj, [*current, *earlier], newest)]
         if remaining:
             causes.append(Cause(Severity.NORMAL, PROGRESSING, remaining))
         cause = max(filter(None, causes), key=lambda c: c.severity, default=None)
@@ -88,7 +88,11 @@ class Examiner:
         ill.sort(key=lambda found: (-found[0], found[1]["metadata"]["creationTimestamp"], objects.name(found[1])))
         return [pods.cause(pod, await self._evidence(pod), clock) for _, pod in ill[:_PODS_EXAMINED]]
 
-    async def _refusal(self, obj: Object, own: list[Object]) -> Cause | None:
+    async def _refusal(self, obj: Object, own: list[Object], newest: Object | None) -> Cause | None:
+        if newest and objects.condition(obj, "ReplicaFailure"):
+            # A Deployment repeats the complaint of any of its ReplicaSets, an abandoned one's too.
+            whole = await self.client.get(REPLICA_SET, *Key.of(newest))
+            return rollout.refusal(whole, own, []) if whole else None
         lacks_pods = len(own) < rollout.desired(obj) and all(map(pods.is_ready, own))
         events = await self._events(obj) if obj["kind"] == STATEFUL_SET.name and lacks_pods else []
         return rollout.refusal(obj, own, events)
@@ -112,22 +116,27 @@ class Examiner:
         if self.follow_warnings:
             await self.follow_warnings(about)
         fields = f"involvedObject.uid={objects.uid(about)}"
-        return await self.client.select(Query(EVENT, objects.namespace(about), fields=fields))
+        try:
+            return await self.client.select(Query(EVENT, objects.namespace(about), fields=fields))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return []  # most causes show in the pod alone
 
     async def _with_excerpt(self, health: Health, cause: Cause) -> Health:
         if self.excerpts is None:
             return health
-        text = cause.output
-        if source := cause.log:
+        text = await self._log(cause.log, self.excerpts.lines) if cause.log else cause.output
+        return replace(health, excerpt=verdict.excerpt(text, self.excerpts))
+
+    async def _log(self, source: LogSource, lines: int) -> str:
+        # If the container has restarted or ended since we looked, the same run goes by the other name.
+        for previous in (source.previous, not source.previous):
             with contextlib.suppress(KubeError, TimeoutError):  # the cause stands without its log
                 async with asyncio.timeout(_LOG_SECONDS):
                     text = await self.client.logs(
-                        source.pod,
-                        source.container,
-                        previous=source.previous,
-                        lines=self.excerpts.lines,
-                        max_bytes=_LOG_BYTES,
+                        source.pod, source.container, previous=previous, lines=lines, max_bytes=_LOG_BYTES
                     )
-        if text.startswith("unable to retrieve container logs"):  # the kubelet's failure, sent as a success
-            text = ""
-        return replace(health, excerpt=verdict.excerpt(text, self.excerpts))
+                if text and not text.startswith("unable to retrieve container logs"):  # a failure, sent as a success
+                    return text
+        return ""

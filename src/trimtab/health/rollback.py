@@ -54,8 +54,11 @@ def revision_id(spec: Object) -> str:
     return names.digest(spec, 10)
 
 
-def advance(revisions: Revisions, wanted: str, health: Health, clock: Clock) -> Revisions:
-    """Take in the health of the running revision. A rejection stands until the spec changes."""
+def advance(revisions: Revisions, wanted: str, health: Health, clock: Clock, *, blameless: bool = False) -> Revisions:
+    """Take in the health of the running revision. A rejection stands until the spec changes.
+
+    A revision is `blameless` if going back would run the very same pods.
+    """
     running = revisions.running(wanted)
     rejected = revisions.rejected if running != wanted else None
     record = next((revision for revision in revisions.ready if revision.id == running), None)
@@ -65,9 +68,10 @@ def advance(revisions: Revisions, wanted: str, health: Health, clock: Clock) -> 
     if health.state is State.READY and health.reason != SCALED_TO_ZERO:  # no pods, no proof
         record = record if record and is_incumbent else ReadyRevision(running, clock.now.replace(microsecond=0))
         return Revisions((record, *others)[:_KEPT], rejected)
-    is_proven = record is not None and is_incumbent and clock.now > record.since + PROBATION
+    began = health.since if health.overdue and health.since else clock.now
+    is_proven = record is not None and is_incumbent and began > record.since + PROBATION
     has_failed = health.state is State.STALLED and (health.since is None or clock.has_passed(health.since + GRACE))
-    if has_failed and others and not is_proven:
+    if has_failed and others and not is_proven and not blameless:
         return Revisions(others, rejected or Rejection(wanted, health.summary, health.excerpt))
     return Revisions(revisions.ready, rejected)
 

@@ -81,7 +81,7 @@ def has_timed_out(obj: Object, newest: Object | None) -> bool:
 
 
 def refusal(obj: Object, pods: list[Object], events: list[Object]) -> Cause | None:
-    """Why the API server refuses the pods. A Deployment says so in its status, a StatefulSet only in Events."""
+    """Why the API server refuses the pods. A ReplicaSet says so in its status, a StatefulSet only in Events."""
     if obj["kind"] == STATEFUL_SET.name:
         event = next(iter(newest_first(events, "FailedCreate")), None)
         births = [objects.parse_time(pod["metadata"]["creationTimestamp"]) for pod in pods]

@@ -9,8 +9,9 @@ from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import failures, marks, models
+from trimtab.runtime import marks, models
 from trimtab.runtime.context import Context
+from trimtab.runtime.failures import StepError
 from trimtab.runtime.status import Outcome, State
 
 
@@ -35,7 +36,11 @@ class Trial:
                 specs[revision.id] = spec
         self._revisions = Revisions(tuple(r for r in recorded.ready if r.id in specs), recorded.rejected)
         self._running = self._revisions.running(self._wanted)
+        if recorded.running(self._wanted) != self._wanted == self._running:
+            cause = "this spec failed, and the Secret with the last Ready revision is gone. Change the spec"
+            raise StepError("cannot repair the children", cause, reason=rollback.ROLLED_BACK, stalled=True, retry=False)
         self.spec = specs[self._running]
+        self.fallback = next((specs[r.id] for r in self._revisions.ready if r.id != self._running), None)
 
     @property
     def is_rolled_back(self) -> bool:
@@ -48,12 +53,12 @@ class Trial:
     def keeps(self, secret: Object) -> bool:
         return any(objects.name(secret) == rollback.secret_name(self._context.obj, r.id) for r in self._revisions.ready)
 
-    def conclude(self, health: Health) -> Outcome:
+    def conclude(self, health: Health, *, blameless: bool = False) -> Outcome:
         """The outcome of the pass, given the health of the revision that runs."""
         if not self._enabled:
             return replace(health.as_outcome(), fields={"revisions": None})
         clock = Clock(self._context.now)
-        revisions = rollback.advance(self._revisions, self._wanted, health, clock)
+        revisions = rollback.advance(self._revisions, self._wanted, health, clock, blameless=blameless)
         if revisions.rejected and not self._context.settings.log_excerpts:
             revisions.rejected.excerpt = ""  # an earlier run, with other settings, may have stored one
 
@@ -67,9 +72,10 @@ class Trial:
             recheck_at = clock.now  # to act on what is now on record
         return replace(outcome, fields={"revisions": models.encode(revisions)}, recheck_at=recheck_at)
 
-    def after_refusal(self, error: failures.StepError) -> Outcome | None:
-        """The outcome that starts a rollback if the API server refused a child: its siblings may have changed."""
-        if error.reason != failures.REFUSED or not self._enabled or self.is_rolled_back:
+    def after_refusal(self, error: StepError) -> Outcome | None:
+        """The outcome that starts a rollback if a new spec cannot be applied: some children may have changed."""
+        was_ready = any(revision.id == self._running for revision in self._revisions.ready[:1])
+        if not error.stalled or not self._enabled or was_ready:
             return None
         outcome = self.conclude(Health(State.STALLED, error.reason, str(error)))
         return replace(outcome, failed_step=error.step) if "rejected" in outcome.fields["revisions"] else None

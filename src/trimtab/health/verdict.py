@@ -33,6 +33,7 @@ class Health:
     excerpt: str = ""
     since: datetime | None = None
     recheck_at: datetime | None = None
+    overdue: bool = False  # it stalled by lasting too long, so `since` is when the trouble began
     still_serving: int = 0  # ready pods of earlier revisions
 
     @property
@@ -56,7 +57,8 @@ def judge(cause: Cause, clock: Clock, deadline: timedelta, *, timed_out: bool = 
         elif cause.severity is Severity.NORMAL:
             reason, summary = "ProgressDeadlineExceeded", f"no progress for {deadline.total_seconds():.0f} s: {summary}"
             fix = "Look at the pods' Events, or raise progressDeadlineSeconds"
-    return Health(state, reason, summary, fix, since=cause.since, recheck_at=clock.next_change)
+    overdue = state is State.STALLED and cause.severity is not Severity.FAILURE
+    return Health(state, reason, summary, fix, since=cause.since, recheck_at=clock.next_change, overdue=overdue)
 
 
 def excerpt(text: str, limit: ExcerptLimit) -> str:

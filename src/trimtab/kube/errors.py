@@ -37,6 +37,10 @@ class ApiError(KubeError):
             return cls(code, {"message": f"the API server answered {code}: {text}"})
 
     @property
+    def is_namespace_terminating(self) -> bool:
+        return any(cause.get("reason") == "NamespaceTerminating" for cause in self.causes)
+
+    @property
     def fields(self) -> list[str]:
         """The paths of the fields that a 422 objects to."""
         return [cause["field"] for cause in self.causes if cause.get("field")]

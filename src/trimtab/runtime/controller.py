@@ -142,8 +142,8 @@ class Runner:
 
     async def _conclude(self, context: Context, outcome: Outcome) -> None:
         before = objects.condition(context.obj, "Ready").get("reason"), bool(objects.condition(context.obj, "Stalled"))
-        extra = self._controller.conditions(context, outcome)
-        await self._write_status(context, status.after(context.obj, outcome, extra, context.now))
+        outcome = self._controller.amend(context, outcome)
+        await self._write_status(context, status.after(context.obj, outcome, context.now))
 
         stalled = outcome.state is State.STALLED
         if before != (outcome.reason, stalled) and outcome.reason != status.PROGRESSING:

@@ -90,7 +90,8 @@ class Recorder:
             try:
                 await self._send(note)
             except KubeError as error:
-                log.warning("event not recorded", reason=note.reason, error=str(error))
+                if not (isinstance(error, ApiError) and error.is_namespace_terminating):
+                    log.warning("event not recorded", reason=note.reason, error=str(error))
             finally:
                 self._waiting.task_done()
 

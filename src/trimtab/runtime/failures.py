@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from trimtab.errors import TrimtabError
 from trimtab.kube.errors import ApiError, KubeError
 
-REFUSED = "Refused"
-
 
 class OutdatedError(Exception):
     """The pass acted on a view that is no longer true. Nothing is wrong: read again, and decide again."""
@@ -40,10 +38,10 @@ def step(name: str) -> Iterator[None]:
         raise StepError(name, str(error), reason="InvalidSpec", stalled=True, retry=False) from error
     except KubeError as error:
         code = error.code if isinstance(error, ApiError) else None
-        if code == 409:
+        if code == 409 or (isinstance(error, ApiError) and error.is_namespace_terminating):
             raise OutdatedError from error
         # Even a refusal is retried: it can hang on a quota, a policy or a port that somebody else holds.
-        reason = {400: REFUSED, 413: REFUSED, 422: REFUSED, 403: "Forbidden"}.get(code or 0)
+        reason = {400: "Refused", 413: "Refused", 422: "Refused", 403: "Forbidden"}.get(code or 0)
         raise StepError(
             name, str(error), reason=reason or "ReconcileError", stalled=bool(reason), retry=True
         ) from error

@@ -50,8 +50,8 @@ class Controller:
     """Kinds that its children make, such as pods. Those marked for an object are cached, and wake it."""
     finalize: Callable[[Context], Awaitable[None]] | None = None
     """Cleans up outside the cluster. It must be repeatable, and cope with nothing having been made."""
-    conditions: Callable[[Context, Outcome], list[Object]] = lambda context, outcome: []
-    """Conditions of the kind's own, beside the shared ones."""
+    amend: Callable[[Context, Outcome], Outcome] = lambda context, outcome: outcome
+    """Adds what the kind's status must have after every pass, a failed one too."""
     event_parent: Kind | None = None
     """Events go on an owner of this kind, if the object has one."""
 

@@ -14,7 +14,6 @@ ROLLBACK = PREFIX + "rollback"
 MANAGED = PREFIX + "managed"  # label: our caches hold only objects that carry it
 OWNER = PREFIX + "owner"  # annotation, `Kind/name`: whom to wake when the object changes
 APPLIED = PREFIX + "applied"  # annotation: a hash of the manifest last applied
-REVISION = PREFIX + "revision"  # annotation: a hash of the spec that the object was rendered from
 KEEP = PREFIX + "keep"  # annotation: the object holds data, and outlives its owner
 REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubelet update its files
 FINALIZER = PREFIX + "finalizer"

@@ -1,7 +1,7 @@
 """The status that every kind shares, and the pure step from a pass's outcome to the next status."""
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any
@@ -63,6 +63,7 @@ class Outcome:
     message: str
     excerpt: str = ""  # text that the user's program wrote: it follows the message in status, and goes nowhere else
     fields: Mapping[str, Any] = field(default_factory=dict)
+    conditions: tuple[Object, ...] = ()  # the kind's own; stored ones of other types stay
     unsupported: tuple[str, ...] | None = None  # None if the pass did not get far enough to know
     failed_step: str | None = None
     recheck_at: datetime | None = None
@@ -78,7 +79,7 @@ def is_current(obj: Object) -> bool:
     return bool(dig(obj, "status", "observedGeneration") == obj["metadata"].get("generation"))
 
 
-def after(obj: Object, outcome: Outcome, extra: Iterable[Object], now: datetime) -> Object:
+def after(obj: Object, outcome: Outcome, now: datetime) -> Object:
     """The status that follows a pass. It equals the stored one if the pass found nothing new."""
     message = f"{outcome.message}\n{EXCERPT_HEADING}\n{outcome.excerpt}" if outcome.excerpt else outcome.message
     conditions = [condition("Ready", outcome.state is State.READY, outcome.reason, message)]
@@ -92,7 +93,8 @@ def after(obj: Object, outcome: Outcome, extra: Iterable[Object], now: datetime)
     generation = obj["metadata"]["generation"]
     status = dig(obj, "status", default={}) | dict(outcome.fields)
     status["observedGeneration"] = generation
-    status["conditions"] = _merged(obj, [c | {"observedGeneration": generation} for c in (*conditions, *extra)], now)
+    conditions += outcome.conditions
+    status["conditions"] = _merged(obj, [c | {"observedGeneration": generation} for c in conditions], now)
     if is_reconcile_requested(obj):
         status["lastHandledReconcileAt"] = objects.annotations(obj)[marks.RECONCILE_AT]
     return {key: value for key, value in status.items() if value is not None}

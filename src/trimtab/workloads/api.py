@@ -253,5 +253,7 @@ class WorkloadStatus(Status):
     """(Trimtab) The number of pods wanted."""
     ready_replicas: int = 0
     """(Trimtab) The number of pods that are ready."""
+    applied_revision: str = ""
+    """(Trimtab) A hash of the spec that the children were last made from."""
     revisions: Revisions | None = None
     """(Trimtab) What rollback has to go on. Kept while the annotation trimtab.dev/rollback is "true"."""

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from trimtab.kube import quantities
 from trimtab.kube.kinds import STATEFUL_SET
 from trimtab.runtime import names
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads.api import WORKLOAD, Container, Probe, Quantity
-from trimtab.workloads.workload import Workload
+from trimtab.workloads.workload import Workload, distinct_ports
 
-_QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?")
 _PORT_NAME = re.compile(r"(?=.*[a-z])(?=.{1,15}$)[a-z0-9]+(-[a-z0-9]+)*")
 _FILE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _SERVICE_TYPES = ("ClusterIP", "NodePort", "LoadBalancer")
@@ -43,10 +43,11 @@ def check(workload: Workload) -> None:
             raise InvalidError(f"{at}.image", "must name an image, with no white space around it")
         _check_quantities(at, container)
         _check_config(at, container)
+        _check_secret_keys(at, container)
     for index, container in enumerate(spec.containers):
         _check_ports(f"spec.containers[{index}]", container)
-        _check_probe(f"spec.containers[{index}].livenessProbe", container.liveness_probe)
-        _check_probe(f"spec.containers[{index}].readinessProbe", container.readiness_probe)
+        _check_probe(f"spec.containers[{index}].livenessProbe", container.liveness_probe, container)
+        _check_probe(f"spec.containers[{index}].readinessProbe", container.readiness_probe, container)
 
 
 def not_acted_on(workload: Workload) -> Iterator[str]:
@@ -64,6 +65,8 @@ def not_acted_on(workload: Workload) -> Iterator[str]:
             if variable.value is None and variable.from_secret is None:
                 yield f"{at}.env[{index}]: {variable.name} is not set, as it has neither value nor fromSecret"
         for index, port in enumerate(container.ports):
+            if port not in distinct_ports(container.ports).values():
+                yield f"{at}.ports[{index}]: an earlier entry has the same number and protocol, and stands"
             if port.node_port and spec.service_type in ("", "ClusterIP"):
                 yield f"{at}.ports[{index}].nodePort: needs spec.serviceType NodePort or LoadBalancer"
     if not any(container.ports for container in spec.containers):
@@ -94,10 +97,23 @@ def _check_quantities(at: str, container: Container) -> None:
     amounts |= {f"extended[{i}].required": extended.required for i, extended in enumerate(resources.extended)}
     amounts |= {f"volumes[{i}].disk.required": v.disk.required for i, v in enumerate(resources.volumes) if v.disk}
     for field, value in amounts.items():
-        if value is not None and not _QUANTITY.fullmatch(str(value)):
+        if value is not None and quantities.parse(str(value)) is None:
             raise InvalidError(
                 f"{at}.resources.{field}", f"{value!r} is not a quantity; write one like 500m, 2 or 64Mi"
             )
+    for name in ("cpu", "memory"):
+        required, limit = (quantities.parse(str(amounts.get(f"{name}.{side}"))) for side in ("required", "limits"))
+        if required and limit and required > limit:
+            raise InvalidError(f"{at}.resources.{name}.required", "is above the limit; lower it, or raise limits")
+
+
+def _check_secret_keys(at: str, container: Container) -> None:
+    wanted = {f"env[{index}]": variable.from_secret for index, variable in enumerate(container.env)}
+    wanted |= {f"config[{index}]": file.from_secret for index, file in enumerate(container.config)}
+    for field, secret in wanted.items():
+        if secret and secret.name and not names.is_object_name(secret.name):
+            problem = f"{secret.name!r} cannot be a Secret's name; use lower-case letters, digits, '-' and '.'"
+            raise InvalidError(f"{at}.{field}.fromSecret.name", problem)
 
 
 def _check_config(at: str, container: Container) -> None:
@@ -132,6 +148,15 @@ def _check_ports(at: str, container: Container) -> None:
             raise InvalidError(f"{at}.ports[{index}].name", f"another port is named {port.name!r}; rename one")
 
 
-def _check_probe(at: str, probe: Probe | None) -> None:
-    if probe and sum(check is not None for check in (probe.exec, probe.http_get, probe.tcp_socket, probe.grpc)) != 1:
+def _check_probe(at: str, probe: Probe | None, container: Container) -> None:
+    if probe is None:
+        return
+    if sum(check is not None for check in (probe.exec, probe.http_get, probe.tcp_socket, probe.grpc)) != 1:
         raise InvalidError(at, "needs exactly one of exec, httpGet, tcpSocket and grpc")
+    if probe is container.liveness_probe and probe.success_threshold not in (None, 0, 1):
+        raise InvalidError(f"{at}.successThreshold", "must be 1 for a liveness probe; remove it")
+    port_names = [port.name for port in distinct_ports(container.ports).values()]
+    for field, check in (("httpGet", probe.http_get), ("tcpSocket", probe.tcp_socket)):
+        if check and isinstance(check.port, str) and check.port not in port_names:
+            problem = f"the container has no port named {check.port!r}; use a port's name, or a number with no quotes"
+            raise InvalidError(f"{at}.{field}.port", problem)

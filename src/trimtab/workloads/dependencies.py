@@ -2,7 +2,7 @@
 
 from trimtab.health import rollout
 from trimtab.kube import objects
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 from trimtab.runtime.context import Context
 from trimtab.workloads.api import WORKLOAD, Dependency
@@ -40,4 +40,17 @@ async def _why_not_ready(context: Context, workload: Workload, dependency: Depen
             if target is None or objects.is_terminating(target):
                 return "it does not exist"
             named = [await context.read(kind, dependency.name) for kind in MAIN_KINDS]
-            return why_not_serving([child for child in named if child and objects.is_controlled_by(child, target)])
+            why = why_not_serving([child for child in named if child and objects.is_controlled_by(child, target)])
+            if why and await _depends_on(context, target, workload.name):
+                return f"{why}, and it depends on this workload in turn; remove one of the dependencies"
+            return why
+
+
+async def _depends_on(context: Context, start: Object, name: str) -> bool:
+    seen, unvisited = {objects.name(start)}, [start]
+    while unvisited and name not in seen:
+        for entry in dig(unvisited.pop(), "spec", "dependency", default=()):
+            if entry["kind"] == WORKLOAD.name and entry["name"] not in seen:
+                seen.add(entry["name"])
+                unvisited += filter(None, [await context.read(WORKLOAD, entry["name"])])
+    return name in seen

@@ -35,7 +35,7 @@ FEATURE = Feature(
             reconcile=controller.reconcile,
             owns=controller.OWNS,
             observes=(POD,),
-            conditions=controller.synced,
+            amend=controller.amend,
             event_parent=api.APPLICATION,
         ),
     ),

@@ -8,7 +8,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks, models, names
-from trimtab.workloads.api import Container, WorkloadSpec
+from trimtab.workloads.api import Container, Port, WorkloadSpec
 
 UID = "containerizedworkload.oam.crossplane.io"
 APP = "oam.runtime.app.id"
@@ -16,6 +16,14 @@ COMPONENT = "oam.runtime.component.id"
 CHILD_KIND = "app.oam.dev/childResource"
 
 MAIN_KINDS = (DEPLOYMENT, STATEFUL_SET)
+
+
+def distinct_ports(ports: tuple[Port, ...]) -> dict[tuple[int, str], Port]:
+    """By number and protocol, which together are the key that an apply merges on. The first of a pair stands."""
+    found: dict[tuple[int, str], Port] = {}
+    for port in ports:
+        found.setdefault((port.container_port, port.protocol or "TCP"), port)
+    return found
 
 
 @dataclass(frozen=True, slots=True)

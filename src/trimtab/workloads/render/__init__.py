@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import converge, marks
+from trimtab.runtime import converge
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import checks
 from trimtab.workloads.render import pod, service
@@ -25,6 +25,7 @@ class Rendered:
     main: Object
     service: Object | None
     unsupported: tuple[str, ...]
+    is_exclusive: bool  # new pods cannot start beside the old ones, which hold a host port or a disk
 
     @property
     def manifests(self) -> list[Object]:
@@ -46,16 +47,18 @@ def render(workload: Workload, live: Sequence[Object] = ()) -> Rendered:
     selector = dig(live_main, "spec", "selector") or {"matchLabels": {UID: objects.uid(workload.obj)}}
     selected_by = selector.get("matchLabels", {})
     template = pod.template(workload, storage, selected_by)
+    is_exclusive = storage.is_tied_to_a_node or any(p.host_port for c in workload.spec.containers for p in c.ports)
     return Rendered(
         config_maps=storage.config_maps(),
         claims=storage.claims(),
-        main=_main(workload, selector, template, storage, live_main),
+        main=_main(workload, selector, template, is_exclusive, live_main),
         service=service.service(workload, template["metadata"]["labels"], running(SERVICE), live_main),
         unsupported=(*checks.not_acted_on(workload), *_pinned_by_selector(workload, selected_by)),
+        is_exclusive=is_exclusive,
     )
 
 
-def _main(workload: Workload, selector: Object, template: Object, storage: Storage, live: Object | None) -> Object:
+def _main(workload: Workload, selector: Object, template: Object, is_exclusive: bool, live: Object | None) -> Object:
     """Never has `replicas`, which belongs to whoever scales the workload."""
     kind, containers = workload.main_kind, workload.spec.containers
     spec: Object = {"selector": selector, "template": template}
@@ -63,7 +66,7 @@ def _main(workload: Workload, selector: Object, template: Object, storage: Stora
         spec["minReadySeconds"] = UNPROBED_MIN_READY_SECONDS
     if kind != DEPLOYMENT:
         spec["serviceName"] = dig(live, "spec", "serviceName", default=workload.name)
-    elif storage.is_tied_to_a_node or any(port.host_port for c in containers for port in c.ports):
+    elif is_exclusive:
         spec["strategy"] = {"type": "Recreate"}
     else:
         # Kubernetes' defaults, stated so that they are ours to remove: Recreate is refused beside them.
@@ -71,7 +74,7 @@ def _main(workload: Workload, selector: Object, template: Object, storage: Stora
     if kind == DEPLOYMENT and workload.spec.progress_deadline_seconds:
         spec["progressDeadlineSeconds"] = workload.spec.progress_deadline_seconds
     labels = {APP: workload.app, COMPONENT: workload.serves_as}
-    metadata = workload.child_metadata(workload.name, labels, {marks.REVISION: workload.revision})
+    metadata = workload.child_metadata(workload.name, labels)
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
 
 

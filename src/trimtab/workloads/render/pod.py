@@ -3,9 +3,9 @@
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks, models, names
-from trimtab.workloads.api import Container, EnvVar, Port, Resources, WorkloadSpec
+from trimtab.workloads.api import Container, EnvVar, Resources, WorkloadSpec
 from trimtab.workloads.render.storage import Storage
-from trimtab.workloads.workload import APP, COMPONENT, UID, Workload
+from trimtab.workloads.workload import APP, COMPONENT, UID, Workload, distinct_ports
 
 CONFIG_HASH = marks.PREFIX + "config-hash"
 
@@ -42,14 +42,6 @@ def template(workload: Workload, storage: Storage, selected_by: dict[str, str]) 
     }
     metadata = {"labels": labels(workload) | selected_by, "annotations": annotations}
     return {"metadata": marks.marked(metadata, workload.obj), "spec": _present(pod)}
-
-
-def distinct_ports(ports: tuple[Port, ...]) -> dict[tuple[int, str], Port]:
-    """By number and protocol, which together are the key that an apply merges on. The first of a pair stands."""
-    found: dict[tuple[int, str], Port] = {}
-    for port in ports:
-        found.setdefault((port.container_port, port.protocol or "TCP"), port)
-    return found
 
 
 def _container(container: Container, storage: Storage) -> Object:

@@ -10,8 +10,7 @@ from trimtab.kube.kinds import SERVICE
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import converge, marks, names
 from trimtab.workloads.api import Port
-from trimtab.workloads.render import pod
-from trimtab.workloads.workload import APP, COMPONENT, UID, Workload
+from trimtab.workloads.workload import APP, COMPONENT, UID, Workload, distinct_ports
 
 # Ingresses and monitors refer to ports by name, so a name stays until the port is renamed in the spec.
 # This record tells a name that must stay from one that was edited by hand.
@@ -22,7 +21,7 @@ def service(workload: Workload, pod_labels: dict[str, str], live: Object | None,
     """None if there is no port. `live` is the running Service, and `main` the running Deployment or StatefulSet."""
     exposed: dict[tuple[int, str], tuple[int, Port]] = {}
     for index, container in enumerate(workload.spec.containers):
-        for identity, port in pod.distinct_ports(container.ports).items():
+        for identity, port in distinct_ports(container.ports).items():
             exposed.setdefault(identity, (index, port))
     if not exposed:
         return None
