@@ -165,9 +165,10 @@ async def test_a_bad_edit_leaves_what_runs_alone(space):
 
 
 async def test_a_child_that_the_api_server_refuses_stalls_with_its_words(space):
-    obj = await space.run(build.workload(build.web(resources={"memory": {"required": "2Gi", "limits": "1Gi"}})))
+    obj = await space.run(build.workload(nodeSelector={"not a label": "x"}))
     assert (ready(obj)["reason"], is_stalled(obj)) == ("Refused", True)
-    assert "containers[0].resources.requests" in message(obj)
+    assert message(obj).startswith("cannot apply the deployment: ")
+    assert "nodeSelector: Invalid value" in message(obj)
 
 
 async def test_fault_14_a_claim_outlives_its_volume_and_is_found_by_the_next_workload(space):
