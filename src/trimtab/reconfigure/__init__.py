@@ -1,0 +1,1 @@
+"""Validated, staged and reversible changes to the configuration of live databases."""

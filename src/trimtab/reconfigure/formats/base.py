@@ -1,0 +1,137 @@
+"""What every format promises, and the check that holds each edit to it."""
+
+import contextlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from trimtab.errors import TrimtabError
+from trimtab.reconfigure.formats import spans
+
+MAX_LENGTH = 2**20  # no ConfigMap holds more
+
+_BOM = "\ufeff"
+_NOT_TEXT = re.compile(r"\0|\r(?!\n)")
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
+
+
+class FormatError(TrimtabError):
+    """The file does not parse. The message never quotes the file, which may hold passwords."""
+
+    exit_code = 2
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(line, problem)
+        self.line, self.problem = line, problem
+
+    @classmethod
+    def at(cls, text: str, position: int, problem: str) -> "FormatError":
+        return cls(text.count("\n", 0, position) + 1, problem)
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.problem}"
+
+
+class EditError(TrimtabError):
+    """This name or value cannot be written. The message never quotes the value."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name, self.problem = name, problem
+
+    def __str__(self) -> str:
+        shown = self.name if self.name.isprintable() and self.name.strip() else ascii(self.name)
+        return f"{shown[:200]}: {self.problem}"
+
+
+class Refusal(Exception):
+    """Raised inside an edit. It leaves as an EditError, with the name as the caller spelled it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    name: str  # as the file spells it
+    path: tuple[str, ...]  # the steps from the root, for looking it up in a nested schema
+    value: str  # what the engine would read; in typed formats, compact JSON unless it is a string
+    line: int
+    native: Any = None  # the typed value, in formats that have types
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """New text, and what it has to mean. The meaning is worked out from the request, never from the new text."""
+
+    text: str
+    meaning: object
+
+
+class Format(ABC):
+    """A subclass sees text without its BOM, and proposes edits. None is returned unless it reads back as meant."""
+
+    _side_effect = "cannot be changed without changing the meaning of other lines; edit the file itself"
+
+    @abstractmethod
+    def canonical(self, name: str) -> str:
+        """Equal for two spellings of one parameter."""
+
+    def read(self, text: str) -> dict[str, Setting]:
+        """The file's parameters by canonical name, in its order."""
+        return self._read(_body(text))
+
+    def set(self, text: str, name: str, value: str, type: str | None = None) -> str:
+        """Change or add a parameter. `type` is its JSON type in the schema, if that is known."""
+        if _NOT_UNICODE.search(name + value):
+            raise EditError(name, "the name or the value is not UTF-8 text; convert it")
+        if len(text) + len(name) + len(value) > MAX_LENGTH >= len(text):
+            raise EditError(name, "would make the file larger than 1 MiB; use a shorter value")
+        return self._apply(text, name, lambda body: self._set(body, name, value, type))
+
+    def unset(self, text: str, name: str) -> str:
+        """Remove every occurrence of a parameter."""
+        return self._apply(text, name, lambda body: self._unset(body, name))
+
+    @abstractmethod
+    def _read(self, text: str) -> dict[str, Setting]: ...
+
+    @abstractmethod
+    def _meaning(self, text: str) -> object:
+        """Everything that the text says, to compare with `Edit.meaning`."""
+
+    @abstractmethod
+    def _set(self, text: str, name: str, value: str, type: str | None) -> Edit | None:
+        """None if the text says so already."""
+
+    @abstractmethod
+    def _unset(self, text: str, name: str) -> Edit | None: ...
+
+    def _apply(self, text: str, name: str, propose: Callable[[str], Edit | None]) -> str:
+        body = _body(text)
+        try:
+            edit = propose(body)
+        except Refusal as refusal:
+            raise EditError(name, str(refusal)) from None
+        if edit is None:
+            return text
+        candidates = [edit.text]
+        if body and not body.endswith("\n") and edit.text.endswith("\n"):
+            # The last newline stays missing, unless it is now part of a value, as in a YAML block scalar.
+            candidates.insert(0, spans.without_last_newline(edit.text))
+        for candidate in candidates:
+            result = _BOM + candidate if text.startswith(_BOM) else candidate
+            with contextlib.suppress(FormatError):
+                if self._meaning(_body(result)) == edit.meaning:
+                    return result
+        raise EditError(name, self._side_effect)
+
+
+def _body(text: str) -> str:
+    if len(text) > MAX_LENGTH:
+        raise FormatError.at(text, MAX_LENGTH, "the file is larger than 1 MiB, which no ConfigMap holds; split it")
+    if found := _NOT_TEXT.search(text):
+        if found[0] == "\0":
+            raise FormatError.at(text, found.start(), "has a NUL byte; save the file as UTF-8 text")
+        # Engines disagree on whether it ends a line, so no edit near it would be safe.
+        raise FormatError.at(text, found.start(), "has a lone carriage return; save the file with LF or CRLF line ends")
+    return text.removeprefix(_BOM)

@@ -1,0 +1,110 @@
+"""Java properties, as they are (`props-plus`) and with the quotes of postgresql.conf (`properties`)."""
+
+import contextlib
+import re
+from dataclasses import replace
+
+from trimtab.reconfigure.formats import postgresql, spans
+from trimtab.reconfigure.formats.base import FormatError
+from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement
+
+_CONTINUED = r"\\\r?\n[ \t\f]*+"
+_GAP = rf"(?:[ \t\f]|{_CONTINUED})*+"
+_LINE = re.compile(
+    rf"{_GAP}(?:[#!].*|(?P<name>(?:{_CONTINUED}|\\.|[^=: \t\f\r\n\\])*+){_GAP}(?P<separator>[=:]?){_GAP}"
+    rf"(?P<value>(?:{_CONTINUED}|\\.?|[^\r\n\\])*+))\r?\n?"
+)
+_ESCAPE = re.compile(rf"{_CONTINUED}|\\(u[0-9A-Fa-f]{{4}}|.?)")
+_LETTERS = {"t": "\t", "n": "\n", "f": "\f", "r": "\r"}
+_QUOTED = re.compile(rf'{postgresql.LITERAL.pattern}|"(?:[^"\\\n]|\\.)*+"')
+_BEFORE_COMMENT = re.compile(rf"({_QUOTED.pattern})[ \t]*+(?:#.*)?|([^\s\\]++)[ \t]++#.*")
+
+
+class JavaProperties(LineFormat):
+    _separator = "="
+    _valid_name = re.compile(".+")
+    _name_rule = "at least one character"
+    _includes = postgresql.INCLUDES
+
+    def canonical(self, name: str) -> str:
+        return name
+
+    def _statements(self, text: str) -> list[Statement]:
+        found = (line for line in _LINE.finditer(text) if line["name"] or line["separator"])
+        statements = []
+        for line in found:
+            try:
+                statements.append(self._statement(line))
+            except ValueError:
+                raise FormatError.at(
+                    text, line.start(), r"\u needs four hex digits; write \\ for a backslash"
+                ) from None
+        return statements
+
+    def _statement(self, line: re.Match[str]) -> Statement:
+        return Statement.matched(line, _unescape(line["name"]), _unescape(line["value"]), "")
+
+    def _spell(self, change: Change) -> Spelling:
+        return Spelling(_escape(change.value, r"^[ =:]"), change.value)
+
+    def _line(self, change: Change, name: str, written: str) -> str:
+        return super()._line(change, _escape(name, r"[ =:#!]"), written)
+
+
+class Properties(JavaProperties):
+    """KubeBlocks names this format for Java's files and for postgresql.conf, so it has to serve both."""
+
+    def canonical(self, name: str) -> str:
+        return name.lower()
+
+    def _statement(self, line: re.Match[str]) -> Statement:
+        if not (found := _BEFORE_COMMENT.fullmatch(line["value"])):
+            return super()._statement(line)
+        quoted, word = found.groups()
+        value, quote = (_unquote(quoted), quoted[0]) if quoted else (word, "")
+        statement = Statement.matched(line, _unescape(line["name"]), value, quote)
+        return replace(statement, value_end=statement.value_start + len(quoted or word))
+
+    def _spell(self, change: Change) -> Spelling:
+        value = change.value
+        if _QUOTED.fullmatch(value):
+            with contextlib.suppress(ValueError):  # a bad escape: not well-formed after all
+                return Spelling(value, _unquote(value))
+        if change.quote == '"':
+            return Spelling('"' + _escape(value, '"') + '"', value)
+        if change.quote or (not postgresql.BARE.fullmatch(value) and _wants_quotes(change)):
+            return Spelling(postgresql.quote(value), value)
+        return Spelling(_escape(value, r"""^[ =:'"]|(?<= )#"""), value)
+
+
+def _wants_quotes(change: Change) -> bool:
+    """Java would take quotes for part of the value, so add them only where the file shows that it is not Java's."""
+
+    def has_comment(statement: Statement) -> bool:
+        return change.text.startswith("#", spans.skip_blanks(change.text, statement.value_end))
+
+    if change.old and has_comment(change.old):
+        return True
+    return any(s.quote == "'" or has_comment(s) for s in change.statements) and postgresql.is_valid(change.text)
+
+
+def _unquote(quoted: str) -> str:
+    return postgresql.unquote(quoted) if quoted[0] == "'" else _unescape(quoted[1:-1])
+
+
+def _unescape(written: str) -> str:
+    def decode(found: re.Match[str]) -> str:
+        code = found[1] or ""
+        return chr(int(code[1:], 16)) if code.startswith("u") else _LETTERS.get(code, code)
+
+    if "\\" not in written:
+        return written
+    # Java spells a character beyond U+FFFF as two escapes.
+    return _ESCAPE.sub(decode, written).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def _escape(value: str, special: str) -> str:
+    """As ASCII, which means the same whether Java reads the file as Latin-1 or as UTF-8."""
+    units = re.sub(rf"\\|{special}", r"\\\g<0>", value).encode("utf-16-be")
+    codes = (int.from_bytes(units[n : n + 2]) for n in range(0, len(units), 2))
+    return "".join(chr(code) if code < 128 else f"\\u{code:04x}" for code in codes)
