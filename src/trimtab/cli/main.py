@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import cluster, commands
+from trimtab.cli import cluster, commands, config
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 for _command in (commands.demo, commands.install, commands.run, commands.render, commands.status, commands.why):
     app.command()(_command)
 app.add_typer(cluster.app, name="cluster")
+app.add_typer(config.app, name="config")
 
 
 def _print_version(wanted: bool) -> None:
