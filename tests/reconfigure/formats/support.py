@@ -16,6 +16,10 @@ def editor(name):
     return formats.named(name, "mysqld")
 
 
+def edited(name, text, parameter, value):
+    return editor(name).unset(text, parameter) if value is None else editor(name).set(text, parameter, value)
+
+
 def values(name, text):
     return {key: setting.value for key, setting in editor(name).read(text).items()}
 

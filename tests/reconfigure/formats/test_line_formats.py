@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import editor, values
+from tests.reconfigure.formats.support import edited, editor, values
 from trimtab.errors import UsageError
 from trimtab.reconfigure import formats
 from trimtab.reconfigure.formats import Setting
@@ -24,6 +24,7 @@ EDITS = {
         ("include 'x'\n", "include", None, ""),
     ],
     "properties": [
+        ("a = '1'\n", "a", '"$user"', "a = '\"$user\"'\n"),
         ("a = '1' # c\n", "A", "x y", "a = 'x y' # c\n"),
         ("a = 1 # c\n", "a", "x y", "a = 'x y' # c\n"),
         ("a = '1'\n", "b", "/x", "a = '1'\nb = '/x'\n"),
@@ -114,8 +115,7 @@ READINGS = [
     ("name", "before", "parameter", "value", "after"), [(name, *row) for name, rows in EDITS.items() for row in rows]
 )
 def test_edit(name, before, parameter, value, after):
-    chosen = editor(name)
-    assert (chosen.unset(before, parameter) if value is None else chosen.set(before, parameter, value)) == after
+    assert edited(name, before, parameter, value) == after
 
 
 @pytest.mark.parametrize(("name", "text", "expected"), READINGS)

@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import editor, values
+from tests.reconfigure.formats.support import edited, editor, values
 from trimtab.reconfigure.formats import Setting
 
 MERGED = "a: &a\n  x: 1\nb:\n  <<: *a\n"
 
 EDITS = {
     "yaml": [
+        ("a: !!str 1\n", "a", "2", 'a: "2"\n'),
         ("log:\n    a: 1  # c\n", "log.a", "2", "log:\n    a: 2  # c\n"),
         ("log:\n    a: 1\n# c\nz: 1\n", "log.b.c", "x", "log:\n    a: 1\n    b:\n        c: x\n# c\nz: 1\n"),
         ("a: '1'\n", "a", "it's", "a: 'it''s'\n"),
@@ -40,6 +41,7 @@ EDITS = {
         ("a: 1\n...\n", "b", "1", "a: 1\nb: 1\n...\n"),
     ],
     "json": [
+        ("{\n}\n", "a", "1", '{\n  "a": 1\n}\n'),
         ('{\n\t"a": 1\n}\n', "b.c", "x", '{\n\t"a": 1,\n\t"b": {"c": "x"}\n}\n'),
         ('{\n\t"a": 1,\n\t"b": 2\n}\n', "b", None, '{\n\t"a": 1\n}\n'),
         ('{"a":1}', "B", "true", '{"a":1,"B":true}'),
@@ -115,8 +117,7 @@ READINGS = [
     ("name", "before", "parameter", "value", "after"), [(name, *row) for name, rows in EDITS.items() for row in rows]
 )
 def test_edit(name, before, parameter, value, after):
-    chosen = editor(name)
-    assert (chosen.unset(before, parameter) if value is None else chosen.set(before, parameter, value)) == after
+    assert edited(name, before, parameter, value) == after
 
 
 @pytest.mark.parametrize(("name", "text", "expected"), READINGS)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import editor
+from tests.reconfigure.formats.support import edited, editor
 from trimtab.reconfigure.formats import NAMES, EditError, FormatError
 
 DEEP = 5000
@@ -19,6 +19,7 @@ BROKEN = [
     ("dotenv", "A='\n'\nhunter2\n", 3),
     ("redis", 'port 1\nrequirepass "hunter2\n', 2),
     ("redis", 'requirepass "a"hunter2\n', 1),
+    ("ini", "[mysqld]\na: hunter2\n", 2),
     ("ini", "[mysqld]\n[hunter2\n", 2),
     ("ini", "[mysqld]\n\n=hunter2\n", 3),
     ("yaml", "a: 1\n b: hunter2\n", 2),
@@ -44,7 +45,9 @@ BROKEN = [
 ]
 
 EXHAUSTING = {
+    "many lines": ("redis", "a\n" * 50_001, "50,000 values"),
     "yaml brackets": ("yaml", "a: " + "[" * 150 + "]" * 150, "nested"),
+    "yaml tag": ("yaml", "a: " + "!" * 500_000, "tag"),
     "yaml dashes": ("yaml", "- " * DEEP + "a", "nested"),
     "yaml aliases": ("yaml", ALIAS_BOMB, "alias"),
     "yaml aliases of a long value": ("yaml", f"a: &a {'x' * 20_000}\nb: [{'*a,' * 1000}]", "expand"),
@@ -113,6 +116,12 @@ def test_a_file_that_does_not_parse_is_refused_with_its_line(name, text, line):
         assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize(("text", "words"), [("a =\xa01\n", "no-break space"), ("```toml\na = 1\n```\n", "Markdown")])
+def test_marks_that_come_with_pasted_text_are_named(text, words):
+    with pytest.raises(FormatError, match=words):
+        editor("toml").read(text)
+
+
 @pytest.mark.parametrize("case", EXHAUSTING)
 def test_a_file_that_would_exhaust_the_operator_is_refused(case):
     name, text, words = EXHAUSTING[case]
@@ -123,7 +132,7 @@ def test_a_file_that_would_exhaust_the_operator_is_refused(case):
 @pytest.mark.parametrize(("name", "text", "parameter", "value", "words"), REFUSED, ids=lambda value: ascii(value)[:20])
 def test_a_refused_edit_names_the_parameter_and_the_fix(name, text, parameter, value, words):
     with pytest.raises(EditError, match=words) as caught:
-        editor(name).unset(text, parameter) if value is None else editor(name).set(text, parameter, value)
+        edited(name, text, parameter, value)
     assert str(caught.value).startswith(parameter[:200] + ": ")
     assert "hunter2" not in str(caught.value)
 

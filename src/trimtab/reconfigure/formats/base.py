@@ -3,7 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,15 @@ from trimtab.errors import TrimtabError
 from trimtab.reconfigure.formats import spans
 
 MAX_LENGTH = 2**20  # no ConfigMap holds more
+MAX_VALUES = 50_000
 
 _BOM = "\ufeff"
 _NOT_TEXT = re.compile(r"\0|\r(?!\n)")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
+_PASTED = {
+    "\xa0": "has a no-break space; type a plain one in its place",
+    "```": "has a Markdown fence; remove it",
+}
 
 
 class FormatError(TrimtabError):
@@ -78,7 +83,8 @@ class Format(ABC):
 
     def read(self, text: str) -> dict[str, Setting]:
         """The file's parameters by canonical name, in its order."""
-        return self._read(_body(text))
+        with _naming_pasted_marks(text):
+            return self._read(_body(text))
 
     def set(self, text: str, name: str, value: str, type: str | None = None) -> str:
         """Change or add a parameter. `type` is its JSON type in the schema, if that is known."""
@@ -109,7 +115,8 @@ class Format(ABC):
     def _apply(self, text: str, name: str, propose: Callable[[str], Edit | None]) -> str:
         body = _body(text)
         try:
-            edit = propose(body)
+            with _naming_pasted_marks(body):
+                edit = propose(body)
         except Refusal as refusal:
             raise EditError(name, str(refusal)) from None
         if edit is None:
@@ -124,6 +131,19 @@ class Format(ABC):
                 if self._meaning(_body(result)) == edit.meaning:
                     return result
         raise EditError(name, self._side_effect)
+
+
+@contextlib.contextmanager
+def _naming_pasted_marks(text: str) -> Iterator[None]:
+    """Text from a web page brings marks along that a parser's own message does not help to find."""
+    try:
+        yield
+    except FormatError as error:
+        line = "".join(text.split("\n")[error.line - 1 : error.line])
+        for mark, problem in _PASTED.items():
+            if mark in line:
+                raise FormatError(error.line, f"{error.problem} (the line {problem})") from None
+        raise
 
 
 def _body(text: str) -> str:

@@ -11,7 +11,10 @@ _TO_COMMA = re.compile(r"(?:\s|#.*|//.*|/\*[\s\S]*?\*/)*+,")
 def add(text: str, collection: Node, entry: str, *, between: str = ", ", optional: bool = False) -> str:
     """`optional` says that a line break does as well as a comma."""
     if not (entries := collection.written()):
-        return spans.insert(text, collection.end - 1, entry)
+        closing = collection.end - 1
+        if not spans.starts_line(text, closing):
+            return spans.insert(text, closing, entry)
+        return spans.insert_lines(text, spans.line_start(text, closing), [f"{spans.indent(text, closing)}  {entry}"])
     last = entries[-1]
     after = spans.skip(_TO_COMMA, text, last.end)
     if not (spans.starts_line(text, last.head) and spans.ends_line(text, after)):

@@ -1,6 +1,7 @@
 """Files of environment variables, as shells and Docker Compose read them."""
 
 import re
+from collections.abc import Iterator
 
 from trimtab.reconfigure.formats.base import FormatError
 from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement
@@ -24,15 +25,14 @@ class Dotenv(LineFormat):
     def canonical(self, name: str) -> str:
         return name
 
-    def _statements(self, text: str) -> list[Statement]:
-        statements, position = [], 0
+    def _scan(self, text: str) -> Iterator[Statement]:
+        position = 0
         while position < len(text):
             if not (found := _LINE.match(text, position)):
                 raise FormatError.at(text, position, "expected NAME=value; add the = or close the quote")
             if found["name"]:
-                statements.append(Statement.matched(found, found["name"], *_unquote(found["value"])))
+                yield Statement.matched(found, found["name"], *_unquote(found["value"]))
             position = found.end()
-        return statements
 
     def _spell(self, change: Change) -> Spelling:
         value = change.value

@@ -1,6 +1,7 @@
 """ini files, by the rules of MySQL's my.cnf."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.errors import UsageError
@@ -15,7 +16,10 @@ _SECTION = re.compile(r"[^\[\]\0-\x1f\x7f]{1,256}")
 _HEADER = re.compile(rf"[ \t]*+\[({_SECTION.pattern})\]")
 _DIRECTIVE = re.compile(r"[ \t]*+(?P<name>!\w*+|%include)[ \t]*+(?P<value>.*)")
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|'(?:[^'\\]|\\.?)*+'?|"(?:[^"\\]|\\.?)*+"?)*+""")
-_OPTION = re.compile(r"""[ \t]*+(?P<name>[^\s=\[{<'"](?:[ \t]*+[^= \t])*+)(?:[ \t]*+=[ \t]*+)?(?P<value>.*)""")
+# Not `name: value`, which would pass for a name alone.
+_OPTION = re.compile(
+    r"""(?![^=:]*+:[^=]*+$)[ \t]*+(?P<name>[^\s=\[{<'"](?:[ \t]*+[^= \t])*+)(?:[ \t]*+=[ \t]*+)?(?P<value>.*)"""
+)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _NEEDS_QUOTES = re.compile(r"""[#'"\\]|^[\s;]|\s;|\s$|^$""")
 _ESCAPE = re.compile(r"""\\([ntrbs"'\\])""")
@@ -33,7 +37,6 @@ class Ini(LineFormat):
     _separator = "="
     _valid_name = re.compile(r"\w[\w.-]*")
     _name_rule = "letters, digits, dots, - and _"
-    _includes = frozenset({"!include", "!includedir", "%include"})
 
     def __init__(self, section: str = "") -> None:
         if section and not (_SECTION.fullmatch(section) and section.isprintable() and section.strip()):
@@ -44,24 +47,26 @@ class Ini(LineFormat):
         section, mark, option = name.strip().lower().partition("]" if self._section else ".")
         return section + mark + _normal(option) if mark else _normal(section)
 
-    def _accumulates(self, key: str) -> bool:
-        return key in self._includes or _REPEATING.fullmatch(_last_word(key)) is not None
+    def _is_include(self, key: str) -> bool:
+        return key.startswith(("!", "%")) or _last_word(key) == "include"
 
-    def _statements(self, text: str) -> list[Statement]:
-        statements, section = [], ""
+    def _accumulates(self, key: str) -> bool:
+        return self._is_include(key) or _REPEATING.fullmatch(_last_word(key)) is not None
+
+    def _scan(self, text: str) -> Iterator[Statement]:
+        section = ""
         for start, line in spans.lines(text):
             if not line.strip() or line.lstrip().startswith(("#", ";")):
                 continue
             if header := _HEADER.match(line):
                 section = header[1].strip()
             elif found := _DIRECTIVE.match(line):
-                statements.append(Statement.matched(found, found["name"], found["value"].rstrip(), "", start))
+                yield Statement.matched(found, found["name"], found["value"].rstrip(), "", start)
             elif found := _OPTION.fullmatch(line[: spans.skip(_BEFORE_COMMENT, line, 0)].rstrip(" \t")):
                 name, path = self._name(section, found["name"])
-                statements.append(replace(Statement.matched(found, name, *_unquote(found["value"]), start), path=path))
+                yield replace(Statement.matched(found, name, *_unquote(found["value"]), start), path=path)
             else:
                 raise FormatError.at(text, start, "expected [section], name = value or a name alone; correct the line")
-        return statements
 
     def _name(self, section: str, option: str) -> tuple[str, tuple[str, ...]]:
         if section.lower() == self._section.lower():

@@ -1,11 +1,13 @@
 """The core of the formats that hold one parameter on each line."""
 
+import itertools
 import re
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import Edit, Format, Refusal, Setting
+from trimtab.reconfigure.formats.base import MAX_VALUES, Edit, Format, FormatError, Refusal, Setting
 
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -65,13 +67,16 @@ class LineFormat(Format):
     _repeating: frozenset[str] = frozenset()
 
     @abstractmethod
-    def _statements(self, text: str) -> list[Statement]: ...
+    def _scan(self, text: str) -> Iterator[Statement]: ...
 
     @abstractmethod
     def _spell(self, change: Change) -> Spelling: ...
 
+    def _is_include(self, key: str) -> bool:
+        return key in self._includes
+
     def _accumulates(self, key: str) -> bool:
-        return key in self._includes or key in self._repeating
+        return self._is_include(key) or key in self._repeating
 
     def _combine(self, key: str, values: list[str]) -> str:
         return " ".join(values) if self._accumulates(key) else values[-1]
@@ -115,7 +120,7 @@ class LineFormat(Format):
         statements = self._statements(text)
         groups = self._grouped(statements)
         key, values = self.canonical(name), self._values(groups)
-        if key in self._includes:
+        if self._is_include(key):
             raise Refusal("reads another file, so it cannot be set; set that file's parameters here instead")
         if values.get(key) == value:
             return None
@@ -137,6 +142,12 @@ class LineFormat(Format):
         if not (group := groups.pop(self.canonical(name), None)):
             return None
         return Edit(spans.cut(text, (statement.span(text) for statement in group)), self._values(groups))
+
+    def _statements(self, text: str) -> list[Statement]:
+        statements = list(itertools.islice(self._scan(text), MAX_VALUES + 1))
+        if len(statements) > MAX_VALUES:
+            raise FormatError.at(text, statements[-1].start, f"the file has more than {MAX_VALUES:,} values; split it")
+        return statements
 
     def _grouped(self, statements: list[Statement]) -> dict[str, list[Statement]]:
         groups: dict[str, list[Statement]] = {}

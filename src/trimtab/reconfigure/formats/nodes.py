@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from trimtab.reconfigure.formats.base import FormatError
+from trimtab.reconfigure.formats.base import MAX_VALUES, FormatError
 
 MAX_DEPTH = 100
-MAX_NODES = 50_000
 MAX_EXPANDED = 16 * 2**20  # characters in all full names and values
 
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep; flatten it"
@@ -112,8 +111,8 @@ class Budget:
         self._nodes += 1
         if depth > MAX_DEPTH:
             raise FormatError.at(self._text, position, TOO_DEEP)
-        if self._nodes > MAX_NODES:
-            problem = f"the file has more than {MAX_NODES:,} values, counting each use of an alias; split it"
+        if self._nodes > MAX_VALUES:
+            problem = f"the file has more than {MAX_VALUES:,} values, counting each use of an alias; split it"
             raise FormatError.at(self._text, position, problem)
 
 

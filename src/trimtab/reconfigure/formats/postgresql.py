@@ -1,6 +1,7 @@
 """postgresql.conf."""
 
 import re
+from collections.abc import Iterator
 
 from trimtab.reconfigure.formats import spans
 from trimtab.reconfigure.formats.base import FormatError
@@ -34,16 +35,14 @@ class Postgresql(LineFormat):
     def canonical(self, name: str) -> str:
         return " ".join(name.lower().split())
 
-    def _statements(self, text: str) -> list[Statement]:
-        statements = []
+    def _scan(self, text: str) -> Iterator[Statement]:
         for start, line in spans.lines(text):
             if not (found := _LINE.fullmatch(line)):
                 problem = "expected name = value; put a value that is not one word or number in single quotes"
                 raise FormatError.at(text, start, problem)
             if written := found["value"]:
                 value, mark = (unquote(written), "'") if written[0] == "'" else (written, "")
-                statements.append(Statement.matched(found, found["name"], value, mark, start))
-        return statements
+                yield Statement.matched(found, found["name"], value, mark, start)
 
     def _spell(self, change: Change) -> Spelling:
         value = change.value

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.reconfigure.formats import postgresql, spans
@@ -29,17 +30,15 @@ class JavaProperties(LineFormat):
     def canonical(self, name: str) -> str:
         return name
 
-    def _statements(self, text: str) -> list[Statement]:
+    def _scan(self, text: str) -> Iterator[Statement]:
         found = (line for line in _LINE.finditer(text) if line["name"] or line["separator"])
-        statements = []
         for line in found:
             try:
-                statements.append(self._statement(line))
+                yield self._statement(line)
             except ValueError:
                 raise FormatError.at(
                     text, line.start(), r"\u needs four hex digits; write \\ for a backslash"
                 ) from None
-        return statements
 
     def _statement(self, line: re.Match[str]) -> Statement:
         return Statement.matched(line, _unescape(line["name"]), _unescape(line["value"]), "")
@@ -67,7 +66,8 @@ class Properties(JavaProperties):
 
     def _spell(self, change: Change) -> Spelling:
         value = change.value
-        if _QUOTED.fullmatch(value):
+        # To PostgreSQL, double quotes are part of a value, as in search_path's "$user".
+        if postgresql.LITERAL.fullmatch(value) or (_QUOTED.fullmatch(value) and not _wants_quotes(change)):
             with contextlib.suppress(ValueError):  # a bad escape: not well-formed after all
                 return Spelling(value, _unquote(value))
         if change.quote == '"':

@@ -1,6 +1,7 @@
 """redis.conf, and Valkey's."""
 
 import re
+from collections.abc import Iterator
 
 from trimtab.reconfigure.formats import spans
 from trimtab.reconfigure.formats.base import Edit, FormatError, Refusal
@@ -46,8 +47,7 @@ class Redis(LineFormat):
             values = values[len(values) - values[::-1].index("") :]
         return super()._combine(key, values)
 
-    def _statements(self, text: str) -> list[Statement]:
-        statements = []
+    def _scan(self, text: str) -> Iterator[Statement]:
         for start, line in spans.lines(text):
             if not line.strip(" \t") or line.lstrip(" \t").startswith("#"):
                 continue
@@ -62,8 +62,7 @@ class Redis(LineFormat):
             value_start = start + found[split].start() if found[split:] else name_end
             quote = (found[split][2] or "")[:1] if found[split:] else ""
             name, value = " ".join(words[:split]), _value(directive, words[split:])
-            statements.append(Statement(name, value, start, name_end, value_start, start + found[-1].end(), quote))
-        return statements
+            yield Statement(name, value, start, name_end, value_start, start + found[-1].end(), quote)
 
     def _set(self, text: str, name: str, value: str, type: str | None) -> Edit | None:
         name = re.sub(" +", " ", name.strip(" "))

@@ -21,8 +21,8 @@ _BLOCK_HEADER = re.compile(r"[^#\r\n]*?([ \t]++#[^\r\n]*+)")
 
 class Yaml(TreeFormat):
     _side_effect = (
-        "cannot be changed alone, most likely because an anchor shares it with other keys; "
-        "write their values out in place of the alias"
+        "cannot be changed alone; if an anchor shares it with other keys, write their values out "
+        "in place of the alias, else edit the file itself"
     )
 
     def _parse(self, text: str) -> Node:
@@ -102,7 +102,8 @@ def _check_own(chain: list[Node]) -> None:
 
 
 def _is_disputed(node: Node) -> bool:
-    return node.style == "plain" and isinstance(node.value, str) and _DISPUTED.fullmatch(node.value) is not None
+    is_word = node.style == "plain" and isinstance(node.value, str) and isinstance(yaml_tree.resolve(node.value), str)
+    return is_word and _DISPUTED.fullmatch(node.value) is not None
 
 
 def _is_block(node: Node) -> bool:

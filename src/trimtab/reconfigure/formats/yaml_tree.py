@@ -1,13 +1,12 @@
 """The tree of a YAML file, built from ruamel.yaml's events, which have positions even for aliases."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from ruamel.yaml import YAML, events
-from ruamel.yaml.error import YAMLError, YAMLWarning
+from ruamel.yaml.error import YAMLError
 
 from trimtab.reconfigure.formats import spans
 from trimtab.reconfigure.formats.base import FormatError
@@ -25,14 +24,18 @@ _WORDS: dict[str, Any] = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,3999})|0x[0-9A-Fa-f]{1,1000}|0o[0-7]{1,1000}")
 _FLOAT = re.compile(r"[-+]?(?:(?:[0-9]++\.[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[0-9]++[eE][-+]?[0-9]++)")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_LONG_WORD = re.compile(r"(?<!\S)\S{20000,}")
+_TAG = re.compile(r"(?:^|[\[{,:])!")
 _CORE_TAG = "tag:yaml.org,2002:"
 
 
 def parse(text: str) -> Node:
     """A scalar's style is its quote, `|`, `>`, `plain` or `alias`."""
+    for word in _LONG_WORD.finditer(text):
+        if _TAG.search(word[0]):  # ruamel takes quadratic time to decode one
+            raise FormatError.at(text, word.start(), "has a tag that is too long; shorten it")
     try:
-        with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-            return _Builder(text).document()
+        return _Builder(text).document()
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:  # ruamel raises them all
         # Its message may quote the file. An unclosed quote or bracket is noticed late, so point at its start.
         context = getattr(error, "context", None) or ""
