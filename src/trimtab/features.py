@@ -1,10 +1,11 @@
 """The one list of features."""
 
 from trimtab.errors import UsageError
+from trimtab.reconfigure import feature as reconfigure
 from trimtab.runtime.feature import Feature, Resource
 from trimtab.workloads import feature as workloads
 
-ALL: tuple[Feature, ...] = (workloads.FEATURE,)
+ALL: tuple[Feature, ...] = (workloads.FEATURE, reconfigure.FEATURE)
 
 RESOURCES: tuple[Resource, ...] = tuple(resource for feature in ALL for resource in feature.resources)
 

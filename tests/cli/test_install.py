@@ -5,10 +5,11 @@ import pytest
 from tests.support import build, samples
 from tests.support.programs import operating, trimtab
 from tests.support.space import Space, eventually
+from trimtab import programs
 from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import CRD, DEPLOYMENT
-from trimtab.local import cluster, programs
+from trimtab.local import cluster
 from trimtab.workloads.api import WORKLOAD
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trimtab.local import programs
+from trimtab import programs
 from trimtab.local.cluster import Cluster
 
 T = TypeVar("T")

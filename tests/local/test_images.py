@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.clusters import require_real_node
+from trimtab import programs
 from trimtab.errors import UsageError
-from trimtab.local import images, programs
+from trimtab.local import images
 
 
 @pytest.mark.real_node

@@ -15,9 +15,10 @@ from typer.testing import CliRunner
 
 from tests.clusters import require_real_node
 from tests.local.support import Kubectl, eventually, processes, processes_of
+from trimtab import programs
 from trimtab.cli.cluster import app
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.local import cluster, images, programs
+from trimtab.local import cluster, images
 from trimtab.local.cluster import Cluster, Node
 from trimtab.local.state import State
 

@@ -9,7 +9,8 @@ from typing import Any
 import pytest
 
 from tests.local.support import Kubectl, eventually
-from trimtab.local import images, programs
+from trimtab import programs
+from trimtab.local import images
 from trimtab.local.cluster import Cluster
 
 pytestmark = pytest.mark.real_node

@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from tests.clusters import locked
+from tests.support import databases
 from tests.support.programs import operating
 from tests.support.proxy import Proxy
 from tests.support.space import Space
@@ -25,7 +27,8 @@ def with_crds(cluster):
                 async for _ in crds.install(client, feature, take_over=False):
                     pass
 
-    asyncio.run(install())
+    with locked(cluster.directory / "install.lock"):
+        asyncio.run(install())
     return cluster
 
 
@@ -73,3 +76,19 @@ async def node(idle_node):
 async def proxy(idle, tmp_path):
     async with Proxy(idle.client, tmp_path / "proxy.kubeconfig") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def load_image(installed_real_cluster, tmp_path_factory):
+    """Put an engine's image on the node, unless some test has already."""
+
+    def load(engine):
+        done = installed_real_cluster.directory / f"{engine}.loaded"
+        with locked(done.with_suffix(".lock")):
+            if not done.exists():
+                archive = databases.image(engine, tmp_path_factory.mktemp("image") / "image.tar")
+                installed_real_cluster.load(archive)
+                archive.unlink()
+                done.touch()
+
+    return load

@@ -1,12 +1,12 @@
 """The commands' arguments and help. The work is done in the modules that they import."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trimtab.cli.cluster import NodeChoice
+from trimtab.cli.connection import connected
 from trimtab.cli.options import (
     Controllers,
     Format,
@@ -21,8 +21,6 @@ from trimtab.cli.options import (
 
 if TYPE_CHECKING:
     from trimtab.kube.client import Client
-
-T = TypeVar("T")
 
 
 def demo(
@@ -80,7 +78,7 @@ def install(
             async for line in crds.install(client, feature, take_over=take_over):
                 typer.echo(f"{feature.name}: {line}")
 
-    _connected(install_all, kubeconfig, context)
+    connected(install_all, kubeconfig, context)
 
 
 def run(
@@ -124,7 +122,7 @@ def run(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await operator.run(client, chosen, settings, stop)
 
-    _connected(serve, kubeconfig, context, user_agent="trimtab")
+    connected(serve, kubeconfig, context, user_agent="trimtab")
 
 
 def render(
@@ -168,7 +166,7 @@ def status(
     async def show(client: "Client") -> None:
         await status.show(client, target, None if all_namespaces else namespace or client.credentials.namespace, output)
 
-    _connected(show, kubeconfig, context)
+    connected(show, kubeconfig, context)
 
 
 def why(
@@ -192,21 +190,4 @@ def why(
     async def show(client: "Client") -> bool:
         return await why.show(client, target, namespace or client.credentials.namespace, output)
 
-    raise typer.Exit(0 if _connected(show, kubeconfig, context) else 1)
-
-
-def _connected(
-    work: Callable[["Client"], Awaitable[T]],
-    kubeconfig: Path | None,
-    context: str | None,
-    user_agent: str = "trimtab-cli",
-) -> T:
-    import asyncio
-
-    from trimtab.kube.client import connect
-
-    async def connect_and_work() -> T:
-        async with connect(kubeconfig, context, user_agent=user_agent) as client:
-            return await work(client)
-
-    return asyncio.run(connect_and_work())
+    raise typer.Exit(0 if connected(show, kubeconfig, context) else 1)

@@ -66,6 +66,6 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def print_data(value: Finding | list[Finding], output: Format) -> None:
+def print_data(value: object, output: Format) -> None:
     plain = msgspec.to_builtins(value)
     typer.echo(manifests.as_json(plain) if output is Format.JSON else manifests.as_yaml([plain]), nl=False)

@@ -41,5 +41,6 @@ Namespace = Annotated[
 ]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print for a program to read.")]
 Controllers = Annotated[
-    str | None, typer.Option("--controllers", help="Features, separated by commas: workloads.", show_default="all")
+    str | None,
+    typer.Option("--controllers", help="Features, separated by commas: workloads, reconfigure.", show_default="all"),
 ]

@@ -32,7 +32,11 @@ def show(filenames: list[str], namespace: str, output: Format) -> int:
     for document in documents:
         obj = document.obj
         where = f"{document.source}: {obj['kind']}/{dig(obj, 'metadata', 'name', default='(unnamed)')}"
-        resource = next((r for r in features.RESOURCES if r.kind.name == obj["kind"]), None)
+        resource = max(
+            (resource for resource in features.RESOURCES if resource.kind.name == obj["kind"]),
+            key=lambda resource: resource.serves(obj["apiVersion"]),
+            default=None,
+        )
         if resource is None:
             typer.echo(f"skipped {where}: Trimtab does not render this kind", err=True)
             continue
@@ -57,7 +61,7 @@ def show(filenames: list[str], namespace: str, output: Format) -> int:
 
 
 def _children(resource: Resource, obj: Object, namespace: str) -> tuple[list[Object], tuple[str, ...]]:
-    if obj["apiVersion"] != resource.kind.api_version:
+    if not resource.serves(obj["apiVersion"]):
         raise InvalidError("apiVersion", f"{obj['apiVersion']} is not served; use {resource.kind.api_version}")
     metadata = models.decode(obj.get("metadata", {}), _Metadata, "metadata")
     if not names.is_object_name(metadata.name):
@@ -66,6 +70,9 @@ def _children(resource: Resource, obj: Object, namespace: str) -> tuple[list[Obj
     # Selectors hold the owner's UID, which only the API server can give. A stand-in keeps the output stable.
     uid = metadata.uid or str(uuid.uuid5(uuid.NAMESPACE_URL, resource.kind.path(namespace, metadata.name)))
     owner = obj | {"metadata": obj["metadata"] | {"namespace": namespace, "uid": uid}}
+    if resource.preview is None:
+        models.decode(obj.get("spec", {}), resource.spec, "spec")
+        return [], ()
     preview = resource.preview(owner)
     children = [converge.as_child(manifest, owner) for manifest in preview.manifests]
     if not metadata.uid:

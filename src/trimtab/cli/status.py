@@ -14,7 +14,8 @@ from trimtab.health import pods, rollout, verdict
 from trimtab.health.causes import Clock
 from trimtab.kube import objects
 from trimtab.kube.client import Client
-from trimtab.kube.kinds import POD, SECRET
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import POD, SECRET, Kind
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime import converge
 from trimtab.runtime.status import State
@@ -35,17 +36,33 @@ async def show(client: Client, target: str | None, namespace: str | None, output
 
 async def gather(client: Client, target: str | None, namespace: str | None) -> list[Finding]:
     trees = []
-    for kind, name in [lookup.parse(target, lookup.OUR_KINDS)] if target else [(k, "") for k in lookup.OUR_KINDS]:
-        if name and namespace is None:
-            raise UsageError("a name needs one namespace. Use -n instead of -A")
-        if name and namespace:
-            owners = [await lookup.one(client, kind, namespace, name)]
-        else:
-            owners = await lookup.every(client, kind, namespace)
+    for kind, owners in (await _owners(client, target, namespace)).items():
         shown = [child_kind for child_kind in lookup.child_kinds(kind) if child_kind != SECRET]
-        made = await lookup.marked(client, [*shown, POD], namespace)
+        made = await lookup.marked(client, [*shown, POD] if shown and owners else [], namespace)
         trees += [_tree(owner, made[Key(objects.namespace(owner), objects.title(owner))]) for owner in owners]
     return trees
+
+
+async def _owners(client: Client, target: str | None, namespace: str | None) -> dict[Kind, list[Object]]:
+    kinds, name = (
+        lookup.parse(target, lookup.OUR_KINDS) if target else ([k for k in lookup.OUR_KINDS if k.namespaced], "")
+    )
+    if name:
+        if namespace is None:
+            raise UsageError("a name needs one namespace. Use -n instead of -A")
+        kind, obj = await lookup.one(client, kinds, namespace, name)
+        return {kind: [obj]}
+    found, failures = {}, []
+    for kind in kinds:
+        try:
+            found[kind] = await lookup.every(client, kind, namespace)
+        except (lookup.NotInstalledError, ApiError) as error:  # a feature may be off, or not this user's
+            if isinstance(error, ApiError) and error.code != 403:
+                raise
+            failures.append(error)
+    if not found:
+        raise failures[0]
+    return found
 
 
 def lines(node: Finding, *, with_namespace: bool = False, lead: str = "", indent: str = "") -> Iterator[Text]:

@@ -29,10 +29,10 @@ async def show(client: Client, target: str, namespace: str, output: Format | Non
 
 
 async def explain(client: Client, target: str, namespace: str) -> Finding:
-    kind, name = lookup.parse(target, (*lookup.OUR_KINDS, *examiner.KINDS))
+    kinds, name = lookup.parse(target, (*lookup.OUR_KINDS, *examiner.KINDS))
     if not name:
         raise UsageError(f"name one object, as in `trimtab why {target.rstrip('/')}/NAME`")
-    obj = await lookup.one(client, kind, namespace, name)
+    kind, obj = await lookup.one(client, kinds, namespace, name)
     if kind in examiner.KINDS:
         return await _examined(client, obj)
 

@@ -126,10 +126,10 @@ class Examiner:
     async def _with_excerpt(self, health: Health, cause: Cause) -> Health:
         if self.excerpts is None:
             return health
-        text = await self._log(cause.log, self.excerpts.lines) if cause.log else cause.output
+        text = await self.output(cause.log, self.excerpts.lines) if cause.log else cause.output
         return replace(health, excerpt=verdict.excerpt(text, self.excerpts))
 
-    async def _log(self, source: LogSource, lines: int) -> str:
+    async def output(self, source: LogSource, lines: int) -> str:
         # If the container has restarted or ended since we looked, the same run goes by the other name.
         for previous in (source.previous, not source.previous):
             with contextlib.suppress(KubeError, TimeoutError):  # the cause stands without its log

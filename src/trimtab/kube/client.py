@@ -167,11 +167,37 @@ class Client:
         body: Any = None,
         content_type: str = _JSON,
         accept: str = _JSON,
+        patient: bool = True,
     ) -> bytes:
+        """Unless `patient`, an answer that says to come back later is raised like any other."""
         headers = {"Accept": accept, "Content-Type": content_type}
         data = None if body is None else _encode(body)
-        async with self._open(method, path, params or {}, headers, data, _TIMEOUT) as response:
+        async with self._open(method, path, params or {}, headers, data, _TIMEOUT, patient) as response:
             return await response.read()
+
+    @contextlib.asynccontextmanager
+    async def websocket(
+        self, path: str, query: list[tuple[str, str]], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        used = await self._unexpired()
+        with self._reaching():
+            try:
+                socket = await self._session.ws_connect(
+                    URL(used.server + path, encoded=True).with_query(query),
+                    protocols=[protocol],
+                    headers={"Authorization": used.authorization} if used.authorization else {},
+                    ssl=used.tls,
+                    server_hostname=used.server_name,
+                    proxy=used.proxy,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
+                )
+            except aiohttp.WSServerHandshakeError as error:  # which has the code, but not the server's words
+                if error.status == 401:
+                    await self._renew(used)
+                verb = "forbidden: this account cannot open" if error.status == 403 else f"error {error.status} from"
+                raise ApiError(error.status, {"message": f"{verb} {path}"}) from None
+            async with socket:
+                yield socket
 
     async def _write(
         self, method: str, path: str, body: Any, content_type: str, params: dict[str, str] | None = None
@@ -189,11 +215,11 @@ class Client:
         headers: dict[str, str],
         data: bytes | None,
         timeout: aiohttp.ClientTimeout,
+        patient: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if datetime.now(UTC) >= self.credentials.expires:
-            await self._renew(self.credentials)
+        await self._unexpired()
         retries, renewed = 0, False
-        try:
+        with self._reaching():
             while True:
                 used = self.credentials
                 async with self._session.request(
@@ -216,16 +242,26 @@ class Client:
                     await self._renew(used)
                 elif error.code == 401:
                     raise CredentialsError(f"{used.server} refused our credentials. Log in again, or renew the token")
-                elif (pause := _retry_after(response)) is not None and retries < MAX_RETRIES:
+                elif patient and (pause := _retry_after(response)) is not None and retries < MAX_RETRIES:
                     retries += 1
                     await asyncio.sleep(pause)
                 else:
                     raise error
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
         except (aiohttp.ClientError, OSError) as error:  # timeouts included
             raise UnreachableError(
                 f"cannot reach the API server at {self.credentials.server}: {_describe(error)}. "
                 "Check that the cluster is running and that the kubeconfig points to it"
             ) from error
+
+    async def _unexpired(self) -> credentials.Credentials:
+        if datetime.now(UTC) >= self.credentials.expires:
+            await self._renew(self.credentials)
+        return self.credentials
 
     async def _renew(self, stale: credentials.Credentials) -> None:
         async with self._renewing:

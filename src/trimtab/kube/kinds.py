@@ -47,6 +47,7 @@ class Kind:
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", ("pvc",))
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", ("cm",))
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", ("ds",))
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", ("deploy",))
 EVENT = Kind("v1", "Event", "events")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")

@@ -96,6 +96,18 @@ def label_selector(wanted: Object) -> str:
     return ",".join(terms)
 
 
+def matches(obj: Object, selector: Object) -> bool:
+    """Whether a LabelSelector selects the object."""
+    found = labels(obj)
+
+    def holds(term: Object) -> bool:
+        is_in = found.get(term["key"]) in term["values"] if term.get("values") else term["key"] in found
+        return is_in == (term["operator"] in ("In", "Exists"))
+
+    exact = selector.get("matchLabels") or {}
+    return bool(exact.items() <= found.items()) and all(map(holds, selector.get("matchExpressions") or ()))
+
+
 def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(text)
 

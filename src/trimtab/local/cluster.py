@@ -17,8 +17,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
+from trimtab import programs
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.local import cgroups, control_plane, images, programs, real_node
+from trimtab.local import cgroups, control_plane, images, real_node
 from trimtab.local.remote import Process, Remote
 from trimtab.local.sandbox import NODE_NAME
 from trimtab.local.state import State

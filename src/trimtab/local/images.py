@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.local.programs import find
+from trimtab.programs import find
 
 BUSYBOX = "busybox:1.35"  # on every real node, and a public image too, so manifests that use it run anywhere
 
@@ -23,7 +23,7 @@ _BASE_FILES = {
     "/etc/group": b"root:x:0:\nnogroup:x:65534:\n",
     "/etc/nsswitch.conf": b"hosts: files dns\n",
 }
-_BASE_DIRECTORIES = {"/tmp": 0o1777, "/root": 0o700, "/home": 0o755, "/var/www": 0o755}
+_BASE_DIRECTORIES = {"/tmp": 0o1777, "/root": 0o755, "/home": 0o755, "/var/www": 0o755}
 
 
 def build(
@@ -32,8 +32,10 @@ def build(
     *,
     programs: Iterable[Path] = (),
     files: Mapping[str, bytes | Path] | None = None,
+    entrypoint: Sequence[str] = (),
     command: Sequence[str] = ("sh",),
     env: Mapping[str, str] | None = None,
+    stop_signal: str = "SIGTERM",
 ) -> Path:
     """Write an image as `docker save` would, and return `archive`. The same input gives the same bytes.
 
@@ -47,7 +49,12 @@ def build(
         config = {
             "os": "linux",
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
-            "config": {"Cmd": list(command), "Env": [f"{k}={v}" for k, v in {"PATH": "/bin", **(env or {})}.items()]},
+            "config": {
+                "Entrypoint": list(entrypoint),
+                "Cmd": list(command),
+                "Env": [f"{k}={v}" for k, v in {"PATH": "/bin", **(env or {})}.items()],
+                "StopSignal": stop_signal,
+            },
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.file_digest(layer, 'sha256').hexdigest()}"]},
         }
         tag = name if ":" in name.rpartition("/")[2] else f"{name}:latest"

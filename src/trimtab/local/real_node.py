@@ -6,8 +6,9 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from trimtab import programs
 from trimtab.errors import TrimtabError
-from trimtab.local import control_plane, images, programs
+from trimtab.local import control_plane, images
 from trimtab.local.remote import Process
 from trimtab.local.sandbox import BRIDGE, NODE_IP, NODE_NAME, POD_NETWORK, VAR_LIB
 from trimtab.local.state import State

@@ -10,6 +10,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import EVENT, POD, Kind
 from trimtab.kube.objects import Key, Object
+from trimtab.runtime import marks
 from trimtab.runtime.cache import Cache
 from trimtab.runtime.converge import Children
 from trimtab.runtime.events import Recorder
@@ -52,6 +53,7 @@ class Context:
         self.client = services.client
         self.settings = services.settings
         self.topics: set[Topic] = set()
+        self._reported: set[str] = set()
 
     @property
     def children(self) -> Children:
@@ -61,25 +63,40 @@ class Context:
         """The pods of templates that were marked for this object. The controller must observe pods."""
         return self._services.observed_caches[POD].marked_for(self.obj)
 
-    async def read(self, kind: Kind, name: str) -> Object | None:
+    async def read(self, kind: Kind, name: str, *, metadata_only: bool = False) -> Object | None:
         await self._subscribe(kind, name)
-        return await self.client.get(kind, objects.namespace(self.obj), name)
+        return await self.client.get(kind, objects.namespace(self.obj), name, metadata_only=metadata_only)
 
-    async def select(self, kind: Kind, labels: dict[str, str]) -> list[Object]:
-        await self._subscribe(kind, ANY_NAME)
-        selector = objects.label_selector({"matchLabels": labels})
-        return await self.client.select(Query(kind, objects.namespace(self.obj), labels=selector))
+    async def select(self, kind: Kind, selector: Object) -> list[Object]:
+        labels = selector.get("matchLabels") or {}
+        # Every match has each of the labels, so one is enough to listen for. Where there is a choice, the rarest.
+        label = marks.INSTANCE if marks.INSTANCE in labels else next(iter(labels), None)
+        await self._subscribe(kind, f"{label}={labels[label]}" if label else ANY_NAME)
+        query = Query(kind, objects.namespace(self.obj), labels=objects.label_selector(selector))
+        return await self.client.select(query)
+
+    async def patch(self, change: Object | list[Object]) -> None:
+        """Patch the object itself, outside its status, unless it has changed since the pass began."""
+        kind, version = self._services.kind, self.obj["metadata"]["resourceVersion"]
+        if isinstance(change, list):
+            guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+            self.obj = await self.client.patch(kind, self.obj, [guard, *change])
+        else:
+            self.obj = await self.client.patch_if_unchanged(kind, self.obj, change)
 
     async def follow_warnings(self, about: Object) -> None:
         await self._subscribe(EVENT, objects.name(about))
 
     def report(self, reason: str, message: str, *, warning: bool = False) -> None:
-        """Log something that happened, and record it as an Event."""
+        """Log something that happened, and record it as an Event. Once in a pass is enough."""
+        if message in self._reported:
+            return
+        self._reported.add(message)
         (log.warning if warning else log.info)(message, reason=reason)
         parent_kind = self._services.event_parent
         self._services.recorder.record(self.obj, reason, message, warning=warning, parent_kind=parent_kind)
 
     async def _subscribe(self, kind: Kind, name: str) -> None:
-        topic = Topic(kind, Key(objects.namespace(self.obj), name))
+        topic = Topic(kind, Key(objects.namespace(self.obj) if kind.namespaced else "", name))
         self.topics.add(topic)
         await self._services.references.subscribe(Key.of(self.obj), topic)

@@ -106,17 +106,16 @@ class Runner:
 
     async def _pass(self, context: Context) -> None:
         """Returns if the object needs no retry."""
-        finalize = self._controller.finalize
-        finalizers = context.obj["metadata"].get("finalizers", [])
         if objects.is_terminating(context.obj):
-            if marks.FINALIZER in finalizers:
-                await self._finalize(context, [name for name in finalizers if name != marks.FINALIZER])
+            if marks.FINALIZER in context.obj["metadata"].get("finalizers", ()):
+                await self._finalize(context)
+            await self._write_finalizers(context, ours=False)
             return
         if marks.is_set(context.obj, marks.SUSPEND):
             await self._write_status(context, status.while_suspended(context.obj, context.now))
             return
-        if finalize and marks.FINALIZER not in finalizers:
-            await self._write_finalizers(context, [*finalizers, marks.FINALIZER])
+        guarded = self._controller.finalize is not None and self._controller.needs_finalizer(context.obj)
+        await self._write_finalizers(context, ours=guarded)
 
         try:
             with step("cannot reconcile"):
@@ -130,7 +129,7 @@ class Runner:
         else:
             await self._conclude(context, outcome)
 
-    async def _finalize(self, context: Context, remaining: list[str]) -> None:
+    async def _finalize(self, context: Context) -> None:
         try:
             if self._controller.finalize:
                 with step("cannot clean up"):
@@ -138,7 +137,6 @@ class Runner:
         except StepError as error:
             await self._conclude(context, _outcome_of(error))
             raise
-        await self._write_finalizers(context, remaining)
 
     async def _conclude(self, context: Context, outcome: Outcome) -> None:
         before = objects.condition(context.obj, "Ready").get("reason"), bool(objects.condition(context.obj, "Stalled"))
@@ -162,8 +160,13 @@ class Runner:
         ]
         await self._write(context, self._client.patch(self._controller.kind, context.obj, patch, subresource="status"))
 
-    async def _write_finalizers(self, context: Context, finalizers: list[str]) -> None:
-        change = {"metadata": {"finalizers": finalizers}}
+    async def _write_finalizers(self, context: Context, *, ours: bool) -> None:
+        present = context.obj["metadata"].get("finalizers", [])
+        others = [name for name in present if name not in (marks.FINALIZER, *self._controller.foreign_finalizers)]
+        wanted = [*others, marks.FINALIZER] if ours else others
+        if sorted(wanted) == sorted(present):
+            return
+        change = {"metadata": {"finalizers": wanted}}
         await self._write(context, self._client.patch_if_unchanged(self._controller.kind, context.obj, change))
 
     async def _write(self, context: Context, request: Awaitable[Object]) -> None:

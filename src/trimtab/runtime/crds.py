@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Client
-from trimtab.kube.kinds import CRD
+from trimtab.kube.kinds import CRD, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import converge, marks, schema
 from trimtab.runtime.feature import Feature, Resource
 
+_OURS = {marks.MANAGED: "true"}
 _READY = '.status.conditions[?(@.type=="Ready")]'
 
 
@@ -52,12 +53,13 @@ def definition(resource: Resource) -> Object:
         "shortNames": list(kind.short_names),
         "categories": [*resource.categories, "trimtab"],
     }
+    versions = [version, *(version | {"name": name, "storage": False} for name in resource.also_served)]
     scope = "Namespaced" if kind.namespaced else "Cluster"
     return {
         "apiVersion": CRD.api_version,
         "kind": CRD.name,
-        "metadata": {"name": kind.resource, "labels": {marks.MANAGED: "true"}},
-        "spec": {"group": kind.group, "names": names, "scope": scope, "versions": [version]},
+        "metadata": {"name": kind.resource, "labels": _OURS},
+        "spec": {"group": kind.group, "names": names, "scope": scope, "versions": versions},
     }
 
 
@@ -79,18 +81,28 @@ async def install(client: Client, feature: Feature, *, take_over: bool) -> Async
         return
     for resource in feature.resources:
         manifest = converge.fingerprinted(definition(resource))
-        verb = await _put(client, manifest, found[resource.kind.resource])
+        verb = await _put(client, CRD, manifest, found[resource.kind.resource])
         await _established(client, resource.kind.resource)
         yield f"CRD {resource.kind.resource} {verb}"
+    for kind, manifest in feature.built_ins():
+        yield f"{kind.name} {objects.name(manifest)} {await _put_built_in(client, kind, manifest)}"
 
 
-async def _put(client: Client, manifest: Object, live: Object | None) -> str:
+async def _put_built_in(client: Client, kind: Kind, manifest: Object) -> str:
+    manifest = converge.fingerprinted(manifest | {"metadata": manifest["metadata"] | {"labels": _OURS}})
+    live = await client.get(kind, None, objects.name(manifest))
+    if live and not _is_ours(live):
+        return "skipped: somebody else made one of that name"
+    return await _put(client, kind, manifest, live)
+
+
+async def _put(client: Client, kind: Kind, manifest: Object, live: Object | None) -> str:
     if live and converge.is_in_place(manifest, live):
         return "unchanged"
     if live and not _is_ours(live):
         # An apply alone would leave the other operator's settings, such as a conversion webhook.
-        await client.patch(CRD, live, [{"op": "replace", "path": "/spec", "value": manifest["spec"]}])
-    await client.apply(CRD, manifest)
+        await client.patch(kind, live, [{"op": "replace", "path": "/spec", "value": manifest["spec"]}])
+    await client.apply(kind, manifest)
     return "created" if live is None else "updated" if _is_ours(live) else "taken over"
 
 

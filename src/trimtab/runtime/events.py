@@ -106,7 +106,7 @@ class Recorder:
         note.repeats[content] = name, count + 1
 
     async def _count_again(self, note: _Note, name: str, count: int, now: str) -> bool:
-        event = {"metadata": {"namespace": note.about["namespace"], "name": name}}
+        event = {"metadata": {"namespace": note.about["namespace"] or "default", "name": name}}
         try:
             await self._client.patch(EVENT, event, {"count": count, "lastTimestamp": now})
         except ApiError as error:
@@ -121,7 +121,7 @@ class Recorder:
             about, message = about | objects.reference(parent), f"{about['kind']}/{about['name']}: {message}"
         name = f"{names.shortened(about['name'], names.MAX_NAME - 17)}.{uuid.uuid4().hex[:16]}"
         return {
-            "metadata": {"namespace": about["namespace"], "name": name},
+            "metadata": {"namespace": about["namespace"] or "default", "name": name},
             "involvedObject": about,
             "type": note.type,
             "reason": note.reason,

@@ -33,10 +33,15 @@ class Resource:
     description: str
     spec: type[Model]
     status: type[Status]
-    preview: Callable[[Object], Preview]
+    preview: Callable[[Object], Preview] | None = None
     """The children of a new object, with no cluster at hand. Raises InvalidError."""
     categories: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
+    also_served: tuple[str, ...] = ()
+    """Other API versions, with the same schema."""
+
+    def serves(self, api_version: str) -> bool:
+        return api_version in (self.kind.api_version, *(f"{self.kind.group}/{other}" for other in self.also_served))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +55,10 @@ class Controller:
     """Kinds that its children make, such as pods. Those marked for an object are cached, and wake it."""
     finalize: Callable[[Context], Awaitable[None]] | None = None
     """Cleans up outside the cluster. It must be repeatable, and cope with nothing having been made."""
+    needs_finalizer: Callable[[Object], bool] = lambda obj: True
+    """Whether there is anything for `finalize` to do. Otherwise deletion does not wait for the operator."""
+    foreign_finalizers: tuple[str, ...] = ()
+    """Left by the operator that we replace. They are removed."""
     amend: Callable[[Context, Outcome], Outcome] = lambda context, outcome: outcome
     """Adds what the kind's status must have after every pass, a failed one too."""
     event_parent: Kind | None = None
@@ -61,3 +70,5 @@ class Feature:
     name: str
     resources: tuple[Resource, ...]
     controllers: tuple[Controller, ...]
+    built_ins: Callable[[], list[tuple[Kind, Object]]] = list
+    """Cluster-scoped objects that `install` brings."""

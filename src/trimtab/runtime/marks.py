@@ -9,6 +9,7 @@ PREFIX = "trimtab.dev/"
 SUSPEND = PREFIX + "suspend"
 RECONCILE_AT = PREFIX + "reconcile-at"
 ROLLBACK = PREFIX + "rollback"
+RECONFIGURE = PREFIX + "reconfigure"
 
 # What we put on the objects that we make.
 MANAGED = PREFIX + "managed"  # label: our caches hold only objects that carry it
@@ -19,6 +20,7 @@ REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubel
 FINALIZER = PREFIX + "finalizer"
 
 MANAGED_SELECTOR = f"{MANAGED}=true"
+INSTANCE = "app.kubernetes.io/instance"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
-from trimtab.kube import watch
+from trimtab.kube import objects, watch
 from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import EVENT, Kind
 from trimtab.kube.objects import Key, Object
@@ -19,7 +19,10 @@ ANY_NAME = "*"
 
 
 class Topic(NamedTuple):
-    """Changes to one object, or to any of a kind in a namespace. For Events: the warnings about that name."""
+    """Changes to the objects of a kind that have a name, a `label=value` or ANY_NAME in place of the key's name.
+
+    For Events: the warnings about that name.
+    """
 
     kind: Kind
     key: Key
@@ -72,8 +75,8 @@ class References(Generic[S]):
                         self._notify_all(kind)  # there was a gap, in which anything may have happened
                     case watch.Changed(obj) | watch.Deleted(obj):
                         key = _subject(kind, obj)
-                        self._notify(Topic(kind, key))
-                        self._notify(Topic(kind, Key(key.namespace, ANY_NAME)))
+                        for name in (key.name, ANY_NAME, *map("=".join, objects.labels(obj).items())):
+                            self._notify(Topic(kind, Key(key.namespace, name)))
         except Exception as error:
             # The failure belongs to the subscribers, whose next pass starts the watch again.
             del self._watches[kind]

@@ -55,6 +55,8 @@ def _schema(type_: types.Type) -> Object:
             return {"type": "array", "items": _schema(type_.item_type)}
         case types.DictType(value_type=types.AnyType()):
             return {"type": "object", _ANYTHING: True}
+        case types.DictType(value_type=types.UnionType(includes_none=True)):
+            return {"type": "object", "additionalProperties": _schema(type_.value_type) | {"nullable": True}}
         case types.DictType():
             return {"type": "object", "additionalProperties": _schema(type_.value_type)}
         case types.LiteralType():
@@ -63,6 +65,8 @@ def _schema(type_: types.Type) -> Object:
             return _given(type="string", pattern=type_.pattern, maxLength=type_.max_length)
         case types.IntType():
             return _given(type="integer", minimum=type_.ge, maximum=type_.le)
+        case types.AnyType():
+            return {_ANYTHING: True}
         case types.BoolType():
             return {"type": "boolean"}
         case types.DateTimeType():

@@ -79,9 +79,13 @@ def is_current(obj: Object) -> bool:
     return bool(dig(obj, "status", "observedGeneration") == obj["metadata"].get("generation"))
 
 
+def with_excerpt(message: str, excerpt: str) -> str:
+    return f"{message}\n{EXCERPT_HEADING}\n{excerpt}" if excerpt else message
+
+
 def after(obj: Object, outcome: Outcome, now: datetime) -> Object:
     """The status that follows a pass. It equals the stored one if the pass found nothing new."""
-    message = f"{outcome.message}\n{EXCERPT_HEADING}\n{outcome.excerpt}" if outcome.excerpt else outcome.message
+    message = with_excerpt(outcome.message, outcome.excerpt)
     conditions = [condition("Ready", outcome.state is State.READY, outcome.reason, message)]
     if outcome.state is not State.READY:
         conditions.append(condition(outcome.state.value, True, outcome.reason, message))

@@ -33,7 +33,7 @@ async def _why_not_ready(context: Context, workload: Workload, dependency: Depen
         case "Third":
             return None
         case "HelmRelease":
-            labels = {APP: workload.app, COMPONENT: names.shortened(dependency.name)}
+            labels = {"matchLabels": {COMPONENT: names.shortened(dependency.name), APP: workload.app}}
             return why_not_serving([child for kind in MAIN_KINDS for child in await context.select(kind, labels)])
         case "ContainerizedWorkload":
             target = await context.read(WORKLOAD, dependency.name)

@@ -1,12 +1,149 @@
 """`trimtab config`: the commands' arguments and help. The work is done in the modules that they import."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trimtab.cli.connection import connected
+from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output
 from trimtab.reconfigure import formats
 
+if TYPE_CHECKING:
+    from trimtab.kube.client import Client
+
 app = typer.Typer(help="Change configuration safely.", no_args_is_help=True)
+
+Subject = Annotated[str, typer.Argument(metavar="KIND/NAME", help="A StatefulSet, a Deployment or a Configuration.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the change and print it, but write nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a restart that stops service or loses data.")]
+
+
+@app.command("set")
+def set_values(
+    subject: Subject,
+    assignments: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", show_default=False)] = None,
+    removals: Annotated[
+        list[str] | None, typer.Option("--unset", metavar="NAME", help="Back to the default; may be repeated.")
+    ] = None,
+    engine: Annotated[
+        str | None,
+        typer.Option(
+            help="On first use: postgresql, mysql, redis or another ConfigConstraint.", show_default="guessed"
+        ),
+    ] = None,
+    file: Annotated[str | None, typer.Option(help="The file's name, where there are several.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(help="Such as rolling, to restart anyway.", show_default="reload if possible")
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Change parameters of a running workload: check them, try one pod, confirm each, and roll back on a failure.
+
+    On first use it opts the workload in and creates its Configuration. Exits with 1 if the change is refused or
+    rolled back.
+
+    \b
+    Examples:
+      trimtab config set statefulset/pg work_mem=64MB
+      trimtab config set sts/cache maxmemory=4gb --unset save --dry-run
+      trimtab config set deploy/api log.level=debug --engine my-api
+    """
+    from trimtab.cli.config import change
+
+    asked = change.parameters(assignments or [], removals or [], policy)
+
+    async def work(client: "Client") -> bool:
+        session = change.Session(client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes)
+        return await session.set(subject, asked, engine=engine, file=file, policy=policy)
+
+    raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
+
+
+@app.command("get")
+def get_values(
+    subject: Subject,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
+    output: Output = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show the parameters in a workload's files. Named ones are also read from each pod. Secrets are masked.
+
+    \b
+    Examples:
+      trimtab config get statefulset/pg
+      trimtab config get statefulset/pg work_mem shared_buffers -o json
+    """
+    from trimtab.cli.config import show
+
+    connected(lambda client: show.values(client, namespace, subject, names or [], output), kubeconfig, context)
+
+
+@app.command("history")
+def list_revisions(
+    subject: Subject,
+    output: Output = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """List the latest revisions of a workload's files: who changed what, and how it ended.
+
+    \b
+    Examples:
+      trimtab config history statefulset/pg
+    """
+    from trimtab.cli.config import show
+
+    connected(lambda client: show.history(client, namespace, subject, output), kubeconfig, context)
+
+
+@app.command("rollback")
+def roll_back(
+    subject: Subject,
+    to: Annotated[int | None, typer.Option(help="The revision.", show_default="the one before the live one")] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Go back to an earlier revision, with the same care as any other change.
+
+    \b
+    Examples:
+      trimtab config rollback statefulset/pg
+      trimtab config rollback statefulset/pg --to 3 --dry-run
+    """
+    from trimtab.cli.config import change
+
+    async def work(client: "Client") -> bool:
+        session = change.Session(client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes)
+        return await session.roll_back(subject, to)
+
+    raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
+
+
+@app.command("explain")
+def explain_parameter(
+    engine: Annotated[str, typer.Argument(help="postgresql, mysql or redis.")],
+    parameter: str,
+    output: Output = None,
+) -> None:
+    """Say what values a parameter takes, and whether changing it needs a restart. Needs no cluster.
+
+    \b
+    Examples:
+      trimtab config explain postgresql work_mem
+    """
+    from trimtab.cli.config import show
+
+    show.explanation(engine, parameter, output)
 
 
 @app.command("edit")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.local import programs
+from trimtab import programs
 
 
 @pytest.mark.skipif(not programs.fetchable(), reason="programs are pinned only on x86-64 Linux")
@@ -22,8 +22,9 @@ def test_elsewhere_programs_come_from_the_path_and_all_missing_ones_are_named(
     (tmp_path / "etcd").touch(0o755)
 
     assert programs.find("etcd") == tmp_path / "etcd"
-    with pytest.raises(programs.MissingProgramsError, match=r"Missing kubelet, runc: .*trimtab demo --context NAME"):
+    with pytest.raises(programs.MissingProgramsError, match="Missing kubelet, runc: ") as caught:
         programs.find_all("etcd", "kubelet", "runc")
+    assert "trimtab demo --context NAME" in caught.value.advice
 
 
 @pytest.mark.skipif(not programs.fetchable(), reason="programs are fetched only on x86-64 Linux")

@@ -20,13 +20,19 @@ KUBERNETES = "1.34.3"  # the last minor release that takes both cgroup v1 and De
 # Program: the conda-forge package that has it.
 CONDA = {
     "coredns": "coredns==1.8.4",
+    "cue": "cue==0.16.1",
     "etcd": "etcd==3.4.16",
+    "helm": "kubernetes-helm==4.2.0",
     "kube-apiserver": f"kubernetes-server=={KUBERNETES}",
     "kube-controller-manager": f"kubernetes-server=={KUBERNETES}",
     "kube-proxy": f"kubernetes-server=={KUBERNETES}",
     "kube-scheduler": f"kubernetes-server=={KUBERNETES}",
     "kubectl": f"kubernetes-client=={KUBERNETES}",
     "kubelet": f"kubernetes-server=={KUBERNETES}",
+    "mysql": "mysql-client==9.6.0",
+    "mysqld": "mysql-server==9.6.0",
+    "postgres": "postgresql==18.4",
+    "redis-server": "redis-server==8.8.0",
 }
 
 # Program: the Debian packages that have it and its libraries, at the versions of the host's own release.
@@ -46,11 +52,10 @@ _CNI_DIRECTORIES = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")
 class MissingProgramsError(TrimtabError):
     """Programs are neither on this machine nor to be fetched."""
 
+    advice = ". To take the tour on a cluster that you already have, run `trimtab demo --context NAME`."
+
     def __init__(self, names: list[str], reason: str) -> None:
-        super().__init__(
-            f"Missing {', '.join(names)}: {reason}. "
-            "To take the tour on a cluster that you already have, run `trimtab demo --context NAME`."
-        )
+        super().__init__(f"Missing {', '.join(names)}: {reason}")
         self.names = names
 
 
@@ -66,6 +71,16 @@ def fetchable() -> bool:
 def find(name: str) -> Path:
     """Return a program's path. The first call may download it, and blocks meanwhile."""
     return find_all(name)[name]
+
+
+def own_or_pinned(name: str) -> Path:
+    """For a tool that the operator runs: the one on PATH, which the administrator chose, else the pinned one."""
+    return Path(shutil.which(name) or find(name))
+
+
+def conda_prefix(spec: str) -> Path:
+    """Return the folder in which a conda-forge package, such as `postgresql==14.23`, is installed."""
+    return _once(spec.partition("=")[0], cache() / "conda" / spec.replace("==", "-"), lambda to: _install(spec, to))
 
 
 def find_all(*names: str) -> dict[str, Path]:
@@ -85,8 +100,7 @@ def library_path(*programs: Path) -> str:
 
 def _locate(name: str) -> Path | None:
     if name in CONDA and fetchable():
-        spec = CONDA[name]
-        return _once(name, cache() / "conda" / spec.replace("==", "-"), lambda to: _install(spec, to)) / "bin" / name
+        return conda_prefix(CONDA[name]) / "bin" / name
     if name in DEBIAN and fetchable() and shutil.which("apt-get") and shutil.which("dpkg"):
         packages = DEBIAN[name].split()
         # These link against the host's C library, so a new release of the host needs its own.

@@ -1,0 +1,83 @@
+"""The Configuration for what a user names, be it stored or yet to be made."""
+
+import re
+
+from trimtab.cli import lookup
+from trimtab.errors import TrimtabError, UsageError
+from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP
+from trimtab.kube.objects import Object, dig
+from trimtab.reconfigure import target as targets
+from trimtab.reconfigure.api import CONFIGURATION, CONSTRAINT
+from trimtab.reconfigure.constraint import Constraint
+from trimtab.runtime import names
+
+_PROGRAMS = {"postgresql": "postgres|postgis|timescale", "mysql": "mysql|percona-server", "redis": "redis"}
+
+
+async def stored(reader: lookup.Reader, subject: str) -> Object:
+    configuration = await find(reader, subject)
+    if configuration["kind"] != CONFIGURATION.name:
+        raise TrimtabError(f"{objects.title(configuration)} has no Configuration yet. `trimtab config set` makes one")
+    return configuration
+
+
+async def find(reader: lookup.Reader, subject: str) -> Object:
+    """The Configuration; or the workload, if it has none."""
+    kinds, name = lookup.parse(subject, (*targets.KINDS.values(), CONFIGURATION))
+    if not name:
+        raise UsageError(f"name one object, as in {subject.rstrip('/')}/NAME")
+    kind, obj = await lookup.one(reader.client, kinds, reader.namespace, name)
+    existing = sorted(await lookup.every(reader.client, CONFIGURATION, reader.namespace), key=targets.age)
+    return next((c for c in existing if dig(c, "spec", "workloadRef") == {"kind": kind.name, "name": name}), obj)
+
+
+async def drafted(reader: lookup.Reader, workload: Object, engine: str | None, file: str | None) -> Object:
+    """A Configuration for a workload that has none. Nothing is written."""
+    title, name = objects.title(workload), objects.name(workload)
+    engine = engine or _guessed_engine(workload)
+    found = await reader.read(CONSTRAINT, engine)
+    if found is None:
+        known = ", ".join(map(objects.name, await lookup.every(reader.client, CONSTRAINT, None)))
+        raise TrimtabError(f"--engine: there is no ConfigConstraint {engine}; use one of {known or 'trimtab install'}")
+    constraint = Constraint(found)
+
+    candidates = []
+    for volume, source in targets.config_map_volumes(workload).items():
+        files = dig(await reader.read(CONFIG_MAP, source["name"]), "data", default={})
+        mounted = [entry["key"] for entry in source.get("items", ())] or files
+        candidates += [(volume, f) for f in files if f in mounted and (f == file if file else constraint.describes(f))]
+    if not candidates:
+        wanted = f"the file {file}" if file else f"a file for {engine}"
+        raise TrimtabError(f"{title} mounts no ConfigMap with {wanted}. Put the file in a ConfigMap, and mount that")
+    if len({f for _, f in candidates}) > 1:
+        raise UsageError(f"{title} has several files: {', '.join(f for _, f in candidates)}. Choose one with --file")
+
+    volume, file = candidates[0]
+    item = {
+        "name": "main",
+        "configSpec": {"name": "main", "volumeName": volume, "constraintRef": engine, "keys": [file]},
+    }
+    component = workload["kind"].lower()
+    return {
+        "apiVersion": CONFIGURATION.api_version,
+        "kind": CONFIGURATION.name,
+        "metadata": {"name": names.shortened(f"{name}-{component}", names.MAX_NAME), "namespace": reader.namespace},
+        "spec": {
+            "clusterRef": name,
+            "componentName": component,
+            "workloadRef": {"kind": workload["kind"], "name": name},
+            "configItemDetails": [item],
+        },
+    }
+
+
+def _guessed_engine(workload: Object) -> str:
+    containers = workload["spec"]["template"]["spec"]["containers"]
+    clues = [c["image"].rpartition("/")[2] for c in containers] + [
+        word for c in containers for word in c.get("command", [])[:1]
+    ]
+    found = [engine for engine, pattern in _PROGRAMS.items() if any(re.search(pattern, clue) for clue in clues)]
+    if len(found) != 1:
+        raise UsageError(f"cannot tell what {objects.title(workload)} runs. Name it, as in --engine postgresql")
+    return found[0]

@@ -1,0 +1,95 @@
+"""Acting on pods: running a command in one, and evicting one."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import aiohttp
+import msgspec
+
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.kinds import POD
+from trimtab.kube.objects import Object, dig
+
+NOT_FOUND = 127  # as a shell says it
+TIMED_OUT = 124  # as timeout(1) says it
+MAX_OUTPUT_BYTES = 2 * 2**20
+
+_PROTOCOL = "v5.channel.k8s.io"  # since Kubernetes 1.30; the first that can close standard input
+_STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = 0, 1, 2, 3, 255
+
+
+class ExecError(KubeError):
+    """The command did not run to its end, through no fault of its own: the container may be restarting."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    code: int
+    out: str = ""
+    err: str = ""
+
+
+async def execute(
+    client: Client, pod: Object, container: str, command: Sequence[str], stdin: str = "", *, timeout: float = 30
+) -> Result:
+    """No shell reads `command`, but it travels in the URL and so reaches audit logs. Secrets go in `stdin`."""
+    query = [("container", container), ("stdout", "true"), ("stderr", "true"), ("stdin", str(bool(stdin)).lower())]
+    query += [("command", word) for word in command]
+    path = POD.path(objects.namespace(pod), objects.name(pod), "exec")
+    received: dict[int, bytearray] = defaultdict(bytearray)
+    try:
+        async with asyncio.timeout(timeout), client.websocket(path, query, _PROTOCOL) as socket:
+            if stdin:
+                with contextlib.suppress(ConnectionError):  # a command can end without reading
+                    await socket.send_bytes(bytes([_STDIN]) + stdin.encode())
+                    await socket.send_bytes(bytes([_CLOSE, _STDIN]))
+            async for message in socket:
+                if message.type is aiohttp.WSMsgType.BINARY and len(message.data) > 1:
+                    channel = received[message.data[0]]
+                    channel += message.data[1 : 1 + MAX_OUTPUT_BYTES - len(channel)]
+                    if message.data[0] == _STATUS:
+                        break
+    except TimeoutError:
+        return Result(TIMED_OUT, err=f"no answer within {timeout:.0f} s")
+    except ApiError as error:
+        if error.code == 403:
+            raise
+        raise ExecError(f"cannot run a command in pod {objects.name(pod)}: {error}") from error
+    out, err = (received[channel].decode(errors="replace") for channel in (_STDOUT, _STDERR))
+    return _concluded(pod, command[0], bytes(received[_STATUS]), out, err)
+
+
+def _concluded(pod: Object, program: str, report: bytes, out: str, err: str) -> Result:
+    status: Object = msgspec.json.decode(report) if report else {"message": "the connection broke"}
+    if status.get("status") == "Success":
+        return Result(0, out, err)
+    for cause in dig(status, "details", "causes", default=()):
+        if cause.get("reason") == "ExitCode":
+            return Result(int(cause["message"]), out, err)
+    if f'exec: "{program}"' in status.get("message", ""):
+        return Result(NOT_FOUND, err=f"the container has no program {program} that can be run")
+    raise ExecError(f"cannot run a command in pod {objects.name(pod)}: {status.get('message')}")
+
+
+async def evict(client: Client, pod: Object) -> str | None:
+    """Evict this very pod. If a PodDisruptionBudget forbids that for now, return why."""
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": objects.name(pod)},
+        "deleteOptions": {"preconditions": {"uid": objects.uid(pod)}},
+    }
+    try:
+        path = POD.path(objects.namespace(pod), objects.name(pod), "eviction")
+        await client.request("POST", path, body=eviction, patient=False)
+    except ApiError as error:
+        if error.code == 429:
+            return next((str(cause["message"]) for cause in error.causes), str(error))
+        if error.code not in (404, 409):
+            raise
+    return None

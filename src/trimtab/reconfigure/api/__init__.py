@@ -1,0 +1,9 @@
+"""KubeBlocks' kinds: the union of their shapes in v0.7, v0.9 and 1.0, with a few fields of ours."""
+
+from trimtab.kube.kinds import Kind
+
+CONFIGURATION = Kind("apps.kubeblocks.io/v1alpha1", "Configuration", "configurations")
+CONSTRAINT = Kind("apps.kubeblocks.io/v1alpha1", "ConfigConstraint", "configconstraints", ("cc",), namespaced=False)
+REQUEST = Kind("apps.kubeblocks.io/v1alpha1", "OpsRequest", "opsrequests", ("ops",))
+FLAT_REQUEST = Kind("operations.kubeblocks.io/v1alpha1", "OpsRequest", "opsrequests")
+REQUEST_KINDS = (REQUEST, FLAT_REQUEST)

@@ -1,0 +1,88 @@
+"""Bringing one pod up to date, forwards or back: its files, its reload, and reading the values back."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.objects import Object
+from trimtab.kube.pods import ExecError
+from trimtab.reconfigure import changes, triggers
+from trimtab.reconfigure.api.configuration import Run
+from trimtab.reconfigure.changes import Change
+from trimtab.reconfigure.engines.base import RejectedError, UnavailableError
+from trimtab.reconfigure.instance import Instance
+from trimtab.reconfigure.snapshots import Snapshot
+from trimtab.reconfigure.stages import Confirm, Fail, Wait
+from trimtab.reconfigure.target import Target
+
+_READ_BACK_SECONDS = 3  # a signal, or a program that watches its file, takes a moment
+
+
+def old_value(change: Change) -> str | None:
+    """What a rollback sets. The file may have had no line, or one that was never live."""
+    return change.old if change.was_live is None else change.was_live
+
+
+@dataclass(frozen=True, slots=True)
+class Confirmer:
+    client: Client
+    target: Target
+    snapshot: Snapshot
+    run: Run
+
+    async def confirm(self, pod: Object, step: Confirm) -> Wait | Fail | None:
+        """None if the pod is done."""
+        name = objects.name(pod)
+        by_file: dict[str, list[Change]] = defaultdict(list)
+        for change in self.snapshot.changes:
+            by_file[change.key].append(change)
+        try:
+            for key, own in by_file.items():
+                if result := await self._confirm_file(self._instance(pod, key), key, own, step):
+                    return result
+        except RejectedError as error:
+            return Fail(changes.scrubbed(self.snapshot.changes, f"the reload of pod {name} failed: {error}"), pod)
+        except (UnavailableError, ExecError) as error:  # it may be starting
+            return Wait(changes.scrubbed(self.snapshot.changes, f"pod {name}: {error}"), pod=pod, is_suspect=True)
+        return None
+
+    def _instance(self, pod: Object, key: str) -> Instance:
+        order = (self.snapshot.before, self.snapshot.files)
+        texts = [files[key] for files in (order[::-1] if self.run.action == "Restart" else order) if key in files]
+        return Instance(self.client, pod, self.target.place(key), texts)
+
+    async def _confirm_file(self, instance: Instance, key: str, own: list[Change], step: Confirm) -> Wait | Fail | None:
+        name, place = objects.name(instance.pod), instance.place
+        is_fixed = not place.is_refreshed and objects.uid(instance.pod) in self.run.outdated
+        if self.run.written and not is_fixed and not await instance.has_file(self.target.files.get(key)):
+            return Wait(f"waiting for {place.file} to reach pod {name}", pod=instance.pod, is_suspect=True)
+        if step.reload and (reloading := [change for change in own if change.reloads]):
+            values = self._values(reloading)
+            if values or (place.constraint and place.constraint.rereads_file):
+                await triggers.reload(instance, values)
+        if not step.read_back:
+            return None
+
+        is_restarted = self.run.action == "Restart" and not step.reload
+        wanted = self._values(c for c in own if c.is_readable and (is_restarted or not c.is_static))
+        deadline = time.monotonic() + _READ_BACK_SECONDS
+        while differing := await instance.differing(wanted):
+            if time.monotonic() > deadline:
+                change = next(change for change in own if change.name in differing)
+                live, meant = (change.shown(found[change.name]) for found in (differing, wanted))
+                return Fail(f"pod {name} has {change.name}={live}, and not {meant}", instance.pod)
+            await asyncio.sleep(0.2)
+        return None
+
+    def _values(self, own: Iterable[Change]) -> dict[str, str]:
+        found = {}
+        for change in own:
+            constraint = self.target.place(change.key).constraint
+            # What comes from the file is known only by the file's line.
+            from_file = change.is_static or (constraint is not None and constraint.rereads_file)
+            found[change.name] = change.new if not self.run.ending else change.old if from_file else old_value(change)
+        return {name: value for name, value in found.items() if value is not None}

@@ -1,0 +1,99 @@
+"""The feature, as the rest of the program sees it."""
+
+from trimtab.kube.kinds import SECRET, Kind
+from trimtab.kube.objects import Object
+from trimtab.reconfigure import api, engines, requests
+from trimtab.reconfigure.api.configuration import ConfigurationSpec, ConfigurationStatus
+from trimtab.reconfigure.api.constraint import ConstraintSpec, ConstraintStatus
+from trimtab.reconfigure.api.request import RequestSpec, RequestStatus
+from trimtab.reconfigure.constraint import Constraint
+from trimtab.reconfigure.controllers import configuration, constraint, request
+from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
+
+_CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
+
+
+def built_in_constraint(name: str) -> Object:
+    engine, parameters = engines.ENGINES[name], engines.catalog(name).parameters.items()
+    section = {"iniConfig": {"sectionName": engine.section}} if engine.section else {}
+    lists = {
+        "dynamicParameters": [key for key, known in parameters if known.dynamic and not known.immutable],
+        "staticParameters": [key for key, known in parameters if not known.dynamic and not known.immutable],
+        "immutableParameters": [key for key, known in parameters if known.immutable],
+    }
+    spec = {"engine": name, "formatterConfig": {"format": engine.format} | section}
+    head = {"apiVersion": api.CONSTRAINT.api_version, "kind": api.CONSTRAINT.name}
+    return head | {"metadata": {"name": name}, "spec": spec | {field: keys for field, keys in lists.items() if keys}}
+
+
+def _built_ins() -> list[tuple[Kind, Object]]:
+    return [(api.CONSTRAINT, built_in_constraint(name)) for name in engines.ENGINES]
+
+
+def _preview_request(obj: Object) -> Preview:
+    requests.check(requests.Request.of(obj))
+    return Preview([], ())
+
+
+def _request(kind: Kind, cluster_field: str) -> Resource:
+    return Resource(
+        kind=kind,
+        description="A change of a component's configuration, or a restart of its pods. One that fails is rolled back.",
+        spec=RequestSpec,
+        status=RequestStatus,
+        preview=_preview_request,
+        categories=("kubeblocks",),
+        columns=(
+            Column("Type", ".spec.type"),
+            Column("Cluster", cluster_field),
+            Column("Status", ".status.phase"),
+            Column("Progress", ".status.progress"),
+        ),
+    )
+
+
+FEATURE = Feature(
+    name="reconfigure",
+    resources=(
+        Resource(
+            kind=api.CONFIGURATION,
+            description="The configuration files of a StatefulSet or Deployment, with their overrides and history.",
+            spec=ConfigurationSpec,
+            status=ConfigurationStatus,
+            categories=("kubeblocks",),
+            columns=(
+                Column("Workload", ".spec.workloadRef.name"),
+                Column("Revision", ".status.liveRevision", "integer"),
+            ),
+        ),
+        _request(api.REQUEST, r".metadata.labels.app\.kubernetes\.io/instance"),
+        _request(api.FLAT_REQUEST, ".spec.clusterName"),
+        Resource(
+            kind=api.CONSTRAINT,
+            description="A program's configuration files: their format, their valid values, and how to reload them.",
+            spec=ConstraintSpec,
+            status=ConstraintStatus,
+            preview=lambda obj: Preview([], tuple(Constraint(obj).not_acted_on())),
+            categories=("kubeblocks",),
+            columns=(Column("Phase", ".status.phase"),),
+            also_served=("v1beta1",),
+        ),
+    ),
+    controllers=(
+        Controller(
+            kind=api.CONFIGURATION,
+            reconcile=configuration.reconcile,
+            owns=(SECRET,),
+            finalize=configuration.finalize,
+            needs_finalizer=configuration.has_run,
+            foreign_finalizers=(_CONFIG_FINALIZER,),
+            amend=configuration.amend,
+        ),
+        *(
+            Controller(kind, request.reconcile, foreign_finalizers=("opsrequest.kubeblocks.io/finalizer",))
+            for kind in api.REQUEST_KINDS
+        ),
+        Controller(api.CONSTRAINT, constraint.reconcile, foreign_finalizers=(_CONFIG_FINALIZER,)),
+    ),
+    built_ins=_built_ins,
+)

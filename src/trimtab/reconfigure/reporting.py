@@ -1,0 +1,201 @@
+"""An OpsRequest's status, with upstream's phases and conditions. All of this is pure."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import msgspec
+
+from trimtab.kube import objects
+from trimtab.kube.objects import Object, dig
+from trimtab.reconfigure import requests
+from trimtab.reconfigure.api.configuration import ConfigurationStatus, Revision
+from trimtab.reconfigure.api.request import ComponentProgress, ItemProgress, ReconfiguringStatus, UpdatedParameters
+from trimtab.reconfigure.errors import RefusedError
+from trimtab.reconfigure.requests import Request
+from trimtab.runtime import models, status
+from trimtab.runtime.status import PROGRESSING, Outcome, State, condition
+
+
+@dataclass(slots=True)
+class Part:
+    """One component's share of a request."""
+
+    component: str
+    revision: Revision | None  # None until its Configuration has begun
+    state: ConfigurationStatus
+    obstacle: str = ""  # why it never will
+    left: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def result(self) -> str:
+        return self.revision.result if self.revision else "Failed" if self.obstacle else "Running"
+
+    @property
+    def is_turning_back(self) -> bool:
+        run = self.state.run if self.revision and self.result == "Running" else None
+        return self.result not in ("Running", "Succeed") or (
+            run is not None and run.is_failing and run.ending != "Superseded"
+        )
+
+    @property
+    def is_done(self) -> bool:
+        return self.result == "Succeed" or bool(self.revision and self.state.run and self.state.run.holding)
+
+    @property
+    def message(self) -> str:
+        if self.revision:
+            return self.revision.message
+        return self.obstacle or (
+            f"waiting for revision {self.state.revisions[0].number}" if self.state.run else "beginning"
+        )
+
+    def is_over(self, request: Request, now: datetime) -> bool:
+        """One that has not begun is over once the request is called off: its Configuration looks before it writes."""
+        is_late = request.deadline is not None and now >= request.deadline
+        is_off = request.spec.cancel or is_late or bool(objects.condition(request.obj, requests.ONE_FAILED))
+        has_run = self.state.run is not None and self.state.revisions[0].request_uid == objects.uid(request.obj)
+        return self.result != "Running" or (is_off and not has_run)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    request: Request
+    now: datetime
+
+    def pending(self, why: str, recheck_at: datetime | None = None) -> Outcome:
+        started = condition("Progressing", True, "OpsRequestProgressingStarted", "the request is accepted")
+        fields = {"phase": "Pending", "progress": "-/-", "sequence": self.request.turn[1]}
+        return self._under_way(why, fields, started, recheck_at=recheck_at)
+
+    def refused(self, why: str, reason: str) -> Outcome:
+        outcome = self.ended("Failed", RefusedError(why).followed_by("Nothing was changed"), reason="Refused")
+        return replace(outcome, conditions=(condition("Validated", False, reason, why), *outcome.conditions))
+
+    def validated(self, warnings: list[str], generation: int) -> Outcome:
+        message = "; ".join(f"warning: {warning}" for warning in warnings) or "the request is valid"
+        type_, reason = (
+            ("Reconfigure", "ReconfigureStarted") if self._reconfigures else ("Restarting", "RestartStarted")
+        )
+        return self._under_way(
+            "beginning",
+            {"phase": "Creating", "startTimestamp": objects.format_time(self.now), "clusterGeneration": generation},
+            condition("Validated", True, "ValidateOpsRequestPassed", message),
+            condition(type_, True, reason, f"started on {', '.join(self.request.components)}"),
+            recheck_at=self.now,
+        )
+
+    def running(self) -> Outcome:
+        return self._under_way("beginning", {"phase": "Running"}, recheck_at=self.now)
+
+    def progress(self, parts: list[Part]) -> Outcome:
+        fields, conditions = self._counts(parts), self._milestones(parts) if self._reconfigures else []
+        if all(part.is_over(self.request, self.now) for part in parts):
+            outcome = self._end(parts)
+            return replace(outcome, fields={**outcome.fields, **fields}, conditions=(*conditions, *outcome.conditions))
+        if self.request.spec.cancel:
+            since = dig(self.request.obj, "status", "cancelTimestamp") or objects.format_time(self.now)
+            fields |= {"phase": "Cancelling", "cancelTimestamp": since}
+            conditions.append(condition("Cancelled", False, "Canceling", "rolling back"))
+        deadline = self.request.deadline
+        is_news = any(
+            c["type"] == requests.ONE_FAILED and not objects.condition(self.request.obj, c["type"]) for c in conditions
+        )
+        recheck_at = self.now if is_news else deadline if deadline and deadline > self.now else None
+        return self._under_way(self._said(parts), fields, *conditions, recheck_at=recheck_at)
+
+    def ended(self, phase: str, message: str, excerpt: str = "", reason: str = "") -> Outcome:
+        whole = status.with_excerpt(message, excerpt)
+        conditions = {
+            "Succeed": [condition("Succeed", True, "OpsRequestProcessedSuccessfully", message)],
+            "Cancelled": [condition("Cancelled", True, "CancelSucceed", message)],
+            "Aborted": [condition("Aborted", True, "Aborted", whole)],
+        }.get(phase, [condition("Failed", False, "OpsRequestFailed", whole)])
+        if self.request.spec.cancel and phase != "Cancelled":
+            conditions.append(condition("Cancelled", True, "CancelFailed", "it was too late to cancel"))
+        state = State.READY if phase == "Succeed" else State.STALLED
+        fields = {"phase": phase, "completionTimestamp": objects.format_time(self.now)}
+        return Outcome(state, reason or phase, message, excerpt, fields, tuple(conditions), recheck_at=self.now)
+
+    @property
+    def _reconfigures(self) -> bool:
+        return self.request.spec.type == requests.RECONFIGURING
+
+    def _under_way(self, message: str, fields: Object, *conditions: Object, recheck_at: datetime | None) -> Outcome:
+        return Outcome(State.RECONCILING, PROGRESSING, message, "", fields, conditions, recheck_at=recheck_at)
+
+    def _said(self, parts: list[Part]) -> str:
+        several = len(self.request.components) > 1
+        return "; ".join(f"{part.component}: {part.message}" if several else part.message for part in parts)
+
+    def _end(self, parts: list[Part]) -> Outcome:
+        results = {part.result for part in parts}
+        if results == {"Succeed"}:
+            return self.ended("Succeed", self._said(parts))
+        begun = [part for part in parts if part.result != "Running"]
+        message = self._said(begun) or "it was called off before it began. Nothing was changed"
+        if results & {"Failed", "Refused"}:
+            excerpt = next((part.revision.excerpt for part in parts if part.revision and part.revision.excerpt), "")
+            return self.ended("Failed", message, excerpt, "Refused" if results == {"Refused"} else "")
+        return self.ended("Cancelled" if self.request.spec.cancel else "Aborted", message)
+
+    def _milestones(self, parts: list[Part]) -> list[Object]:
+        revisions = [part.revision for part in parts if part.revision and part.revision.has_content]
+        found = []
+        if len(revisions) == len(parts) and not any(revision.expected for revision in revisions):
+            found.append(
+                condition("ReconfigureNoChanged", True, "ReconfigureNoChanged", "these values are live already")
+            )
+        elif revisions:
+            summary = "; ".join(revision.summary for revision in revisions)
+            found.append(condition("ReconfigurePersisted", True, "ReconfigurePersisted", summary))
+            found.append(condition("ReconfigureRunning", True, "ReconfigureRunning", "the change is being applied"))
+        if failing := [part for part in parts if part.is_turning_back]:
+            found.append(condition(requests.ONE_FAILED, False, requests.ONE_FAILED, self._said(failing)))
+        elif all(part.is_done for part in parts):
+            found.append(condition(requests.ALL_DONE, True, requests.ALL_DONE, "every pod is confirmed"))
+        return found
+
+    def _counts(self, parts: list[Part]) -> Object:
+        begun = {part.component: (part, part.revision) for part in parts if part.revision}
+        done, expected = (sum(counts) for counts in zip((0, 0), *(_tally(r) for _, r in begun.values()), strict=True))
+        fields: Object = {"progress": f"{done}/{expected}" if expected else "-/-"}
+        fields["components"] = {name: models.encode(_pods(part, r)) for name, (part, r) in begun.items()} or None
+        items = {name: models.encode(self._items(part, r)) for name, (part, r) in begun.items() if self._reconfigures}
+        # Upstream reports spec.reconfigure and spec.reconfigures apart. A sole component is in both places.
+        single = self.request.spec.reconfigure.component_name if self.request.spec.reconfigure else parts[0].component
+        return fields | {"reconfiguringStatus": items.get(single), "reconfiguringStatusAsComponent": items or None}
+
+    def _items(self, part: Part, revision: Revision) -> ReconfiguringStatus:
+        phase, result = {"Running": ("Upgrading", "Retry"), "Succeed": ("Finished", "None")}.get(
+            revision.result, ("FailedAndPause", "Failed")
+        )
+        asked = [
+            i.name for p in self.request.reconfigures if p.component_name == part.component for i in p.configurations
+        ]
+        done, expected = _tally(revision)
+        return ReconfiguringStatus(
+            tuple(
+                ItemProgress(
+                    name=name,
+                    update_policy=revision.policy or "",
+                    status=phase,
+                    message=status.with_excerpt(revision.message, revision.excerpt),
+                    succeed_count=done,
+                    expected_count=expected,
+                    last_status=result,
+                    last_applied_configuration=part.left.get(name, {}),
+                    updated_parameters=revision.updated.get(name, UpdatedParameters()),
+                )
+                for name in dict.fromkeys([*asked, *revision.updated, *part.left])
+            )
+        )
+
+
+def _tally(revision: Revision) -> tuple[int, int]:
+    return min(sum(pod.status == "Succeed" for pod in revision.pods), revision.expected), revision.expected
+
+
+def _pods(part: Part, revision: Revision) -> ComponentProgress:
+    phase = {"Running": "Updating", "Failed": "Failed"}.get(revision.result, "Running")
+    details = tuple(msgspec.structs.replace(pod, group=part.component) for pod in revision.pods)
+    return ComponentProgress(phase, revision.ended_at if phase == "Failed" else None, details)

@@ -1,0 +1,46 @@
+"""Writing to objects that belong to users and their tools."""
+
+from trimtab.kube.client import FIELD_MANAGER, Client
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import Kind
+from trimtab.kube.objects import Object
+
+
+async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Object:
+    """A merge patch that fails with 409 if `obj` is out of date, and leaves each field with the manager it had.
+
+    Any write takes the fields that it changes. Helm's and kubectl's next server-side apply would then be refused.
+    """
+    managers = [entry for entry in obj["metadata"].get("managedFields", ()) if not _is_our_patch(entry)]
+    patched = await client.patch_if_unchanged(kind, obj, change)
+    while managers:
+        try:
+            return await client.patch_if_unchanged(kind, patched, {"metadata": {"managedFields": managers}})
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        # A controller answers a change at once, with a status. Any other write has settled who manages what.
+        latest = await client.get(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        if latest is None or _of_the_spec(latest) != _of_the_spec(patched):
+            break
+        patched = latest
+    return patched
+
+
+def is_held(obj: Object) -> bool:
+    """Whether a patch was cut short before it gave the fields back. Another one, even an empty one, mends that."""
+    return any(map(_is_our_patch, obj["metadata"].get("managedFields", ())))
+
+
+def last_writer(obj: Object) -> Object:
+    """The entry of `managedFields` for whoever else changed the object last; empty if there is none."""
+    others = [entry for entry in _of_the_spec(obj) if entry.get("manager") != FIELD_MANAGER]
+    return max(others, key=lambda entry: entry.get("time", ""), default={})
+
+
+def _of_the_spec(obj: Object) -> list[Object]:
+    return [entry for entry in obj["metadata"].get("managedFields", ()) if entry.get("subresource") != "status"]
+
+
+def _is_our_patch(entry: Object) -> bool:
+    return (entry.get("manager"), entry.get("operation")) == (FIELD_MANAGER, "Update")
