@@ -30,3 +30,4 @@ format: setup
 bench: setup
 	$(BIN)/python -m benchmarks.converge
 	$(BIN)/python -m benchmarks.explain
+	$(BIN)/python -m benchmarks.reconfigure

@@ -123,7 +123,8 @@ async def test_a_real_helm_upgrade_works_after_a_change_and_its_rollout_is_waite
     await app.whole()
     result = await trimtab("config", "set", "sts/app", "level=2", *place)
     assert result.out.endswith(
-        f"The Helm release toy writes the ConfigMap conf. To make this change last, put it in the source of {FILE} in git:\n  level = 2\n"
+        f"The Helm release toy writes the ConfigMap conf. "
+        f"To make this change last, put it in the source of {FILE} in git:\n  level = 2\n"
     )
 
     await helm_upgrade("other")

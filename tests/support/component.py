@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from tests.support import build
-from tests.support.space import check_conditions, eventually
+from tests.support.space import check_conditions, eventually, message
 from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.kube import objects, pods
@@ -161,7 +161,7 @@ class Component:
 
     async def ended(self, name, phase, kind=REQUEST):
         obj = await self.space.until(kind, lambda obj: obj["status"].get("phase") in requests.ENDS, name)
-        assert obj["status"]["phase"] == phase, json.dumps(obj["status"], indent=1)
+        assert obj["status"]["phase"] == phase, message(obj)
         check_conditions(obj)
         return obj
 

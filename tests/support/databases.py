@@ -15,7 +15,8 @@ exec postgres -D /data/pg --config-file=/opt/bitnami/postgresql/conf/postgresql.
 """
 _BITNAMI_REDIS = """
 cp /opt/bitnami/redis/mounted-etc/redis.conf /opt/bitnami/redis/etc/redis.conf
-exec redis-server /opt/bitnami/redis/etc/redis.conf --port "$REDIS_PORT_NUMBER" --requirepass "$(cat $REDIS_PASSWORD_FILE)"
+exec redis-server /opt/bitnami/redis/etc/redis.conf --port "$REDIS_PORT_NUMBER" \\
+  --requirepass "$(cat $REDIS_PASSWORD_FILE)"
 """
 _MYSQL = b"""#!/bin/sh
 password=${MYSQL_ROOT_PASSWORD:-$(cat "$MYSQL_ROOT_PASSWORD_FILE")}

@@ -22,20 +22,12 @@ async def test_every_embedded_workload_is_accepted_whole_and_so_are_its_children
         assert result["status"]["resources"][0]["kind"] == "Deployment"
 
 
-def fields(node, path="spec"):
-    """Each field's path, and whether it is required."""
-    node = node.get("items", node)
-    for name, inner in node.get("properties", {}).items():
-        yield f"{path}.{name}", name in node.get("required", ())
-        yield from fields(inner, f"{path}.{name}")
-
-
 def test_our_schema_has_every_field_of_every_dialect_and_requires_no_more():
-    ours = dict(fields(schema.of(WorkloadSpec)))
+    ours = dict(samples.fields(schema.of(WorkloadSpec)))
     crds = [crd for _, crd in samples.read("workloads/crds", WORKLOAD.name) if objects.name(crd) == WORKLOAD.resource]
     assert len(crds) == 2
     for crd in crds:
         root = crd["spec"].get("validation") or crd["spec"]["versions"][0]["schema"]
-        theirs = dict(fields(root["openAPIV3Schema"]["properties"]["spec"]))
+        theirs = dict(samples.fields(root["openAPIV3Schema"]["properties"]["spec"]))
         assert theirs.keys() - ours.keys() == set()
         assert [path for path, required in theirs.items() if ours[path] and not required] == []

@@ -36,7 +36,7 @@ def demo(
     ] = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Start a local cluster and the operator, then deploy, break and heal a workload.
+    """Start a local cluster and the operator, break and heal a workload, then reconfigure a database.
 
     Your own kubeconfig is read only with --context.
 
@@ -59,7 +59,7 @@ def install(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Install or update the CRDs. Repeating it changes nothing.
+    """Install or update the CRDs and the built-in ConfigConstraints. Repeating it changes nothing.
 
     A feature whose CRDs belong to another operator is skipped.
 

@@ -16,7 +16,7 @@ from trimtab.cli.tour import Tour
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube.client import Client, connect
 from trimtab.kube.kinds import NAMESPACE
-from trimtab.local import cluster
+from trimtab.local import cluster, postgres
 from trimtab.local.cluster import Node
 from trimtab.runtime import crds, logs, operator, tasks
 from trimtab.runtime.context import Settings
@@ -46,6 +46,9 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
 
     with contextlib.ExitStack() as stack:
         local = stack.enter_context(cluster.up(directory, node, detach=keep))
+        if node is Node.REAL:
+            with tempfile.TemporaryDirectory() as folder:
+                local.load(postgres.build(Path(folder, "postgres.tar")))
         asyncio.run(tour(local.kubeconfig))
         if not keep:
             typer.echo("\nTaking the cluster down. To explore it yourself, run `trimtab demo --keep`.", err=True)

@@ -8,17 +8,20 @@ from importlib import resources
 from rich.text import Text
 
 from trimtab.cli import findings, manifests, status, why
+from trimtab.cli.config import change, show
 from trimtab.errors import TrimtabError
+from trimtab.health import rollout
 from trimtab.health.rollback import ROLLED_BACK
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import SERVICE, Kind
+from trimtab.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.status import is_current
 from trimtab.workloads.api import WORKLOAD
 
 _NAME = "hello"
+_DATABASE = "pg"
 _PATIENCE = 240  # seconds for one step; a cluster of the user's may have to pull the image
 
 
@@ -62,6 +65,36 @@ class Tour:
         await self._show_status()
         await self._show_page()
 
+        if self._pods_run:
+            await self._reconfigure_a_database()
+        else:
+            self._say("\nThe rest of the tour reconfigures a live database, which takes pods that really run.")
+
+    async def _reconfigure_a_database(self) -> None:
+        self.heading("Start three PostgreSQL servers", "kubectl apply -f examples/postgres.yaml")
+        for obj in self._example("postgres.yaml"):
+            kind = next(kind for kind in (SECRET, CONFIG_MAP, STATEFUL_SET) if kind.name == obj["kind"])
+            await self._client.apply(kind, obj, manager="trimtab-demo")
+        await self._until(STATEFUL_SET, rollout.is_complete, _DATABASE)
+        self._say(f"Ready after {time.monotonic() - self._step_began:.1f} s.")
+        await self._configure("Change a setting, live", "work_mem=64MB", works=True)
+        self._command(f"trimtab config get sts/{_DATABASE} work_mem")
+        await show.values(self._client, self._namespace, f"sts/{_DATABASE}", ["work_mem"], None)
+        await self._configure("Try one that PostgreSQL cannot start with", "shared_preload_libraries=nope", works=False)
+        self._command(f"trimtab config history sts/{_DATABASE}")
+        await show.history(self._client, self._namespace, f"sts/{_DATABASE}", None)
+
+    async def _configure(self, heading: str, assignment: str, *, works: bool) -> None:
+        self.heading(heading, f"trimtab config set sts/{_DATABASE} {assignment}")
+        session, asked = change.Session(self._client, self._namespace), change.parameters([assignment], [], None)
+        if await session.set(f"sts/{_DATABASE}", asked, engine=None, file=None, policy=None) != works:
+            raise TrimtabError(f"step {self._steps} did not end as the tour expects; the outcome is above")
+        self._say(f"That took {time.monotonic() - self._step_began:.1f} s.")
+
+    def _example(self, name: str) -> list[Object]:
+        found = manifests.parse((resources.files("trimtab") / "examples" / name).read_bytes(), name)
+        return [obj | {"metadata": obj["metadata"] | {"namespace": self._namespace}} for obj in found]
+
     def heading(self, text: str, command: str = "") -> None:
         self._steps += 1
         self._step_began = time.monotonic()
@@ -71,20 +104,19 @@ class Tour:
 
     async def _apply(self, heading: str, example: str) -> None:
         self.heading(heading, f"kubectl apply -f examples/{example}")
-        (workload,) = manifests.parse((resources.files("trimtab") / "examples" / example).read_bytes(), example)
-        workload["metadata"]["namespace"] = self._namespace
+        (workload,) = self._example(example)
         await self._client.apply(WORKLOAD, workload, manager="trimtab-demo")
 
     async def _await_reason(self, *reasons: str) -> None:
         found = await self._until(WORKLOAD, lambda obj: is_current(obj) and _reason(obj) in reasons)
         self._say(f"{_reason(found)} after {time.monotonic() - self._step_began:.1f} s.")
 
-    async def _until(self, kind: Kind, holds: Callable[[Object], bool]) -> Object:
+    async def _until(self, kind: Kind, holds: Callable[[Object], bool], name: str = _NAME) -> Object:
         try:
             async with asyncio.timeout(_PATIENCE):
-                return await watch.until(self._client, kind, self._namespace, _NAME, holds)
+                return await watch.until(self._client, kind, self._namespace, name, holds)
         except TimeoutError:
-            await self._show_why()
+            await self._show_why(f"cw/{name}" if name == _NAME else f"sts/{name}")
             raise TrimtabError(f"step {self._steps} did not finish within {_PATIENCE} s; the cause is above") from None
 
     async def _show_status(self) -> None:
@@ -92,9 +124,9 @@ class Tour:
         for tree in await status.gather(self._client, None, self._namespace):
             self._console.print(Text("\n").join(status.lines(tree)))
 
-    async def _show_why(self) -> None:
-        self._command(f"trimtab why cw/{_NAME}")
-        self._console.print(Text("\n").join(why.lines(await why.explain(self._client, f"cw/{_NAME}", self._namespace))))
+    async def _show_why(self, target: str = f"cw/{_NAME}") -> None:
+        self._command(f"trimtab why {target}")
+        self._console.print(Text("\n").join(why.lines(await why.explain(self._client, target, self._namespace))))
 
     async def _show_page(self) -> None:
         if not self._pods_run:

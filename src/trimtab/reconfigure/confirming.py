@@ -6,14 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from trimtab.health import pods
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
 from trimtab.kube.pods import ExecError
-from trimtab.reconfigure import changes, triggers
+from trimtab.reconfigure import changes, fleet, triggers
 from trimtab.reconfigure.api.configuration import Run
 from trimtab.reconfigure.changes import Change
 from trimtab.reconfigure.engines.base import RejectedError, UnavailableError
+from trimtab.reconfigure.engines.postgresql import STANDBY_LIMITS, Postgresql
 from trimtab.reconfigure.instance import Instance
 from trimtab.reconfigure.snapshots import Snapshot
 from trimtab.reconfigure.stages import Confirm, Fail, Wait
@@ -33,6 +35,7 @@ class Confirmer:
     target: Target
     snapshot: Snapshot
     run: Run
+    pods: list[Object]
 
     async def confirm(self, pod: Object, step: Confirm) -> Wait | Fail | None:
         """None if the pod is done."""
@@ -44,10 +47,27 @@ class Confirmer:
             for key, own in by_file.items():
                 if result := await self._confirm_file(self._instance(pod, key), key, own, step):
                     return result
+            if self.run.moves_standby_limit and self.run.primaries and fleet.is_primary(self.run, pod):
+                return await self._await_standbys(pod)
         except RejectedError as error:
             return Fail(changes.scrubbed(self.snapshot.changes, f"the reload of pod {name} failed: {error}"), pod)
         except (UnavailableError, ExecError) as error:  # it may be starting
             return Wait(changes.scrubbed(self.snapshot.changes, f"pod {name}: {error}"), pod=pod, is_suspect=True)
+        return None
+
+    async def _await_standbys(self, primary: Object) -> Wait | None:
+        """A standby starts with a lower limit only once it has replayed the primary's record of lowering it."""
+        key = next(change.key for change in self.snapshot.changes if change.name in STANDBY_LIMITS)
+        servers = {objects.name(pod): self._instance(pod, key).engine for pod in self.pods if pods.is_ready(pod)}
+        engines = {name: engine for name, engine in servers.items() if isinstance(engine, Postgresql)}
+        if (own := engines.pop(objects.name(primary), None)) is None:
+            return None
+        position, deadline = await own.wal_position(), time.monotonic() + _READ_BACK_SECONDS
+        for name, engine in engines.items():
+            while not await engine.has_replayed(position):
+                if time.monotonic() > deadline:
+                    return Wait(f"waiting for the standby in pod {name} to catch up")
+                await asyncio.sleep(0.2)
         return None
 
     def _instance(self, pod: Object, key: str) -> Instance:

@@ -5,6 +5,8 @@ from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 
+_NOBODY = {"manager": "nobody", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {}}}
+
 
 async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Object:
     """A merge patch that fails with 409 if `obj` is out of date, and leaves each field with the manager it had.
@@ -12,8 +14,10 @@ async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Obje
     Any write takes the fields that it changes. Helm's and kubectl's next server-side apply would then be refused.
     """
     managers = [entry for entry in obj["metadata"].get("managedFields", ()) if not _is_our_patch(entry)]
+    # With no entry at all, the server would give every field to a made-up manager, which conflicts just the same.
+    managers = managers or [_NOBODY | {"apiVersion": kind.api_version}]
     patched = await client.patch_if_unchanged(kind, obj, change)
-    while managers:
+    while True:
         try:
             return await client.patch_if_unchanged(kind, patched, {"metadata": {"managedFields": managers}})
         except ApiError as error:
@@ -22,9 +26,8 @@ async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Obje
         # A controller answers a change at once, with a status. Any other write has settled who manages what.
         latest = await client.get(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
         if latest is None or _of_the_spec(latest) != _of_the_spec(patched):
-            break
+            return patched
         patched = latest
-    return patched
 
 
 def is_held(obj: Object) -> bool:
@@ -34,7 +37,7 @@ def is_held(obj: Object) -> bool:
 
 def last_writer(obj: Object) -> Object:
     """The entry of `managedFields` for whoever else changed the object last; empty if there is none."""
-    others = [entry for entry in _of_the_spec(obj) if entry.get("manager") != FIELD_MANAGER]
+    others = [entry for entry in _of_the_spec(obj) if entry.get("manager") not in (FIELD_MANAGER, _NOBODY["manager"])]
     return max(others, key=lambda entry: entry.get("time", ""), default={})
 
 

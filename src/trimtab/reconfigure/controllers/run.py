@@ -176,7 +176,7 @@ class Runner:
 
     async def _confirm(self, step: Confirm) -> datetime | None:
         confirmer, batch = (
-            confirming.Confirmer(self._context.client, self._target, self._snapshot, self._run),
+            confirming.Confirmer(self._context.client, self._target, self._snapshot, self._run, self._pods),
             step.pods,
         )
         results = await asyncio.gather(*(confirmer.confirm(pod, step) for pod in batch[:_AT_ONCE]))

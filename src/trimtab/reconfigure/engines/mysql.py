@@ -34,6 +34,7 @@ WHERE LOWER(VARIABLE_NAME) IN ({names});
 """
 # A SET checks all its assignments before it makes any. This one always fails, and its error tells why.
 _PROBE = "SET GLOBAL {name} = DEFAULT, GLOBAL max_connections = 'probe';"
+_BAD_VALUE = re.compile(r"setting value|Unknown (suffix|collation)|an argument|Incorrect .*value|character set")
 _NAME = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)?")
 
 
@@ -68,9 +69,9 @@ class Mysql(Engine):
 
     async def check(self, text: str) -> None:
         result = await self._script(_CHECK, stdin=text)
-        # Here no plugin is loaded, so the names of their variables are unknown. The survey has checked names.
+        # Only complaints about values count. With no plugin loaded, it does not know all names.
         for line in re.findall(r"\[ERROR\] \S+ \S+ (?:\S*mysqld: )?(.*)", result.err):
-            if not line.startswith(("unknown variable", "unknown option", "Aborting")):
+            if _BAD_VALUE.search(line):
                 raise RejectedError(line.rstrip("."))
 
     async def reload(self, values: Mapping[str, str]) -> None:

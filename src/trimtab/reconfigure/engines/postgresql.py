@@ -104,6 +104,15 @@ class Postgresql(Engine):
         live = {name: self._other_value(state, name, wanted) for name, wanted in values.items()}
         return {name: value for name, value in live.items() if value is not None}
 
+    async def wal_position(self) -> str:
+        return await self.query("SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END;")
+
+    async def has_replayed(self, position: str) -> bool:
+        """True for a server that is no standby."""
+        if not re.fullmatch(r"[0-9A-F]+/[0-9A-F]+", position):
+            return False
+        return await self.query(f"SELECT NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= '{position}';") == "t"
+
     async def query(self, sql: str) -> str:
         for port in self._hinted("port"):
             result = await self._script(_PSQL, port, stdin=sql)
