@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/trimtab demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 4
 
 lint: setup
 	$(BIN)/ruff check .

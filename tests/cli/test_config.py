@@ -117,6 +117,9 @@ async def test_it_asks_before_a_restart_that_costs_something(idle, risk):
 async def test_explain_needs_no_cluster():
     result = await trimtab("config", "explain", "mysql", "max-connections", "-o", "json")
     assert json.loads(result.out).items() >= {"change": "reload", "range": "1 to 100000", "default": "151"}.items()
-    assert "change:    restart" in (await trimtab("config", "explain", "postgresql", "shared_buffers")).out
+    assert (await trimtab("config", "explain", "postgresql", "shared_buffers")).out.split()[1:3] == [
+        "change:",
+        "restart",
+    ]
     result = await trimtab("config", "explain", "redis", "maxmemroy")
     assert (result.code, "did you mean maxmemory" in result.err) == (1, True)

@@ -35,6 +35,8 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     assert result.code == 0, result.out + result.err
     first, cause, second = "Hello from a ContainerizedWorkload", "can't change directory", "Hello from the second"
     assert in_order(result.out, first, "(CrashLoop)", cause, "(RolledBack)", first, second)
+    assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "+shared_preload_libraries", "Succeed", "Failed")
+    assert 'FATAL:  could not access file "nope"' in result.err
     assert not (tmp_path / "cluster").exists()
 
 
@@ -52,7 +54,8 @@ async def test_on_a_simulated_node_it_says_so_and_keep_leaves_an_operator_runnin
 
 
 @pytest.mark.real_node
-async def test_with_a_context_it_uses_a_namespace_of_its_own_and_deletes_it(idle_node):
+async def test_with_a_context_it_uses_a_namespace_of_its_own_and_deletes_it(idle_node, load_image):
+    load_image("postgresql")
     result = await trimtab("demo", "--context", "trimtab", "--kubeconfig", idle_node.cluster.kubeconfig)
     assert result.code == 0, result.out + result.err
     assert "Hello from the second" in result.out

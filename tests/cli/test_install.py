@@ -10,6 +10,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import CRD, DEPLOYMENT
 from trimtab.local import cluster
+from trimtab.reconfigure.api import CONSTRAINT
 from trimtab.workloads.api import WORKLOAD
 
 
@@ -24,12 +25,15 @@ async def bare(own_cluster):
     async with connect(own_cluster.kubeconfig, user_agent="test") as client:
         space = await Space.new(own_cluster, client)
         yield space
-        if await space.get(CRD, WORKLOAD.resource):
-            await space.delete(CRD, WORKLOAD.resource)
-            await space.gone(CRD, WORKLOAD.resource)
+        for crd in await space.all(CRD):
+            await space.delete(CRD, objects.name(crd))
+            await space.gone(CRD, objects.name(crd))
 
 
 def command(space, *arguments, **options):
+    """`install` and `run` get one feature, unless they name their own."""
+    if arguments[0] in ("install", "run") and "--controllers" not in arguments:
+        arguments += ("--controllers", "workloads")
     return trimtab(*arguments, "--kubeconfig", space.cluster.kubeconfig, **options)
 
 
@@ -65,6 +69,20 @@ async def test_install_is_repeatable_and_kubectl_can_explain_and_list(bare):
         ["NAME", "READY", "REASON", "PODS", "DESIRED", "AGE"],
         ["app", "False", "Progressing", "0", "1"],
     )
+
+
+async def test_install_brings_the_built_in_constraints_and_leaves_somebody_elses(bare):
+    async def constraints():
+        lines = (await command(bare, "install", "--controllers", "reconfigure")).out.splitlines()
+        return dict(line.split(maxsplit=3)[2:] for line in lines if "ConfigConstraint" in line)
+
+    assert await constraints() == {"postgresql": "created", "mysql": "created", "redis": "created"}
+    assert "work_mem" in (await bare.get(CONSTRAINT, "postgresql"))["spec"]["dynamicParameters"]
+    await bare.edit(CONSTRAINT, {"metadata": {"labels": None}}, "mysql")
+    await bare.edit(CONSTRAINT, {"spec": {"dynamicParameters": ["hz"]}}, "redis")
+    found = await constraints()
+    assert (found["postgresql"], found["mysql"][:7], found["redis"]) == ("unchanged", "skipped", "updated")
+    assert (await command(bare, "status")).code == 0  # though the other feature is not installed
 
 
 def minimal_crd():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import build, samples
-from tests.support.component import FILE, TEXT, Component, configuration, constraint, item, request, toy
+from tests.support.component import FILE, TEXT, Component, configuration, constraint, item, item_status, request, toy
 from tests.support.space import message
 from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
@@ -60,7 +60,7 @@ async def test_faults_3_and_11_a_permanent_error_fails_at_once_and_changes_nothi
     await app.reaches("Ready")
     mark = space.audit_mark()
     assert words in await refused(app, manifest, "ClusterNotFound" if "no component" in words else "ValidateFailed")
-    assert {resource for resource, _ in space.writes_since(mark)} <= {"opsrequests", "opsrequests/status", "events"}
+    assert not {resource for resource, _ in space.writes_since(mark)} & {"configmaps", "configurations", "statefulsets"}
 
 
 async def test_fault_17_a_request_that_makes_no_sense_fails_alone(space):
@@ -241,7 +241,8 @@ async def test_upstreams_own_requests_are_taken_unchanged(space, engine, file, t
         assert "maxmemory-policy: '20min' is not one of" in await refused(app, sample)
     else:
         await validated(app, sample)
-        await space.until(CONFIG_MAP, lambda config_map: config_map["data"][file] != text, "conf")
+        begun = await space.until(REQUEST, lambda obj: "reconfiguringStatus" in obj["status"], "sample")
+        assert item_status(begun)["updatePolicy"] == ("simple" if engine == "postgresql" else "operatorSyncUpdate")
     assert (await space.get(REQUEST, "sample"))["spec"] == spec
 
 

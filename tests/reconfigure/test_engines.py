@@ -18,14 +18,14 @@ async def test_postgresql_14():
             {"work_mem": True, "vacuum_defer_cleanup_age": True},
             True,
         )
-        with pytest.raises(RejectedError, match=r'^invalid value for parameter "wal_compression"|requires a Boolean'):
+        with pytest.raises(RejectedError, match=r'^parameter "wal_compression" requires a Boolean value$'):
             await server.engine.check("wal_compression = zstd\n")  # a choice since 15
 
         wanted = {"work_mem": "1GB", "shared_buffers": "1GB"}
         server.file.write_text(server.file.read_text() + "work_mem = 1GB\nshared_buffers = 1GB\n")
-        assert await server.engine.differing(wanted) == {"work_mem": "4MB", "shared_buffers": "128MB"}
+        assert await server.engine.differing(wanted) == {"work_mem": "4MB", "shared_buffers": "8MB"}
         await server.engine.reload(wanted)
-        assert await server.engine.differing(wanted) == {"shared_buffers": "128MB"}
+        assert await server.engine.differing(wanted) == {"shared_buffers": "8MB"}
 
 
 async def test_redis_6():

@@ -121,7 +121,7 @@ def test_a_nested_and_closed_cue_definition():
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [("a: 1", "has no definition"), ("#A: {a: }", "at line 1"), ('import "example.com/x"\n#A: x.#B', "example.com/x")],
+    [("a: 1", "has no definition"), ("#A: {a: }", "at line 1"), ('import "example.com/x"\n#A: x.#B', "import failed")],
 )
 def test_bad_cue_is_explained(source, words):
     with pytest.raises(InvalidError, match=f"spec.configurationSchema.cue: .*{words}"):

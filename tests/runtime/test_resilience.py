@@ -3,15 +3,18 @@
 import json
 import signal
 
+import pytest
 import structlog
 from aiohttp import web
 
 from tests.support import build, programs
+from tests.support.fixtures import with_crds
 from tests.support.programs import killed_after, logged, operating
 from tests.support.space import Space, eventually
 from trimtab.kube import objects, watch
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import DEPLOYMENT, LEASE, SERVICE
+from trimtab.local import cluster
 from trimtab.runtime import lease, marks
 
 
@@ -57,8 +60,17 @@ async def test_a_restart_over_settled_objects_writes_only_the_lease(idle):
     )
 
 
-async def test_nothing_is_lost_when_the_api_server_restarts(idle):
-    async with killed_after(await run(idle)) as process:
+@pytest.fixture
+def own_cluster(tmp_path):
+    with cluster.up(tmp_path, cluster.Node.NONE) as started:
+        yield with_crds(started)
+
+
+async def test_nothing_is_lost_when_the_api_server_restarts(own_cluster):
+    async with (
+        connect(own_cluster.kubeconfig, user_agent="test") as first,
+        killed_after(await run(idle := await Space.new(own_cluster, first))) as process,
+    ):
         await idle.run(build.workload())
         service = await idle.get(SERVICE)
         # Paused, the operator cannot reconnect before the changes are made, so it has to catch up with them.

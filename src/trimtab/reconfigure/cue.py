@@ -19,7 +19,7 @@ _SECONDS = 20
 _MAX_NODES = 50_000
 _DEFINITION = re.compile(r"^\s*#(\w+)\s*:", re.MULTILINE)
 _ATTRIBUTE = re.compile(
-    r"""^\s*"?([^\s":?/]+)"?[?!]?\s*:.*@(storeResource|timeDurationResource|k8sResource)\(([^)]*)\)""", re.MULTILINE
+    r"""(?<![\w.-])"?([\w.-]++)"?[?!]?:[^:\n]*@(storeResource|timeDurationResource|k8sResource)\(([^)]*)\)"""
 )
 _DEFAULT_UNITS = {"storeResource": "B", "timeDurationResource": "ms", "k8sResource": values.QUANTITY}
 # CUE marks every field that has a default as required, and prose would only fill the status.
