@@ -27,7 +27,7 @@ def with_crds(cluster):
                 async for _ in crds.install(client, feature, take_over=False):
                     pass
 
-    with locked(cluster.directory / "install.lock"):
+    with locked(cluster.directory.with_suffix(".install")):
         asyncio.run(install())
     return cluster
 
@@ -83,7 +83,7 @@ def load_image(installed_real_cluster, tmp_path_factory):
     """Put an engine's image on the node, unless some test has already."""
 
     def load(engine):
-        done = installed_real_cluster.directory / f"{engine}.loaded"
+        done = installed_real_cluster.directory.with_name(f"{engine}.loaded")
         with locked(done.with_suffix(".lock")):
             if not done.exists():
                 archive = databases.image(engine, tmp_path_factory.mktemp("image") / "image.tar")

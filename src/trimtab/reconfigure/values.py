@@ -66,7 +66,8 @@ def problem(text: str, rule: Object, format: str) -> str | None:
         return None if rule.get("nullable") and text == "null" else f"is not {_described(rule, format)}"
     if "enum" in rule and format == "ini" and isinstance(value, str) and "," in value:  # such as sql_mode
         return next(filter(None, (problem(part.strip(), rule, format) for part in value.split(",") if part)), None)
-    error = exceptions.best_match(Draft4Validator(_as_draft_4(rule)).iter_errors(value))
+    rule = _as_draft_4(rule)
+    error = exceptions.best_match(Draft4Validator(rule).iter_errors(value))
     if error is None:
         return None
     if error.validator == "enum" and not error.path and not error.parent:
@@ -116,9 +117,10 @@ def with_unit(text: str, rule: Object) -> str:
 
 def allowed_range(rule: Object) -> str:
     low, high = rule.get("minimum"), rule.get("maximum")
-    low = f"more than {low}" if rule.get("exclusiveMinimum") is True else low
-    high = f"less than {high}" if rule.get("exclusiveMaximum") is True else high
-    span = f"{low} to {high}" if None not in (low, high) else f"{low} or more" if high is None else f"{high} or less"
+    above = f"more than {low}" if rule.get("exclusiveMinimum") else f"{low} or more"
+    below = f"less than {high}" if rule.get("exclusiveMaximum") else f"{high} or less"
+    span = " and ".join(text for text, bound in ((above, low), (below, high)) if bound is not None)
+    span = f"{low} to {high}" if span == f"{low} or more and {high} or less" else span
     return f"{span} (in units of {rule[UNIT]})" if rule.get(UNIT, "B") not in ("B", QUANTITY) else span
 
 
