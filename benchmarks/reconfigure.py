@@ -35,7 +35,7 @@ async def by_request(db, value):
     began = time.monotonic()
     await db.change({"work_mem": value})
     seconds = time.monotonic() - began
-    assert await db.run("psql", "-XAt", "-U", "shop", "-c", "SHOW work_mem") == [value] * 3
+    assert await db.run("psql", "-XAt", "-U", "shop", "-d", "postgres", "-c", "SHOW work_mem") == [value] * 3
     return seconds
 
 

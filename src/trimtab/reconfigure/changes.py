@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from trimtab.formats import EditError, FormatError, Setting
 from trimtab.reconfigure import masking
 from trimtab.reconfigure.api.request import UpdatedParameters
 from trimtab.reconfigure.constraint import Constraint
 from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.formats import EditError, FormatError, Setting
 from trimtab.reconfigure.target import Files, Target
 from trimtab.runtime import names
 

@@ -4,9 +4,10 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
+from trimtab import formats
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.reconfigure import engines, formats, masking
+from trimtab.reconfigure import engines, masking
 from trimtab.reconfigure.api.constraint import ConstraintSpec, Reload, Schema, Scripts
 from trimtab.runtime import models
 from trimtab.runtime.failures import InvalidError

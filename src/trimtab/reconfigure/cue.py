@@ -40,7 +40,7 @@ def convert(source: str, definition: str = "") -> Object:
         converted = _cue(folder, "def", "--out", "openapi", "-e", f"{{#Root: #{definition}}}")
         if converted.returncode:
             raise InvalidError(FIELD, " ".join(converted.stderr.replace("./schema.cue:", "at line ").split())[:500])
-        is_closed = "not allowed" in _cue(folder, "eval", "-e", f'(#{definition} & {{"?": 0}})."?"').stderr
+        is_closed = '"?": field not allowed' in _cue(folder, "eval", "-e", f'#{definition} & {{"?": 0}}').stderr
 
     schemas = msgspec.json.decode(converted.stdout)["components"]["schemas"]
     units = {name: unit or _DEFAULT_UNITS[attribute] for name, attribute, unit in _ATTRIBUTE.findall(source)}

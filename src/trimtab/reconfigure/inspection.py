@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from trimtab.formats import EditError
 from trimtab.kube import objects
 from trimtab.kube.pods import ExecError
 from trimtab.reconfigure.changes import Change
 from trimtab.reconfigure.engines.base import Fact, RejectedError, Survey, UnavailableError
-from trimtab.reconfigure.formats import EditError
 from trimtab.reconfigure.instance import Instance
 
 _AT_ONCE = 8

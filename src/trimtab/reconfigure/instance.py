@@ -8,13 +8,13 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from trimtab.formats import FormatError
 from trimtab.kube import pods
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
 from trimtab.kube.pods import Result
 from trimtab.reconfigure import values
 from trimtab.reconfigure.engines.base import Engine, RejectedError, UnavailableError
-from trimtab.reconfigure.formats import FormatError
 from trimtab.reconfigure.target import Place
 from trimtab.runtime import volumes
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import msgspec
 
+from trimtab.formats import EditError
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import changes, values
 from trimtab.reconfigure.api.configuration import ConfigurationSpec
 from trimtab.reconfigure.constraint import Constraint
 from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.formats import EditError
 from trimtab.reconfigure.target import Files, Target
 
 

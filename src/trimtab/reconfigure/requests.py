@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from trimtab.formats import EditError
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import changes
 from trimtab.reconfigure.api.configuration import ConfigurationStatus
 from trimtab.reconfigure.api.request import Parameter, Policy, Reconfigure, RequestSpec
 from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.formats import EditError
 from trimtab.reconfigure.overrides import Override
 from trimtab.reconfigure.target import Files, Target
 from trimtab.runtime import marks, models, names

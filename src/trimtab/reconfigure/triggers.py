@@ -6,10 +6,10 @@ import re
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
+from trimtab import formats
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP
-from trimtab.reconfigure import formats
 from trimtab.reconfigure.api.constraint import Scripts, ShellTrigger, TemplateTrigger
 from trimtab.reconfigure.constraint import Constraint
 from trimtab.reconfigure.engines.base import RejectedError

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trimtab import formats
 from trimtab.cli.connection import connected
 from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output
-from trimtab.reconfigure import formats
 
 if TYPE_CHECKING:
     from trimtab.kube.client import Client

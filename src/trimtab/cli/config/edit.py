@@ -4,9 +4,9 @@ import codecs
 import sys
 from pathlib import Path
 
+from trimtab import formats
 from trimtab.errors import UsageError
-from trimtab.reconfigure import formats
-from trimtab.reconfigure.formats.base import MAX_LENGTH
+from trimtab.formats.base import MAX_LENGTH
 
 _MAX_BYTES = 4 * MAX_LENGTH  # no encoding takes more for a character
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}

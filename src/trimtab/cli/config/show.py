@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from trimtab import formats
 from trimtab.cli import findings, lookup
 from trimtab.cli.config import subjects
 from trimtab.cli.options import Format
@@ -15,7 +16,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.errors import KubeError
 from trimtab.kube.objects import Object, dig
-from trimtab.reconfigure import changes, engines, formats, masking, overrides, requests
+from trimtab.reconfigure import changes, engines, masking, overrides, requests
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure import values as spelling
 from trimtab.reconfigure.api import CONFIGURATION

@@ -2,8 +2,8 @@
 
 import re
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.nodes import Node
+from trimtab.formats import spans
+from trimtab.formats.nodes import Node
 
 _TO_COMMA = re.compile(r"(?:\s|#.*|//.*|/\*[\s\S]*?\*/)*+,")
 

@@ -5,10 +5,10 @@ import re
 from abc import abstractmethod
 from typing import Any
 
-from trimtab.reconfigure.formats import commas, paths, spans, values
-from trimtab.reconfigure.formats.base import Edit, Format, Refusal, Setting
-from trimtab.reconfigure.formats.nodes import MAX_DEPTH, Node, Shape, check_expansion
-from trimtab.reconfigure.formats.paths import Place
+from trimtab.formats import commas, paths, spans, values
+from trimtab.formats.base import Edit, Format, Refusal, Setting
+from trimtab.formats.nodes import MAX_DEPTH, Node, Shape, check_expansion
+from trimtab.formats.paths import Place
 
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
 

@@ -4,11 +4,11 @@ import json
 import re
 from typing import Any
 
-from trimtab.reconfigure.formats import commas, spans, values
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.nodes import Budget, Node, Shape
-from trimtab.reconfigure.formats.paths import Place
-from trimtab.reconfigure.formats.trees import TreeFormat
+from trimtab.formats import commas, spans, values
+from trimtab.formats.base import FormatError
+from trimtab.formats.nodes import Budget, Node, Shape
+from trimtab.formats.paths import Place
+from trimtab.formats.trees import TreeFormat
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]|[^\s{}\[\]:,"]++')
 _LONG_NUMBER = 4000  # Python refuses to convert many more digits

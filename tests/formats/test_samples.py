@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import editor, values
+from tests.formats.support import editor, values
 from tests.support import samples
 
 pytestmark = samples.needed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trimtab.reconfigure.formats.nodes import Node
+from trimtab.formats.nodes import Node
 
 _TOKEN = re.compile(r"\\([.\\\[])|\[([0-9]+)\](?=[.\[]|\Z)|(\.)|(.)", re.DOTALL)
 

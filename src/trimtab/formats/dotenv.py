@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement
+from trimtab.formats.base import FormatError
+from trimtab.formats.lines import Change, LineFormat, Spelling, Statement
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*+"
 _UNQUOTED = r"""(?!['"])(?:(?<![ \t])#|[^ \t\r\n#]|[ \t]++(?=[^#\r\n]))*+"""

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import MAX_VALUES, Edit, Format, FormatError, Refusal, Setting
+from trimtab.formats import spans
+from trimtab.formats.base import MAX_VALUES, Edit, Format, FormatError, Refusal, Setting
 
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 

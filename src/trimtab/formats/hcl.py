@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from trimtab.reconfigure.formats import commas, hcl_tree, spans, values
-from trimtab.reconfigure.formats.base import Refusal
-from trimtab.reconfigure.formats.nodes import Node, Shape
-from trimtab.reconfigure.formats.paths import Place
-from trimtab.reconfigure.formats.trees import TreeFormat
+from trimtab.formats import commas, hcl_tree, spans, values
+from trimtab.formats.base import Refusal
+from trimtab.formats.nodes import Node, Shape
+from trimtab.formats.paths import Place
+from trimtab.formats.trees import TreeFormat
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _KEYWORDS = ("for", "if", "in", "true", "false", "null")

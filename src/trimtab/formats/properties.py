@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from trimtab.reconfigure.formats import postgresql, spans
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement
+from trimtab.formats import postgresql, spans
+from trimtab.formats.base import FormatError
+from trimtab.formats.lines import Change, LineFormat, Spelling, Statement
 
 _CONTINUED = r"\\\r?\n[ \t\f]*+"
 _GAP = rf"(?:[ \t\f]|{_CONTINUED})*+"
@@ -75,6 +75,12 @@ class Properties(JavaProperties):
         if change.quote or (not postgresql.BARE.fullmatch(value) and _wants_quotes(change)):
             return Spelling(postgresql.quote(value), value)
         return Spelling(_escape(value, r"""^[ =:'"]|(?<= )#"""), value)
+
+
+def dumps(values: Mapping[str, str]) -> str:
+    """A new Java properties file. Any text is safe in it, a line break included."""
+    lines = (f"{_escape(name, '[ =:#!]')}={_escape(value, '^[ =:]')}" for name, value in values.items())
+    return "".join(re.sub("[\0-\x1f\x7f]", lambda found: f"\\u{ord(found[0]):04x}", line) + "\n" for line in lines)
 
 
 def _wants_quotes(change: Change) -> bool:

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from trimtab.errors import UsageError
-from trimtab.reconfigure.formats.base import EditError, Format, FormatError, Setting
+from trimtab.formats.base import EditError, Format, FormatError, Setting
 
 __all__ = ["NAMES", "EditError", "Format", "FormatError", "Setting", "named"]
 

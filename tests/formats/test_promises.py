@@ -10,9 +10,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from tests.reconfigure.formats.support import EXAMPLES, editor, values
-from trimtab.reconfigure.formats import NAMES, EditError, FormatError
-from trimtab.reconfigure.formats import json as json_format
+from tests.formats.support import EXAMPLES, editor, values
+from trimtab.formats import NAMES, EditError, FormatError
+from trimtab.formats import json as json_format
 
 BOM = "\ufeff"
 

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from trimtab.reconfigure.formats import spans, xml_tree
-from trimtab.reconfigure.formats.base import Refusal
-from trimtab.reconfigure.formats.nodes import Node, Shape
-from trimtab.reconfigure.formats.paths import Place
-from trimtab.reconfigure.formats.trees import TreeFormat
+from trimtab.formats import spans, xml_tree
+from trimtab.formats.base import Refusal
+from trimtab.formats.nodes import Node, Shape
+from trimtab.formats.paths import Place
+from trimtab.formats.trees import TreeFormat
 
 _NAME = re.compile(r"(?:[^\W\d][\w.-]*+:)?[^\W\d][\w.-]*+")
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

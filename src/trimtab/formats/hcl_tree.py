@@ -8,8 +8,8 @@ from typing import Any
 from hcl2.parser import parser
 from lark import Token, Tree, UnexpectedInput
 
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.nodes import Budget, Node, Shape
+from trimtab.formats.base import FormatError
+from trimtab.formats.nodes import Budget, Node, Shape
 
 _WORDS = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"-?[0-9]{1,4000}(\.[0-9]+)?([eE][-+]?[0-9]+)?")

@@ -8,9 +8,9 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.nodes import Budget, Node, Shape
+from trimtab.formats import spans
+from trimtab.formats.base import FormatError
+from trimtab.formats.nodes import Budget, Node, Shape
 
 PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*+[ \t]*+)*+")  # an anchor and a tag
 

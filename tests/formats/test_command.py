@@ -54,6 +54,6 @@ def test_bad_input_gives_one_line(arguments, stdin, code, words):
 
 
 def test_the_heavy_parsers_are_loaded_only_when_asked_for():
-    program = "import sys, trimtab.cli.main; trimtab.reconfigure.formats.named('redis'); print(*sys.modules)"
+    program = "import sys, trimtab.cli.main; trimtab.formats.named('redis'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"hcl2", "lark", "ruamel.yaml"} & set(modules)

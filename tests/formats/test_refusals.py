@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import edited, editor
-from trimtab.reconfigure.formats import NAMES, EditError, FormatError
+from tests.formats.support import edited, editor
+from trimtab.formats import NAMES, EditError, FormatError
 
 DEEP = 5000
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))

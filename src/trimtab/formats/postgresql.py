@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
+from trimtab.formats import spans
+from trimtab.formats.base import FormatError
+from trimtab.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
 
 INCLUDES = frozenset({"include", "include_dir", "include_if_exists"})
 LITERAL = re.compile(r"'(?:[^'\\\n]|\\.|'')*+'")

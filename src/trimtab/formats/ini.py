@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.errors import UsageError
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import Edit, FormatError, Refusal
-from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement
+from trimtab.formats import spans
+from trimtab.formats.base import Edit, FormatError, Refusal
+from trimtab.formats.lines import Change, LineFormat, Spelling, Statement
 
 # Some servers read a line in pieces of 4 KiB, and would take the rest of a longer one for another option.
 _MAX_LINE_BYTES = 4000

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from trimtab.reconfigure.formats import commas, spans, values, yaml_tree
-from trimtab.reconfigure.formats.base import Refusal
-from trimtab.reconfigure.formats.nodes import Node, Shape
-from trimtab.reconfigure.formats.paths import Place
-from trimtab.reconfigure.formats.trees import TreeFormat
+from trimtab.formats import commas, spans, values, yaml_tree
+from trimtab.formats.base import Refusal
+from trimtab.formats.nodes import Node, Shape
+from trimtab.formats.paths import Place
+from trimtab.formats.trees import TreeFormat
 
 _PLAIN = re.compile(r"[\w/](?:[\w/.@+=-]|[ :](?=[\w/]))*+")
 # Strings to YAML 1.2, but booleans, numbers or dates to YAML 1.1.

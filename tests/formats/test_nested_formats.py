@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import edited, editor, values
-from trimtab.reconfigure.formats import Setting
+from tests.formats.support import edited, editor, values
+from trimtab.formats import Setting
 
 MERGED = "a: &a\n  x: 1\nb:\n  <<: *a\n"
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import Edit, FormatError, Refusal
-from trimtab.reconfigure.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
+from trimtab.formats import spans
+from trimtab.formats.base import Edit, FormatError, Refusal
+from trimtab.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
 
 # Their first argument is part of the parameter's name.
 _KEYED = {

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.reconfigure.formats.support import edited, editor, values
+from tests.formats.support import edited, editor, values
+from trimtab import formats
 from trimtab.errors import UsageError
-from trimtab.reconfigure import formats
-from trimtab.reconfigure.formats import Setting
+from trimtab.formats import Setting
 
 LIMITS = "client-output-buffer-limit slave 1 1 1\nclient-output-buffer-limit pubsub 2 2 2\n"
 

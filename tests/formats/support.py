@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trimtab.reconfigure import formats
+from trimtab import formats
 
 
 @dataclass(frozen=True)

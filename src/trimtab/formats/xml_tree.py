@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 from xml.parsers import expat
 
-from trimtab.reconfigure.formats import spans
-from trimtab.reconfigure.formats.base import FormatError
-from trimtab.reconfigure.formats.nodes import Budget, Node, Shape
+from trimtab.formats import spans
+from trimtab.formats.base import FormatError
+from trimtab.formats.nodes import Budget, Node, Shape
 
 _ATTRIBUTE = re.compile(r"""\s++([^\s=/>]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
 _TAG_END = re.compile(r"[^>]*+>")

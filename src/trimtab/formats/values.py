@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from trimtab.reconfigure.formats.base import Refusal
-from trimtab.reconfigure.formats.nodes import MAX_DEPTH
+from trimtab.formats.base import Refusal
+from trimtab.formats.nodes import MAX_DEPTH
 
 TRUTHS = dict.fromkeys(("true", "on", "yes"), True) | dict.fromkeys(("false", "off", "no"), False)
 

@@ -5,11 +5,11 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from trimtab.reconfigure.formats import commas, spans, values
-from trimtab.reconfigure.formats.base import FormatError, Refusal
-from trimtab.reconfigure.formats.nodes import MAX_DEPTH, TOO_DEEP, Budget, Node, Shape
-from trimtab.reconfigure.formats.paths import Place
-from trimtab.reconfigure.formats.trees import TreeFormat
+from trimtab.formats import commas, spans, values
+from trimtab.formats.base import FormatError, Refusal
+from trimtab.formats.nodes import MAX_DEPTH, TOO_DEEP, Budget, Node, Shape
+from trimtab.formats.paths import Place
+from trimtab.formats.trees import TreeFormat
 
 _STRING = r'''"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}|\'\'\'(?:[^']|'(?!''))*+'{0,5}|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?'''
 _TOKEN = re.compile(rf"""{_STRING}|#.*|[\[\]{{}}=,.\n]|[^\s\[\]{{}}=,.#"']++""")

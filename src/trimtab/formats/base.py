@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trimtab.errors import TrimtabError
-from trimtab.reconfigure.formats import spans
+from trimtab.formats import spans
 
 MAX_LENGTH = 2**20  # no ConfigMap holds more
 MAX_VALUES = 50_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from trimtab.reconfigure.formats.base import MAX_VALUES, FormatError
+from trimtab.formats.base import MAX_VALUES, FormatError
 
 MAX_DEPTH = 100
 MAX_EXPANDED = 16 * 2**20  # characters in all full names and values
