@@ -3,9 +3,10 @@
 from trimtab.errors import UsageError
 from trimtab.reconfigure import feature as reconfigure
 from trimtab.runtime.feature import Feature, Resource
+from trimtab.workflows import feature as workflows
 from trimtab.workloads import feature as workloads
 
-ALL: tuple[Feature, ...] = (workloads.FEATURE, reconfigure.FEATURE)
+ALL: tuple[Feature, ...] = (workloads.FEATURE, reconfigure.FEATURE, workflows.FEATURE)
 
 RESOURCES: tuple[Resource, ...] = tuple(resource for feature in ALL for resource in feature.resources)
 

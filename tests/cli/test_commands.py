@@ -40,7 +40,7 @@ async def test_render_takes_a_folder_and_the_api_server_takes_its_output(idle):
     assert (result.code, [line for line in result.err.splitlines() if not line.startswith("skipped")]) == (0, [])
     kinds = {kind.name: kind for kind in (CONFIG_MAP, DEPLOYMENT, SERVICE)}
     children = json.loads(result.out)["items"]
-    assert len(children) == 3 * len(list(EXAMPLES.glob("hello*.yaml")))
+    assert len(children) == 3 * len(list(EXAMPLES.glob("hello*.yaml"))) + 5  # and the workflow's
     for child in children:
         assert await idle.client.apply(kinds[child["kind"]], child, dry_run=True)
 

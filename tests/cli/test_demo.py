@@ -35,6 +35,7 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     assert result.code == 0, result.out + result.err
     first, cause, second = "Hello from a ContainerizedWorkload", "can't change directory", "Hello from the second"
     assert in_order(result.out, first, "(CrashLoop)", cause, "(RolledBack)", first, second)
+    assert in_order(result.out, "(ExternalResourcesNotFound)", "SonataFlow/greeting  Ready", '{"id":"greeting"')
     assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "+shared_preload_libraries", "Succeed", "Failed")
     assert 'FATAL:  could not access file "nope"' in result.err
     assert not (tmp_path / "cluster").exists()

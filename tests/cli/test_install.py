@@ -15,15 +15,15 @@ from trimtab.workloads.api import WORKLOAD
 
 
 @pytest.fixture(scope="module")
-def own_cluster(tmp_path_factory):
+def install_cluster(tmp_path_factory):
     with cluster.up(tmp_path_factory.mktemp("install"), cluster.Node.NONE, audit=True) as started:
         yield started
 
 
 @pytest.fixture
-async def bare(own_cluster):
-    async with connect(own_cluster.kubeconfig, user_agent="test") as client:
-        space = await Space.new(own_cluster, client)
+async def bare(install_cluster):
+    async with connect(install_cluster.kubeconfig, user_agent="test") as client:
+        space = await Space.new(install_cluster, client)
         yield space
         for crd in await space.all(CRD):
             await space.delete(CRD, objects.name(crd))

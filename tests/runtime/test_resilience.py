@@ -3,18 +3,15 @@
 import json
 import signal
 
-import pytest
 import structlog
 from aiohttp import web
 
 from tests.support import build, programs
-from tests.support.fixtures import with_crds
 from tests.support.programs import killed_after, logged, operating
 from tests.support.space import Space, eventually
 from trimtab.kube import objects, watch
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import DEPLOYMENT, LEASE, SERVICE
-from trimtab.local import cluster
 from trimtab.runtime import lease, marks
 
 
@@ -58,12 +55,6 @@ async def test_a_restart_over_settled_objects_writes_only_the_lease(idle):
         e["objectRef"]["resource"] == "deployments" and "component.id" in e["requestURI"]
         for e in idle.requests_since(mark)
     )
-
-
-@pytest.fixture
-def own_cluster(tmp_path):
-    with cluster.up(tmp_path, cluster.Node.NONE) as started:
-        yield with_crds(started)
 
 
 async def test_nothing_is_lost_when_the_api_server_restarts(own_cluster):

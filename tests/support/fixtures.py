@@ -4,13 +4,14 @@ import os
 import pytest
 
 from tests.clusters import locked
-from tests.support import databases
+from tests.support import databases, flows
 from tests.support.programs import operating
 from tests.support.proxy import Proxy
 from tests.support.space import Space
 from trimtab import features
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import NAMESPACE
+from trimtab.local import cluster as local
 from trimtab.runtime import crds
 
 
@@ -40,6 +41,13 @@ def installed_api_cluster(api_cluster):
 @pytest.fixture(scope="session")
 def installed_real_cluster(real_cluster):
     return with_crds(real_cluster)
+
+
+@pytest.fixture
+def own_cluster(tmp_path):
+    """An API server for one test, which may restart it or change its CRDs."""
+    with local.up(tmp_path / "cluster", local.Node.NONE, audit=True) as started:
+        yield with_crds(started)
 
 
 @pytest.fixture
@@ -80,13 +88,15 @@ async def proxy(idle, tmp_path):
 
 @pytest.fixture(scope="session")
 def load_image(installed_real_cluster, tmp_path_factory):
-    """Put an engine's image on the node, unless some test has already."""
+    """Put a database's image, or a workflow engine's stand-in, on the node, unless some test has already."""
 
     def load(engine):
         done = installed_real_cluster.directory.with_name(f"{engine}.loaded")
         with locked(done.with_suffix(".lock")):
             if not done.exists():
-                archive = databases.image(engine, tmp_path_factory.mktemp("image") / "image.tar")
+                archive = (flows if ":" in engine else databases).image(
+                    engine, tmp_path_factory.mktemp("image") / "image.tar"
+                )
                 installed_real_cluster.load(archive)
                 archive.unlink()
                 done.touch()

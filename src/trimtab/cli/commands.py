@@ -9,6 +9,7 @@ from trimtab.cli.cluster import NodeChoice
 from trimtab.cli.connection import connected
 from trimtab.cli.options import (
     Controllers,
+    Filenames,
     Format,
     Kubeconfig,
     KubeContext,
@@ -17,6 +18,7 @@ from trimtab.cli.options import (
     Namespace,
     Output,
     checked_namespace,
+    seconds,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def demo(
     ] = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Start a local cluster and the operator, break and heal a workload, then reconfigure a database.
+    """Start a local cluster and the operator, then tour a workload, a workflow and a live database.
 
     Your own kubeconfig is read only with --context.
 
@@ -92,6 +94,22 @@ def run(
     leader_elect: Annotated[bool, typer.Option(help="Act only while holding the Lease named trimtab.")] = True,
     log_excerpts: Annotated[bool, typer.Option(help="Put a failing container's last output in the status.")] = True,
     workers: Annotated[int, typer.Option(min=1, help="How many objects of a kind are reconciled at once.")] = 16,
+    other_namespaces: Annotated[
+        list[str] | None,
+        typer.Option("--allow-namespace", help="One that objects elsewhere may refer to, or '*'; may be repeated."),
+    ] = None,
+    cluster_domain: Annotated[str, typer.Option(help="The cluster's DNS domain.")] = "cluster.local",
+    dev_image: Annotated[
+        str | None,
+        typer.Option(envvar="RELATED_IMAGE_DEVMODE", help="The image for dev workflows.", show_default="Apache KIE's"),
+    ] = None,
+    recovery_attempts: Annotated[int, typer.Option(min=0, help="How often a failing dev workflow is restarted.")] = 3,
+    recovery_interval: Annotated[
+        float,
+        typer.Option(
+            parser=seconds, metavar="DURATION", help="The least time between those restarts.", show_default="10m"
+        ),
+    ] = 600,
     log_format: Annotated[LogFormat | None, typer.Option(show_default="text on a terminal, else json")] = None,
     log_level: LogLevel = LogLevel.INFO,
     kubeconfig: Kubeconfig = None,
@@ -110,10 +128,20 @@ def run(
 
     from trimtab import features
     from trimtab.runtime import logs, operator
-    from trimtab.runtime.context import Settings
+    from trimtab.runtime.context import DEV_IMAGE, Settings
 
     chosen = features.pick(controllers)
-    settings = Settings(namespace, workers, leader_elect, log_excerpts)
+    settings = Settings(
+        namespace=namespace,
+        workers=workers,
+        leader_election=leader_elect,
+        log_excerpts=log_excerpts,
+        other_namespaces=frozenset(other_namespaces or ()),
+        cluster_domain=cluster_domain,
+        dev_image=dev_image or DEV_IMAGE,
+        recovery_attempts=recovery_attempts,
+        recovery_interval=recovery_interval,
+    )
     logs.configure(as_json=log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), level=log_level)
 
     async def serve(client: "Client") -> None:
@@ -125,15 +153,42 @@ def run(
     connected(serve, kubeconfig, context, user_agent="trimtab")
 
 
+def validate(filenames: Filenames, output: Output = None) -> None:
+    """Check manifests and plain workflow definitions, and name each problem by file and line. Needs no cluster.
+
+    Exits with 1 if there is a problem, and with 2 if a file cannot be read.
+
+    \b
+    Examples:
+      trimtab validate -f examples
+      trimtab validate -f order.sw.yaml -o json
+    """
+    from trimtab.cli import validate
+
+    raise typer.Exit(validate.show(filenames, output))
+
+
+def graph(filenames: Filenames) -> None:
+    """Print a workflow's states as a Mermaid flowchart. Needs no cluster.
+
+    \b
+    Examples:
+      trimtab graph -f examples/greeting.yaml
+      kubectl get sf greeting -o yaml | trimtab graph -f -
+    """
+    from trimtab.cli import graph
+
+    graph.show(filenames)
+
+
 def render(
-    filenames: Annotated[
-        list[str], typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests; may be repeated.")
-    ],
+    filenames: Filenames,
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")] = "default",
     output: Annotated[Format, typer.Option("--output", "-o", help="JSON is one List.")] = Format.YAML,
 ) -> None:
     """Print the objects that manifests produce. Needs no cluster.
 
+    A plain workflow definition (.sw.json, .sw.yaml) is printed as a SonataFlow.
     Exits with 1 if an object is invalid, and with 2 if a file cannot be read.
 
     \b

@@ -16,6 +16,7 @@ from trimtab.runtime.status import State
 
 UNKNOWN = "Unknown"
 
+_WARNING = ("FlowValid", "Discovered")  # conditions that have a message only when something is amiss
 _STYLES = {State.READY.value: "green", State.RECONCILING.value: "yellow", State.STALLED.value: "red"}
 
 
@@ -31,6 +32,7 @@ class Finding(msgspec.Struct, omit_defaults=True):
     fix: str = ""
     excerpt: str = ""
     unsupported: str = ""
+    warnings: list[str] = []
     children: list["Finding"] = []
 
     @classmethod
@@ -58,7 +60,10 @@ def from_status(obj: Object) -> Finding:
     message, _, excerpt = ready.get("message", "").partition(f"\n{status.EXCERPT_HEADING}\n")
     unsupported = objects.condition(obj, "Unsupported").get("message", "")
     reason = ready.get("reason", "")
-    return Finding.about(obj, state=state, reason=reason, message=message, excerpt=excerpt, unsupported=unsupported)
+    warnings = [line for type_ in _WARNING for line in objects.condition(obj, type_).get("message", "").splitlines()]
+    return Finding.about(
+        obj, state=state, reason=reason, message=message, excerpt=excerpt, unsupported=unsupported, warnings=warnings
+    )
 
 
 def console() -> Console:

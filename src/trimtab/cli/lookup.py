@@ -62,13 +62,13 @@ async def every(client: Client, kind: Kind, namespace: str | None, *, limit_to: 
 
 
 async def marked(client: Client, kinds: Sequence[Kind], namespace: str | None) -> dict[Key, list[Object]]:
-    """What Trimtab has made, by namespace and owner's title. Kinds that the user may not list are left out."""
+    """What Trimtab has made, by namespace and owner's title. Kinds that are absent or forbidden are left out."""
     found: dict[Key, list[Object]] = defaultdict(list)
     for kind in kinds:
         try:
             listed = await client.select(Query(kind, namespace, marks.MANAGED_SELECTOR))
         except ApiError as error:
-            if error.code != 403:
+            if error.code not in (403, 404):
                 raise
             continue
         for obj in listed:

@@ -13,7 +13,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (commands.demo, commands.install, commands.run, commands.render, commands.status, commands.why):
+for _command in (
+    commands.demo,
+    commands.install,
+    commands.run,
+    commands.validate,
+    commands.render,
+    commands.graph,
+    commands.status,
+    commands.why,
+):
     app.command()(_command)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(config.app, name="config")

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import io
 import json
 import math
@@ -35,20 +36,41 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class Document:
     source: str
     obj: Object
+    text: str = ""  # of the whole file
+    place: tuple[int, ...] = ()  # which of its documents, then which item of each List
+
+    @property
+    def is_definition(self) -> bool:
+        """Whether it is a plain workflow definition, and no Kubernetes object."""
+        return "kind" not in self.obj
 
 
 def read(filenames: Iterable[str]) -> list[Document]:
     """Read files, the manifests directly in folders, and `-` for standard input."""
-    return [Document(source, obj) for name in filenames for source, data in _files(name) for obj in parse(data, source)]
+    return [document for name in filenames for source, data in _files(name) for document in _documents(data, source)]
 
 
 def parse(data: bytes, source: str) -> list[Object]:
+    return [document.obj for document in _documents(data, source)]
+
+
+@functools.lru_cache(maxsize=1)
+def nodes(text: str) -> list[Any]:
+    """The syntax tree of each document, which knows lines and spellings. Empty for JSON that is not also YAML."""
+    text = text.replace("\t", " ") if text.lstrip().startswith("{") else text
+    with warnings.catch_warnings(action="ignore", category=YAMLWarning), contextlib.suppress(YAMLError):
+        return list(_yaml().compose_all(text))
+    return []
+
+
+def _documents(data: bytes, source: str) -> list[Document]:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{source}: is larger than {MAX_BYTES // 2**20} MiB; split it")
     try:
-        values = _values(_text(data, source))
+        values = _values(text := _text(data, source))
         budget = iter(range(MAX_VALUES))
-        return [obj for n, value in enumerate(values, 1) for obj in _objects(_plain(value, budget), f"document {n}")]
+        found = (_objects(_plain(value, budget), (n,), ".sw." in source) for n, value in enumerate(values))
+        return [Document(source, obj, text, place) for within in found for place, obj in within]
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = (error.problem or error.context or "").partition(" with value ")[0]  # a value may be secret
@@ -130,19 +152,23 @@ def _plain(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _objects(value: Any, where: str) -> Iterator[Object]:
+def _objects(value: Any, place: tuple[int, ...], is_definition: bool) -> Iterator[tuple[tuple[int, ...], Object]]:
+    where = f"document {place[0] + 1}" + "".join(f", items[{index}]" for index in place[1:]) + "," * bool(place[1:])
     if value is None:
         return
     if not isinstance(value, dict):
         raise ValueError(f"{where} is not a Kubernetes object; it needs apiVersion, kind and metadata")
+    if not value.keys() & {"apiVersion", "kind"} and (is_definition or value.keys() & {"states", "specVersion"}):
+        yield place, value
+        return
     for field in ("apiVersion", "kind"):
         if not isinstance(value.get(field), str):
             raise ValueError(f"{where} has no {field}; add it")
     if value["kind"].endswith("List") and isinstance(value.get("items", []), list) and "spec" not in value:
         for index, item in enumerate(value.get("items", [])):
-            yield from _objects(item, f"{where}, items[{index}],")
+            yield from _objects(item, (*place, index), False)
     else:
-        yield value
+        yield place, value
 
 
 class _Resolver(VersionedResolver):

@@ -31,6 +31,17 @@ def checked_namespace(name: str | None) -> str | None:
     return name or None
 
 
+def seconds(duration: str | float) -> float:
+    """From a duration as kubectl takes it, such as 1h30m, or a number of seconds."""
+    text, units = re.sub(r"^([\d.]+)$", r"\1s", str(duration)), {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+    if not re.fullmatch(r"(\d{1,6}(\.\d+)?(ms|s|m|h))+", text):
+        raise typer.BadParameter("write a duration such as 30s, 10m or 1h30m")
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+)([a-z]+)", text))
+
+
+Filenames = Annotated[
+    list[str], typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests; may be repeated.")
+]
 Kubeconfig = Annotated[
     Path | None, typer.Option("--kubeconfig", help="The kubeconfig file.", show_default="$KUBECONFIG, ~/.kube/config")
 ]
@@ -42,5 +53,7 @@ Namespace = Annotated[
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print for a program to read.")]
 Controllers = Annotated[
     str | None,
-    typer.Option("--controllers", help="Features, separated by commas: workloads, reconfigure.", show_default="all"),
+    typer.Option(
+        "--controllers", help="Features, separated by commas: workloads, reconfigure, workflows.", show_default="all"
+    ),
 ]

@@ -69,6 +69,8 @@ def lines(node: Finding, *, with_namespace: bool = False, lead: str = "", indent
     yield Text(lead) + node.headline(with_namespace=with_namespace) + Text(f"  {node.message}" if node.message else "")
     if node.unsupported:
         yield Text(f"{indent}{'│' if node.children else ' '}   not acted on: {node.unsupported}", "yellow")
+    for warning in node.warnings:
+        yield Text(f"{indent}{'│' if node.children else ' '}   warning: {warning}", "yellow")
     for child in node.children:
         branch, below = ("└── ", "    ") if child is node.children[-1] else ("├── ", "│   ")
         yield from lines(child, lead=indent + branch, indent=indent + below)
@@ -87,10 +89,15 @@ def _child(obj: Object, own_pods: list[Object]) -> Finding:
             controller_kind = "ReplicaSet" if obj["kind"] == "Deployment" else obj["kind"]
             below = [_pod(pod) for pod in own_pods if dig(objects.controller(pod), "kind") == controller_kind]
             remaining = rollout.remaining(obj)
-            ready = f"{rollout.count(obj, 'readyReplicas')}/{rollout.desired(obj)} ready"
+            count = f"{rollout.count(obj, 'readyReplicas')}/{rollout.desired(obj)} ready"
             state = State.RECONCILING if remaining else State.READY
-            message = f"{ready}; {remaining}" if remaining else ready
+            message = f"{count}; {remaining}" if remaining else count
             return Finding.about(obj, state=state.value, message=message, children=below)
+        case "Service" | "Route" | "Trigger" | "SinkBinding" if obj["apiVersion"] != "v1":
+            ready = objects.condition(obj, "Ready")
+            said = {"True": State.READY, "False": State.STALLED}.get(ready.get("status", ""), State.RECONCILING)
+            address = dig(obj, "status", "url") or dig(obj, "spec", "host") or dig(obj, "spec", "broker", default="")
+            return Finding.about(obj, state=said.value if ready else "", message=ready.get("message") or address)
         case "Service":
             ports = ", ".join(f"{port['port']}/{port['protocol']}" for port in obj["spec"].get("ports", ()))
             return Finding.about(obj, message=f"{obj['spec']['type']} {obj['spec'].get('clusterIP', '')} {ports}")

@@ -18,9 +18,11 @@ from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.status import is_current
+from trimtab.workflows.kinds import WORKFLOW
 from trimtab.workloads.api import WORKLOAD
 
 _NAME = "hello"
+_WORKFLOW = "greeting"
 _DATABASE = "pg"
 _PATIENCE = 240  # seconds for one step; a cluster of the user's may have to pull the image
 
@@ -65,10 +67,26 @@ class Tour:
         await self._show_status()
         await self._show_page()
 
+        await self._run_a_workflow()
         if self._pods_run:
             await self._reconfigure_a_database()
         else:
             self._say("\nThe rest of the tour reconfigures a live database, which takes pods that really run.")
+
+    async def _run_a_workflow(self) -> None:
+        self.heading("Run a workflow whose resources are missing", "kubectl apply -f examples/greeting.yaml")
+        self._say("Its engine is a stand-in, which only serves the health paths and the mounted definition.")
+        (workflow,), (files,) = self._example("greeting.yaml"), self._example("greeting-resources.yaml")
+        await self._client.apply(WORKFLOW, workflow, manager="trimtab-demo")
+        await self._until(WORKFLOW, is_current, _WORKFLOW)
+        await self._show_why(f"sf/{_WORKFLOW}")
+
+        self.heading("Supply them", "kubectl apply -f examples/greeting-resources.yaml")
+        await self._client.apply(CONFIG_MAP, files, manager="trimtab-demo")
+        await self._until(WORKFLOW, lambda obj: _reason(obj) == "Ready", _WORKFLOW)
+        self._say(f"Running after {time.monotonic() - self._step_began:.1f} s.")
+        await self._show_status(f"sf/{_WORKFLOW}")
+        await self._show_page(f"{_WORKFLOW}:web", _WORKFLOW)
 
     async def _reconfigure_a_database(self) -> None:
         self.heading("Start three PostgreSQL servers", "kubectl apply -f examples/postgres.yaml")
@@ -116,23 +134,23 @@ class Tour:
             async with asyncio.timeout(_PATIENCE):
                 return await watch.until(self._client, kind, self._namespace, name, holds)
         except TimeoutError:
-            await self._show_why(f"cw/{name}" if name == _NAME else f"sts/{name}")
+            await self._show_why(f"{(WORKLOAD if kind == SERVICE else kind).short_names[0]}/{name}")
             raise TrimtabError(f"step {self._steps} did not finish within {_PATIENCE} s; the cause is above") from None
 
-    async def _show_status(self) -> None:
-        self._command("trimtab status")
-        for tree in await status.gather(self._client, None, self._namespace):
+    async def _show_status(self, target: str | None = None) -> None:
+        self._command(f"trimtab status {target or ''}".rstrip())
+        for tree in await status.gather(self._client, target, self._namespace):
             self._console.print(Text("\n").join(status.lines(tree)))
 
     async def _show_why(self, target: str = f"cw/{_NAME}") -> None:
         self._command(f"trimtab why {target}")
         self._console.print(Text("\n").join(why.lines(await why.explain(self._client, target, self._namespace))))
 
-    async def _show_page(self) -> None:
+    async def _show_page(self, port: str = f"{_NAME}:http", page: str = "") -> None:
         if not self._pods_run:
             self._say("The node is simulated: the pod is only marked ready, so there is no page to fetch.")
             return None
-        path = SERVICE.path(self._namespace, f"{_NAME}:http", "proxy/")
+        path = SERVICE.path(self._namespace, port, f"proxy/{page}")
         self._command(f"kubectl get --raw {path}")
         deadline = time.monotonic() + 30
         while True:

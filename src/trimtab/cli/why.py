@@ -54,6 +54,7 @@ def lines(finding: Finding, indent: str = "") -> Iterator[Text]:
     yield Text(indent) + finding.headline()
     label = "Status" if finding.state == State.READY.value else "Cause"
     rows = {label: finding.message, "Fix": finding.fix, "Output": finding.excerpt, "Ignored": finding.unsupported}
+    rows["Warning"] = "\n".join(finding.warnings)
     for heading, text in rows.items():
         for number, line in enumerate(text.splitlines()):
             yield Text.assemble((f"{indent}  {'' if number else heading + ':':9}", "dim"), line)

@@ -21,10 +21,11 @@ class Trial:
     A rejection is only recorded in the pass that makes it. The next one acts on it, so no crash can forget it.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, spec: Object | None = None, *, allowed: bool = True) -> None:
+        """`spec` is the part of the object's spec that makes a revision, if that is not all of it."""
         self._context = context
-        self._enabled = marks.is_set(context.obj, marks.ROLLBACK)
-        self.spec: Object = context.obj.get("spec") or {}
+        self._enabled = allowed and marks.is_set(context.obj, marks.ROLLBACK)
+        self.spec: Object = spec or context.obj.get("spec") or {}
         self._wanted = rollback.revision_id(self.spec)
 
         stored = dig(context.obj, "status", "revisions", default={}) if self._enabled else {}
@@ -32,8 +33,8 @@ class Trial:
         specs = {self._wanted: self.spec}
         for revision in recorded.ready:
             secret = context.children.get(SECRET, rollback.secret_name(context.obj, revision.id))
-            if spec := rollback.stored_spec(secret, revision.id):
-                specs[revision.id] = spec
+            if kept := rollback.stored_spec(secret, revision.id):
+                specs[revision.id] = kept
         self._revisions = Revisions(tuple(r for r in recorded.ready if r.id in specs), recorded.rejected)
         self._running = self._revisions.running(self._wanted)
         if recorded.running(self._wanted) != self._wanted == self._running:
@@ -75,7 +76,7 @@ class Trial:
     def after_refusal(self, error: StepError) -> Outcome | None:
         """The outcome that starts a rollback if a new spec cannot be applied: some children may have changed."""
         was_ready = any(revision.id == self._running for revision in self._revisions.ready[:1])
-        if not error.stalled or not self._enabled or was_ready:
+        if not (error.stalled and error.is_own_fault) or not self._enabled or was_ready:
             return None
         outcome = self.conclude(Health(State.STALLED, error.reason, str(error)))
         return replace(outcome, failed_step=error.step) if "rejected" in outcome.fields["revisions"] else None

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from trimtab.kube.kinds import Kind
+
 Object = dict[str, Any]
 
 
@@ -52,6 +54,11 @@ def annotations(obj: Object) -> dict[str, str]:
 def title(obj: Object) -> str:
     """How messages name an object: `Deployment/web`."""
     return f"{obj['kind']}/{name(obj)}"
+
+
+def is_of(obj: Object, kind: Kind) -> bool:
+    """A kind's name is not enough: Knative has a Service too."""
+    return (obj["apiVersion"], obj["kind"]) == (kind.api_version, kind.name)
 
 
 def is_terminating(obj: Object) -> bool:

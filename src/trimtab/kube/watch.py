@@ -54,11 +54,14 @@ class Deleted:
 Event = ListStarted | Listed | ListFinished | Changed | Deleted
 
 
-async def follow(client: Client, query: Query, *, snapshots: bool = True) -> AsyncGenerator[Event]:
+async def follow(
+    client: Client, query: Query, *, snapshots: bool = True, until_gone: bool = False
+) -> AsyncGenerator[Event]:
     """Yield what happens to the objects, without end.
 
     A failure of the first list is raised, so that a wrong set-up shows at once; later ones are retried.
     With `snapshots=False` a list only fixes the point to watch from, and nothing is `Listed`.
+    With `until_gone`, it is also raised that the API server no longer serves the kind.
     """
     version: str | None = None
     started = False
@@ -85,7 +88,8 @@ async def follow(client: Client, query: Query, *, snapshots: bool = True) -> Asy
                 continue  # a clean end is routine; only one that comes at once earns a pause
         except (KubeError, msgspec.DecodeError) as error:
             lost = isinstance(error, ApiError) and _is_history_lost(error)
-            if not started and not lost:
+            is_gone = until_gone and isinstance(error, ApiError) and error.code == 404
+            if is_gone or (not started and not lost):
                 raise
             if lost:
                 version = None

@@ -40,6 +40,8 @@ class Cache:
         self.query = query
         self.synced = asyncio.Event()
         self.listeners: list[Callable[[Change], None]] = []
+        self.is_served = False  # whether the cluster has the kind
+        self.on_served_change: list[Callable[[], None]] = []
         self._entries: dict[Key, _Entry] = {}
         self._names_by_owner: dict[Key, set[str]] = {}
         self._position = ""  # the version up to which the watch has told us everything
@@ -60,9 +62,16 @@ class Cache:
         if objects.is_newer(obj["metadata"]["resourceVersion"], self._position) and self._is_news(obj):
             self._store(Key.of(obj), _Entry.of(obj))
 
-    async def run(self, client: Client) -> None:
+    def keys(self) -> list[Key]:
+        return list(self._entries)
+
+    def set_absent(self) -> None:
+        self._swap_in({})
+        self._set_served(False)
+
+    async def run(self, client: Client, *, until_gone: bool = False) -> None:
         snapshot: dict[Key, _Entry] = {}
-        async for event in watch.follow(client, self.query):
+        async for event in watch.follow(client, self.query, until_gone=until_gone):
             match event:
                 case watch.ListStarted():
                     snapshot = {}
@@ -71,7 +80,7 @@ class Cache:
                 case watch.ListFinished(version):
                     self._swap_in(snapshot)
                     snapshot, self._position = {}, version
-                    self.synced.set()
+                    self._set_served(True)
                 case watch.Changed(obj):
                     self._position = obj["metadata"]["resourceVersion"]
                     if self._is_news(obj):
@@ -81,6 +90,12 @@ class Cache:
                     known = self._entries.get(Key.of(obj))
                     if known and not objects.is_newer(known.version, self._position):
                         self._change(Key.of(obj), None)
+
+    def _set_served(self, is_served: bool) -> None:
+        has_changed, self.is_served = self.synced.is_set() and is_served != self.is_served, is_served
+        self.synced.set()
+        for listener in self.on_served_change if has_changed else ():
+            listener()
 
     def _is_news(self, obj: Object) -> bool:
         known, version = self._entries.get(Key.of(obj)), obj["metadata"]["resourceVersion"]

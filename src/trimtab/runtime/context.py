@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import structlog
 
+from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import EVENT, POD, Kind
@@ -18,6 +19,8 @@ from trimtab.runtime.references import ANY_NAME, References, Topic
 
 log = structlog.get_logger()
 
+DEV_IMAGE = "docker.io/apache/incubator-kie-sonataflow-devmode:10.1.0"
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -27,6 +30,18 @@ class Settings:
     workers: int = 16
     leader_election: bool = True
     log_excerpts: bool = True
+    other_namespaces: frozenset[str] = frozenset()  # those that objects may refer to from outside; * for all
+    cluster_domain: str = "cluster.local"
+    dev_image: str = DEV_IMAGE
+    recovery_attempts: int = 3
+    recovery_interval: float = 600
+
+    def allows(self, namespace: str) -> bool:
+        return bool({namespace, "*"} & self.other_namespaces)
+
+
+class ElsewhereError(TrimtabError):
+    """An object refers to a namespace that the administrator has not opened to others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,20 +74,28 @@ class Context:
     def children(self) -> Children:
         return Children(self.client, self._services.kind, self.obj, self._services.child_caches, self.report, self.read)
 
+    def serves(self, kind: Kind) -> bool:
+        """Whether the cluster has one of the controller's optional kinds."""
+        return {**self._services.child_caches, **self._services.observed_caches}[kind].is_served
+
     def pods(self) -> list[Object]:
         """The pods of templates that were marked for this object. The controller must observe pods."""
         return self._services.observed_caches[POD].marked_for(self.obj)
 
-    async def read(self, kind: Kind, name: str, *, metadata_only: bool = False) -> Object | None:
-        await self._subscribe(kind, name)
-        return await self.client.get(kind, objects.namespace(self.obj), name, metadata_only=metadata_only)
+    async def read(
+        self, kind: Kind, name: str, *, metadata_only: bool = False, namespace: str | None = None
+    ) -> Object | None:
+        """Raises ElsewhereError for another namespace, unless the administrator allows it."""
+        namespace = self._allowed(namespace)
+        await self._subscribe(kind, namespace, name)
+        return await self.client.get(kind, namespace, name, metadata_only=metadata_only)
 
-    async def select(self, kind: Kind, selector: Object) -> list[Object]:
-        labels = selector.get("matchLabels") or {}
+    async def select(self, kind: Kind, selector: Object, *, namespace: str | None = None) -> list[Object]:
+        namespace, labels = self._allowed(namespace), selector.get("matchLabels") or {}
         # Every match has each of the labels, so one is enough to listen for. Where there is a choice, the rarest.
         label = marks.INSTANCE if marks.INSTANCE in labels else next(iter(labels), None)
-        await self._subscribe(kind, f"{label}={labels[label]}" if label else ANY_NAME)
-        query = Query(kind, objects.namespace(self.obj), labels=objects.label_selector(selector))
+        await self._subscribe(kind, namespace, f"{label}={labels[label]}" if label else ANY_NAME)
+        query = Query(kind, namespace, labels=objects.label_selector(selector))
         return await self.client.select(query)
 
     async def patch(self, change: Object | list[Object]) -> None:
@@ -85,7 +108,7 @@ class Context:
             self.obj = await self.client.patch_if_unchanged(kind, self.obj, change)
 
     async def follow_warnings(self, about: Object) -> None:
-        await self._subscribe(EVENT, objects.name(about))
+        await self._subscribe(EVENT, objects.namespace(about), objects.name(about))
 
     def report(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Log something that happened, and record it as an Event. Once in a pass is enough."""
@@ -96,7 +119,13 @@ class Context:
         parent_kind = self._services.event_parent
         self._services.recorder.record(self.obj, reason, message, warning=warning, parent_kind=parent_kind)
 
-    async def _subscribe(self, kind: Kind, name: str) -> None:
-        topic = Topic(kind, Key(objects.namespace(self.obj) if kind.namespaced else "", name))
+    def _allowed(self, namespace: str | None) -> str:
+        own = objects.namespace(self.obj)
+        if namespace and namespace != own and not self.settings.allows(namespace):
+            raise ElsewhereError(f"it is in another namespace; run the operator with --allow-namespace {namespace}")
+        return namespace or own
+
+    async def _subscribe(self, kind: Kind, namespace: str, name: str) -> None:
+        topic = Topic(kind, Key(namespace if kind.namespaced else "", name))
         self.topics.add(topic)
         await self._services.references.subscribe(Key.of(self.obj), topic)

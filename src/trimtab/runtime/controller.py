@@ -55,6 +55,7 @@ class Runner:
         self._cache.listeners.append(lambda change: self._queue.add(change.key, urgent=not change.initial))
         for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
             cache.listeners.append(self._wake_owner)
+            cache.on_served_change.append(self._wake_all)
 
     async def dispatch(self) -> None:
         """Start passes until cancelled. Those under way go on until `stop`."""
@@ -82,6 +83,10 @@ class Runner:
             task.cancel()
         await asyncio.gather(*self._passes, return_exceptions=True)
 
+    def _wake_all(self) -> None:
+        for key in self._cache.keys():  # noqa: SIM118 (it is no mapping)
+            self._queue.add(key, urgent=False)
+
     def _wake_owner(self, change: Change) -> None:
         kind, _, name = (change.owner or "").partition("/")
         if kind == self._controller.kind.name:
@@ -107,7 +112,9 @@ class Runner:
     async def _pass(self, context: Context) -> None:
         """Returns if the object needs no retry."""
         if objects.is_terminating(context.obj):
-            if marks.FINALIZER in context.obj["metadata"].get("finalizers", ()):
+            if {marks.FINALIZER, *self._controller.foreign_finalizers} & set(
+                context.obj["metadata"].get("finalizers", ())
+            ):
                 await self._finalize(context)
             await self._write_finalizers(context, ours=False)
             return

@@ -75,9 +75,9 @@ class Children:
 
     async def prune(self, wanted: Iterable[Object], spare: Callable[[Object], bool] = lambda child: False) -> None:
         """Delete the children that are neither wanted nor spared."""
-        titles = {objects.title(obj) for obj in wanted}
+        titles = {(obj["apiVersion"], objects.title(obj)) for obj in wanted}
         for child in self.all():
-            if objects.title(child) in titles or objects.is_terminating(child) or spare(child):
+            if (child["apiVersion"], objects.title(child)) in titles or objects.is_terminating(child) or spare(child):
                 continue
             if objects.is_controlled_by(child, self.owner):
                 with step(f"cannot gc the {child['kind'].lower()}"):
@@ -157,7 +157,7 @@ class Children:
     async def _adopt_strays(self) -> bool:
         """Find the owner's children that lack our label, which the caches cannot see. True if there were any."""
         found = False
-        for kind in self.caches:
+        for kind in (kind for kind, cache in self.caches.items() if cache.is_served):
             query = Query(kind, objects.namespace(self.owner), labels=f"!{marks.MANAGED}", metadata_only=True)
             for stray in await self.client.select(query):
                 if objects.is_controlled_by(stray, self.owner) and not objects.is_terminating(stray):
@@ -188,7 +188,7 @@ class Children:
         return applied
 
     def _kind_of(self, obj: Object) -> Kind:
-        return next(kind for kind in self.caches if (kind.api_version, kind.name) == (obj["apiVersion"], obj["kind"]))
+        return next(kind for kind in self.caches if objects.is_of(obj, kind))
 
     def _conflict(self, live: Object) -> StepError:
         ref = objects.controller(live)

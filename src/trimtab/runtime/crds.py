@@ -42,7 +42,7 @@ def definition(resource: Resource) -> Object:
         "served": True,
         "storage": True,
         "schema": {"openAPIV3Schema": root},
-        "subresources": {"status": {}},
+        "subresources": {"status": {}} | ({"scale": resource.scale} if resource.scale else {}),
         "additionalPrinterColumns": columns,
     }
     names = {

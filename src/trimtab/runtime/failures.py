@@ -21,12 +21,15 @@ class InvalidError(TrimtabError):
 class StepError(TrimtabError):
     """A named step failed. `stalled` says that a person has to act, and `retry` that no watch will tell us when."""
 
-    def __init__(self, step: str, cause: str, *, reason: str, stalled: bool, retry: bool) -> None:
+    def __init__(
+        self, step: str, cause: str, *, reason: str, stalled: bool, retry: bool, is_own_fault: bool = True
+    ) -> None:
         super().__init__(f"{step}: {cause}")
         self.step = step
         self.reason = reason
         self.stalled = stalled
         self.retry = retry
+        self.is_own_fault = is_own_fault  # false if no other spec would fare better
 
 
 @contextlib.contextmanager
@@ -40,6 +43,8 @@ def step(name: str) -> Iterator[None]:
         code = error.code if isinstance(error, ApiError) else None
         if code == 409 or (isinstance(error, ApiError) and error.is_namespace_terminating):
             raise OutdatedError from error
+        if code == 500 and "failed to create typed patch object" in str(error):  # a field that the kind lacks
+            code = 422
         # Even a refusal is retried: it can hang on a quota, a policy or a port that somebody else holds.
         reason = {400: "Refused", 413: "Refused", 422: "Refused", 403: "Forbidden"}.get(code or 0)
         raise StepError(

@@ -23,6 +23,8 @@ class Column:
 class Preview:
     manifests: list[Object]
     unsupported: tuple[str, ...]
+    findings: tuple[tuple[str, str], ...] = ()
+    """Mistakes that do not stop it from being applied, each with the path of its field."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Resource:
     """The children of a new object, with no cluster at hand. Raises InvalidError."""
     categories: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
+    scale: Object | None = None
+    """The paths of its scale subresource."""
     also_served: tuple[str, ...] = ()
     """Other API versions, with the same schema."""
 
@@ -53,6 +57,8 @@ class Controller:
     """The kinds of its children."""
     observes: tuple[Kind, ...] = ()
     """Kinds that its children make, such as pods. Those marked for an object are cached, and wake it."""
+    optional: tuple[Kind, ...] = ()
+    """Those of these kinds that a cluster may lack. `Context.serves` tells, and a change wakes every object."""
     finalize: Callable[[Context], Awaitable[None]] | None = None
     """Cleans up outside the cluster. It must be repeatable, and cope with nothing having been made."""
     needs_finalizer: Callable[[Object], bool] = lambda obj: True

@@ -16,6 +16,7 @@ MANAGED = PREFIX + "managed"  # label: our caches hold only objects that carry i
 OWNER = PREFIX + "owner"  # annotation, `Kind/name`: whom to wake when the object changes
 APPLIED = PREFIX + "applied"  # annotation: a hash of the manifest last applied
 KEEP = PREFIX + "keep"  # annotation: the object holds data, and outlives its owner
+CONFIG_HASH = PREFIX + "config-hash"  # annotation on a pod template: a hash of the files that the pods read at start
 REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubelet update its files
 FINALIZER = PREFIX + "finalizer"
 

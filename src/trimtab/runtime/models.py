@@ -1,7 +1,7 @@
 """The base of the typed API models, and reading objects into them."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -12,6 +12,12 @@ from trimtab.runtime.failures import InvalidError
 
 class Model(msgspec.Struct, rename="camel", omit_defaults=True):
     """The docstring under each field becomes its description in the CRD."""
+
+
+class OpenModel(Model):
+    """The API server keeps the fields that it does not declare. Code that needs them reads the object itself."""
+
+    keeps_unknown_fields: ClassVar[bool] = True
 
 
 M = TypeVar("M", bound=Model)
@@ -41,6 +47,8 @@ def _explained(problem: str, model: type[Model], at: str, path: str) -> InvalidE
     if problem.startswith("Invalid enum value"):
         allowed = ", ".join(repr(value) for value in schema.at(schema.of(model), path)["enum"] if value)
         return InvalidError(at + path, f"{problem.removeprefix('Invalid enum value ')} is not one of {allowed}")
+    if problem == "Expected `array` of length >= 1":
+        return InvalidError(at + path, "is empty; add at least one")
     hint = "; put it in quotes" if re.fullmatch(r"Expected `str( \| null)?`, got `(int|float|bool)`", problem) else ""
     words = re.sub(r"`([a-z |]+)`", lambda types: _in_words(types[1]), problem)
     return InvalidError(at + path, words[0].lower() + words[1:] + hint)

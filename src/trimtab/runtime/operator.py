@@ -9,7 +9,7 @@ import structlog
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError
-from trimtab.runtime import crds, lease, tasks
+from trimtab.runtime import crds, lease, optional, tasks
 from trimtab.runtime.cache import Cache
 from trimtab.runtime.context import Settings
 from trimtab.runtime.controller import Runner
@@ -56,7 +56,11 @@ class _Operator:
             if not obstacles[feature.name]
             for controller in feature.controllers
         ]
-        await tasks.race(self._work(obstacles), *(cache.run(self._client) for cache in self._caches.values()))
+        may_lack = {kind for feature in features for controller in feature.controllers for kind in controller.optional}
+        runs = [cache.run(self._client) for cache in self._caches.values() if cache.query.kind not in may_lack]
+        if uncertain := [cache for cache in self._caches.values() if cache.query.kind in may_lack]:
+            runs.append(optional.keep(self._client, uncertain))
+        await tasks.race(self._work(obstacles), *runs)
 
     async def finish_work(self) -> None:
         with contextlib.suppress(TimeoutError):

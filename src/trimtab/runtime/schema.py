@@ -38,7 +38,7 @@ def unknown_fields(value: Any, schema: Object, path: str) -> Iterator[str]:
         for key, item in value.items():
             if key in schema["properties"]:
                 yield from unknown_fields(item, schema["properties"][key], f"{path}.{key}")
-            else:
+            elif _ANYTHING not in schema:
                 near = difflib.get_close_matches(key, schema["properties"], n=1)
                 yield f"{path}.{key}: unknown field; " + (f"did you mean {near[0]}?" if near else "remove it")
 
@@ -52,7 +52,7 @@ def _schema(type_: types.Type) -> Object:
         case types.UnionType():
             return _union([member for member in type_.types if not isinstance(member, types.NoneType)])
         case types.ListType() | types.VarTupleType():
-            return {"type": "array", "items": _schema(type_.item_type)}
+            return _given(type="array", items=_schema(type_.item_type), minItems=type_.min_length)
         case types.DictType(value_type=types.AnyType()):
             return {"type": "object", _ANYTHING: True}
         case types.DictType(value_type=types.UnionType(includes_none=True)):
@@ -89,6 +89,7 @@ def _struct(struct: types.StructType) -> Object:
         description=_one_line(struct.cls.__doc__ or "") or None,
         properties={f.encode_name: _schema(f.type) | {"description": descriptions[f.name]} for f in struct.fields},
         required=[field.encode_name for field in struct.fields if field.required] or None,
+        **{_ANYTHING: getattr(struct.cls, "keeps_unknown_fields", None)},
     )
 
 

@@ -36,13 +36,13 @@ class Condition(Model):
     """The generation of the spec that the condition describes."""
 
 
-_KEYED_BY_TYPE = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+KEYED_BY_TYPE = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
 
 
 class Status(Model):
     observed_generation: int = -1
     """(Trimtab) The generation of the spec that this status describes."""
-    conditions: Annotated[tuple[Condition, ...], msgspec.Meta(extra_json_schema=_KEYED_BY_TYPE)] = ()
+    conditions: Annotated[tuple[Condition, ...], msgspec.Meta(extra_json_schema=KEYED_BY_TYPE)] = ()
     """Ready is always present. Reconciling, Stalled and Unsupported appear while they are true."""
     last_handled_reconcile_at: str = ""
     """(Trimtab) The last value of the annotation trimtab.dev/reconcile-at that was acted on."""
@@ -124,4 +124,5 @@ def _merged(obj: Object, conditions: list[Object], now: datetime) -> list[Object
         since = old.get("lastTransitionTime") if old.get("status") == new["status"] else None
         merged.append({"lastTransitionTime": since or objects.format_time(now)} | new)
     settled = {*_WHILE_TRUE, *(c["type"] for c in conditions)}
-    return merged + [c for c in dig(obj, "status", "conditions", default=()) if c["type"] not in settled]
+    others = [c for c in dig(obj, "status", "conditions", default=()) if c["type"] not in settled]
+    return sorted(merged + others, key=lambda c: str(c["type"]))

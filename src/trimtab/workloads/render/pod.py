@@ -7,8 +7,6 @@ from trimtab.workloads.api import Container, EnvVar, Resources, WorkloadSpec
 from trimtab.workloads.render.storage import Storage
 from trimtab.workloads.workload import APP, COMPONENT, UID, Workload, distinct_ports
 
-CONFIG_HASH = marks.PREFIX + "config-hash"
-
 _EDGE_TOLERATION = {"key": "node-role.kubernetes.io/edge", "effect": "NoExecute"}
 
 
@@ -28,7 +26,7 @@ def template(workload: Workload, storage: Storage, selected_by: dict[str, str]) 
     annotations = _present(
         {
             "forceUpdateTimestamp": spec.force_update_timestamp,
-            CONFIG_HASH: names.digest(storage.files) if storage.files else "",
+            marks.CONFIG_HASH: names.digest(storage.files) if storage.files else "",
         }
     )
     pull_secrets = dict.fromkeys(c.image_pull_secret for _, c in workload.containers() if c.image_pull_secret)

@@ -1,0 +1,1 @@
+"""SonataFlow: Serverless Workflows in the dev and gitops profiles, with recovery."""

@@ -1,0 +1,135 @@
+"""Reading what a workflow depends on. Whatever is read here wakes the workflow when it changes."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from trimtab.formats import FormatError
+from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, Kind
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import names
+from trimtab.runtime.context import Context
+from trimtab.runtime.failures import InvalidError, StepError
+from trimtab.workflows import discovery, kinds
+from trimtab.workflows.render import RESTARTED_AT, pod, properties
+from trimtab.workflows.render.world import World
+from trimtab.workflows.workflow import Platform, Workflow, active_platform
+
+AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    world: World
+    user_properties: Object | None  # the ConfigMap
+    resources: dict[str, Object | None]  # the metadata of a dev workflow's ConfigMaps; None for a missing one
+    unresolved: list[str]
+
+
+async def platform(context: Context) -> Platform:
+    found = active_platform(await context.select(kinds.PLATFORM, {}))
+    try:
+        return Platform.of(found)
+    except InvalidError as error:
+        raise _waiting_for_platform(f"{objects.title(found or {})}: {error}") from None
+
+
+async def platform_services(context: Context, of: Platform) -> dict[str, str]:
+    """The addresses of those that somebody runs. A workflow that is told of an absent one never gets ready."""
+    found = {field: name for field, name in of.services() if await context.read(SERVICE, name, metadata_only=True)}
+    return {field: f"http://{name}.{objects.namespace(context.obj)}" for field, name in found.items()}
+
+
+async def gather(context: Context, workflow: Workflow) -> Inputs:
+    user = await context.read(CONFIG_MAP, f"{workflow.name}-props")
+    text = dig(user, "data", properties.USER_FILE, default="")
+    discovered, unresolved = await _discover(context, workflow, text)
+    stamp = dig(
+        context.children.get(DEPLOYMENT, workflow.name), "spec", "template", "metadata", "annotations", RESTARTED_AT
+    )
+    world = World(
+        settings=context.settings,
+        served=frozenset(filter(context.serves, kinds.OPTIONAL)),
+        children=context.children.all(),
+        user_properties=text,
+        platform_values=await _platform_values(context, workflow.platform),
+        platform_services={} if workflow.is_dev else await platform_services(context, workflow.platform),
+        discovered=discovered,
+        fewest_replicas=await _fewest_replicas(context, workflow),
+        restarted_at=dig(context.obj, "status", "restartedAt") or stamp or "",
+    )
+    # In dev, mounted files are reloaded as they change. Elsewhere, the properties have a checksum of their own.
+    read_at_start = pod.references(pod.spec(workflow, world), with_volumes=not workflow.is_dev)
+    own = {(CONFIG_MAP, f"{workflow.name}-{suffix}", None) for suffix in ("props", "managed-props")}
+    world = replace(world, referenced=await _digest(context, (ref for ref in read_at_start if ref not in own)))
+    mounted = [name for folder in workflow.resource_folders().values() for name in folder] if workflow.is_dev else []
+    resources = {name: await context.read(CONFIG_MAP, name, metadata_only=True) for name in mounted}
+    return Inputs(world, user, resources, unresolved)
+
+
+async def _platform_values(context: Context, of: Platform) -> dict[str, str]:
+    """Those that come from ConfigMaps. One from a Secret is only checked for, and never read into a value."""
+    values = {}
+    for given in (given for given in of.spec.properties.flow if not given.value):
+        source = given.value_from
+        kind, reference = (
+            (SECRET, source.secret_key_ref) if source.secret_key_ref else (CONFIG_MAP, source.config_map_key_ref)
+        )
+        if reference is None:
+            continue
+        data = dig(await context.read(kind, reference.name), "data", default={})
+        if reference.key not in data and not reference.optional:
+            needs = f"the property {given.name} of SonataFlowPlatform/{of.name} needs the key {reference.key}"
+            raise _waiting_for_platform(f"{needs} of the {kind.name} {reference.name}. Create it, or mark it optional")
+        if kind == CONFIG_MAP:
+            values[given.name] = data.get(reference.key, "")
+    return values
+
+
+async def _discover(context: Context, workflow: Workflow, text: str) -> tuple[dict[str, str], list[str]]:
+    try:
+        wanted = (
+            await asyncio.to_thread(properties.wanted_addresses, workflow, text)
+            if "${" in text
+            else properties.wanted_addresses(workflow, "")
+        )
+    except FormatError as error:
+        return {}, [f"{properties.USER_FILE} in the ConfigMap {workflow.name}-props: {error}"]
+    discovered, unresolved = {}, []
+    for uri in wanted:
+        try:
+            discovered[uri] = await discovery.resolve(context, uri)
+        except discovery.UnresolvedError as error:
+            unresolved.append(f"{uri}: {error}")
+    return discovered, unresolved
+
+
+async def _fewest_replicas(context: Context, workflow: Workflow) -> int | None:
+    if workflow.spec.pod_template.pod_disruption_budget is None or workflow.is_dev:
+        return None
+    for autoscaler in await context.select(AUTOSCALER, {}):
+        scaled = autoscaler["spec"]["scaleTargetRef"]
+        if (scaled["kind"], scaled["name"]) == (kinds.WORKFLOW.name, workflow.name):
+            return int(autoscaler["spec"].get("minReplicas", 1))
+    return None
+
+
+async def _digest(context: Context, references: Iterable[tuple[Kind, str, str | None]]) -> str:
+    found: dict[tuple[Kind, str], Object | None] = {}
+    parts = []
+    for kind, name, key in references:
+        if (kind, name) not in found:
+            found[kind, name] = await context.read(kind, name)
+        obj = found[kind, name]
+        data = dig(obj, "data", default={}) | dig(obj, "binaryData", default={})
+        # The UID salts a Secret's values: whoever can read the pod must not be able to guess them from the hash.
+        salt = dig(obj, "metadata", "uid") if kind == SECRET else None
+        parts.append([kind.name, name, salt, data.get(key) if isinstance(key, str) else data])
+    return names.digest(parts) if parts else ""
+
+
+def _waiting_for_platform(cause: str) -> StepError:
+    return StepError(
+        "cannot use the platform", cause, reason="WaitingForPlatform", stalled=True, retry=False, is_own_fault=False
+    )

@@ -1,0 +1,105 @@
+"""The parts of Knative that converging children does not cover: Triggers in other namespaces, and old Revisions."""
+
+from dataclasses import dataclass, field
+
+from trimtab.kube import objects
+from trimtab.kube.client import Query
+from trimtab.kube.objects import Key, Object, dig
+from trimtab.runtime import converge
+from trimtab.runtime.context import Context, ElsewhereError
+from trimtab.workflows.kinds import BROKER, REVISION, TRIGGER
+from trimtab.workflows.workflow import APP, NAMESPACE
+
+
+@dataclass(slots=True)
+class Triggers:
+    """The wanted ones, sorted by what can be done about each."""
+
+    here: list[Object] = field(default_factory=list)
+    elsewhere: list[Object] = field(default_factory=list)
+    kept: list[Object] = field(default_factory=list)  # their Broker is not ready; one that exists stays
+    awaited: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    @property
+    def keys(self) -> set[Key]:
+        return set(map(Key.of, (*self.here, *self.elsewhere, *self.kept)))
+
+
+def recorded(obj: Object) -> set[Key]:
+    return {
+        Key(entry.get("namespace", ""), entry.get("name", "")) for entry in dig(obj, "status", "triggers", default=())
+    }
+
+
+def recorded_elsewhere(obj: Object) -> set[Key]:
+    """No owner reference reaches these, so the status is their only record, and a finalizer deletes them."""
+    return {key for key in recorded(obj) if key.namespace != objects.namespace(obj)}
+
+
+def as_status(keys: set[Key]) -> list[Object] | None:
+    return [key._asdict() for key in sorted(keys)] or None
+
+
+async def sort(context: Context, wanted: list[Object]) -> Triggers:
+    triggers = Triggers()
+    for trigger in wanted:
+        broker = Key(objects.namespace(trigger), trigger["spec"]["broker"])
+        try:
+            live = await context.read(BROKER, broker.name, namespace=broker.namespace)
+        except ElsewhereError as error:
+            triggers.refused.append(f"the Broker {broker}: {error}")
+            continue
+        if live and objects.condition(live, "Ready").get("status") == "True":
+            (triggers.here if broker.namespace == objects.namespace(context.obj) else triggers.elsewhere).append(
+                trigger
+            )
+        else:
+            triggers.awaited.append(f"the Broker {broker} {'is not ready' if live else 'does not exist'}")
+            triggers.kept += [trigger] * (Key.of(trigger) in recorded(context.obj))
+    return triggers
+
+
+def has_another_broker(live: Object, wanted: list[Object]) -> bool:
+    """A Trigger's Broker cannot change, so such a one is made anew."""
+    same = (trigger for trigger in wanted if objects.is_of(live, TRIGGER) and Key.of(trigger) == Key.of(live))
+    return any(trigger["spec"]["broker"] != dig(live, "spec", "broker") for trigger in same)
+
+
+async def converge_elsewhere(context: Context, triggers: Triggers) -> None:
+    for manifest in map(converge.fingerprinted, triggers.elsewhere):
+        live = await context.read(TRIGGER, objects.name(manifest), namespace=objects.namespace(manifest))
+        if live and has_another_broker(live, [manifest]):
+            await context.client.delete(TRIGGER, live)
+        if live is None or not converge.is_in_place(manifest, live):  # its name holds our UID, so it is ours
+            await context.client.apply(TRIGGER, manifest)
+            context.report("Trigger applied", f"applied Trigger {Key.of(manifest)}")
+    await delete_elsewhere(context, recorded_elsewhere(context.obj) - triggers.keys)
+
+
+async def delete_elsewhere(context: Context, keys: set[Key]) -> None:
+    ours = {APP: objects.name(context.obj), NAMESPACE: objects.namespace(context.obj)}
+    for key in (key for key in keys if context.settings.allows(key.namespace)):
+        live = await context.client.get(TRIGGER, *key)
+        if live and objects.matches(live, {"matchLabels": ours}) and await context.client.delete(TRIGGER, live):
+            context.report("Trigger deleted", f"deleted Trigger {key}")
+
+
+async def delete_sinkless_revisions(context: Context, service: Object, binding: Object) -> None:
+    """The first Revision is made before the SinkBinding can inject K_SINK, and would restart for ever."""
+    if objects.condition(binding, "SinkProvided").get("status") != "True":
+        return
+    selector = f"serving.knative.dev/service={objects.name(service)}"
+    revisions = await context.client.select(Query(REVISION, objects.namespace(service), selector))
+    in_use = {
+        dig(service, "status", "latestCreatedRevisionName"),
+        *(t.get("revisionName") for t in dig(service, "status", "traffic", default=())),
+    }
+    for revision in sorted(revisions, key=lambda obj: (obj["metadata"]["creationTimestamp"], objects.name(obj)))[:-1]:
+        variables = [v.get("name") for c in dig(revision, "spec", "containers", default=()) for v in c.get("env", ())]
+        if (
+            "K_SINK" not in variables
+            and objects.name(revision) not in in_use
+            and await context.client.delete(REVISION, revision)
+        ):
+            context.report("Revision deleted", f"deleted {objects.title(revision)}, which has no sink")
