@@ -18,6 +18,7 @@ from trimtab.reconfigure.values import UNIT
 
 # What no server can tell: changing these loses the data, or the way to it.
 IMMUTABLE = {"config_file", "data_directory", "datadir", "innodb_page_size", "lower_case_table_names"}
+IMMUTABLE |= {"appenddirname", "appendfilename", "dbfilename", "dir"}
 REDIS_FILE_ONLY = ("loadmodule", "rename-command", "user")
 REDIS_TEXT = ("maxmemory-clients", "unixsocketperm")  # they look like numbers, but take 10% and octal
 
@@ -28,7 +29,7 @@ async def of_postgresql(server):
         rule = postgresql.rule(setting) | ({"enum": setting["enumvals"]} if setting["enumvals"] else {})
         if setting["boot_val"] and "/" not in setting["boot_val"]:
             rule["default"] = setting["boot_val"]
-        dynamic = setting["context"] not in ("postmaster", "internal")
+        dynamic = postgresql.is_dynamic(setting)
         found[setting["name"].lower()] = Parameter(rule, dynamic, immutable=setting["context"] == "internal")
     return found
 

@@ -35,7 +35,8 @@ async def test_a_finding_has_its_file_and_line(tmp_path, name, data, line):
     result = await trimtab("validate", "-f", path)
     assert (result.code, result.err) == (1, "Found 1 problem in 1 object.\n")
     assert result.out.splitlines()[-1] == (
-        f"{path}:{line}: warning: SonataFlow/helloworld: states[0].transition: there is no state Bye; declare it under states"
+        f"{path}:{line}: warning: SonataFlow/helloworld: states[0].transition: "
+        "there is no state Bye; declare it under states"
     )
 
 

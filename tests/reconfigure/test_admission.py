@@ -195,6 +195,26 @@ async def test_faults_13_and_14_requests_queue_in_order_and_each_is_woken_by_the
     assert await app.text() == TEXT
 
 
+async def test_fault_7_scaling_to_zero_confirms_nothing(space):
+    app = await Component.start(space)
+    name = await app.ask({"mode": "crash"})
+    await space.reaches("Progressing", name, "0 of 2 pods exist", REQUEST)
+    await space.edit(STATEFUL_SET, {"spec": {"replicas": 0}})
+    await space.complete_rollout(STATEFUL_SET)
+    await space.reaches("Progressing", name, "scaled to zero, so no pod can confirm it", REQUEST)
+    await space.edit(CONFIGURATION, {"spec": {"progressDeadlineSeconds": 1}}, "shop-db")
+    await app.ended(name, "Failed")
+    assert await app.text() == TEXT
+
+
+async def test_the_overrides_go_back_in_even_beside_an_edit_that_is_refused(space):
+    app = await Component.start(space, files={"redis.conf": "hz 10\n"}, constraint_name="redis")
+    await app.change({"hz": "10"})
+    await app.edit_text("hz 1\nmaxmemory-policy 20min\n")
+    await app.reaches("Refused", "maxmemory-policy")
+    assert await app.text() == "hz 10\nmaxmemory-policy 20min\n"
+
+
 async def test_force_goes_first(space):
     app = await Component.start(space)
     first = await app.ask({"level": "2"})

@@ -81,6 +81,15 @@ async def test_postgresql_refuses_what_would_be_shadowed_and_takes_any_text(star
         assert words in message(await db.change(parameters, "Failed"))
     assert await db.text() == POSTGRESQL
 
+    lives = await db.lives()
+    locked = await db.change({"session_preload_libraries": "nope"}, "Failed")
+    assert "stopped answering after the reload" in message(locked)
+    assert (await psql(db, "SELECT 1"), await db.changed_since(lives)) == (["1"] * 2, [])
+    assert "only reloads, but ssl" in message(await db.change({"ssl": "on"}, "Failed", policy="autoReload"))
+    await db.change({"tcp_keepalives_idle": "60", "statement_timeout": "20ms"})
+    await db.change({"statement_timeout": "0", "archive_command": "PGPASSWORD=hunter2 push %p"})
+    assert "hunter2" not in await db.everything_shown()
+
     text = "%m it's \\ $(reboot); # é"
     await db.change({"log_line_prefix": text, "datestyle": "sql", "synchronous_commit": "false", "my.flag": "1"})
     assert await psql(db, "SHOW log_line_prefix") == [text] * 2
@@ -119,11 +128,13 @@ async def test_redis(start):
 
     assert "Redis has no parameter shared_buffers" in message(await db.change({"shared_buffers": "512MB"}, "Failed"))
     assert "allkeys-lru" in message(await db.change({"maxmemory-policy": "20min"}, "Failed"))
+    assert "would come up empty" in message(await db.change({"appendonly": "yes", "databases": "4"}, "Failed"))
+    assert "dir is immutable" in message(await db.change({"dir": "/tmp"}, "Failed"))
     assert await db.text() == text
 
     await db.change({"client-output-buffer-limit pubsub": "64mb 16mb 90"})
     assert await db.text() == text.replace("32mb 8mb 60", "64mb 16mb 90")
-    await db.change({"client-output-buffer-limit": "replica 1mb 1mb 1", "maxmemory": "40gb"})
+    await db.change({"client-output-buffer-limit": "replica 1mb 1mb 1", "maxmemory": "40gb", "appendonly": "yes"})
     assert await setting("maxmemory") == [str(40 * 2**30)] * 2
     limits = "normal 0 0 0 slave 1048576 1048576 1 pubsub 67108864 16777216 90"
     assert await setting("client-output-buffer-limit") == [limits] * 2
@@ -139,6 +150,13 @@ async def test_redis(start):
     assert await db.changed_since(lives) == []
     assert "first secret" not in (shown := await db.everything_shown())
     assert "second" not in shown.replace("seconds", "")
+
+
+async def test_a_redis_that_the_reload_has_shut_us_out_of_is_restarted_with_the_old_file(start):
+    db = await start("redis", databases.official_redis(1), {"redis.conf": REDIS})
+    await db.change({"bind": "127.0.0.2"}, "Failed")
+    await db.whole()
+    assert (await db.run("redis-cli", "ping"), await db.text()) == (["PONG"], REDIS)
 
 
 async def test_redis_in_bitnamis_layout_is_set_through_the_engine(start):
@@ -169,6 +187,9 @@ async def test_mysql(start):
     assert [name for name in await db.overrides() if "max" in name.lower()] == ["MAX-CONNECTIONS"]
     assert await mysql(db, "SELECT @@max_connections, @@sql_mode") == ["70\tANSI_QUOTES,STRICT_ALL_TABLES"]
     assert "out of range" in message(await db.change({"max-connections": "0"}, "Failed"))
+
+    assert "use default-time-zone" in message(await db.change({"time_zone": "+02:00"}, "Failed"))
+    assert "SSL" in message(await db.change({"ssl_cert": "/nope.pem"}, "Failed"))
 
     good = await db.text()
     failed = await db.change(

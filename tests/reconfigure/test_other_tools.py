@@ -57,6 +57,9 @@ async def test_a_bad_outside_edit_stops_at_the_first_pod_and_is_never_reverted(n
     assert message(stalled).startswith("the edit by kubectl-edit failed: container main in pod app-2")
     assert (await app.text(), await app.changed_since(lives)) == (bad, ["app-2"])
 
+    restart = await app.change(phase="Failed", type="Restart", restart=[{"componentName": "db"}])
+    assert message(restart).startswith("the pods would start with a bad file")
+
     await app.edit_text(TEXT)
     await app.settled(3)
     assert (await app.live("mode"), await app.changed_since(lives)) == (["fine"] * 3, ["app-2"])
@@ -70,6 +73,17 @@ async def test_an_outside_edit_during_a_request_is_kept_and_the_request_goes_on(
     await app.edit_text(await app.text() + "color = red\n")
     await app.ended(name, "Succeed")
     assert (await app.live("level"), await app.live("color")) == (["2"] * 2, ["red"] * 2)
+
+
+async def test_a_comment_added_during_a_change_does_not_stop_it(node):
+    app = await Component.start(node, toy(replicas=1), trialSeconds=3)
+    mark, name = node.audit_mark(), await app.ask({"mode": "other"})
+    await node.until(CONFIG_MAP, lambda config_map: "other" in config_map["data"][FILE], "conf")
+    await app.until(lambda status: "run" not in status or status["run"].get("written"))
+    await app.edit_text(await app.text() + "# theirs\n")
+    await app.ended(name, "Succeed")
+    await app.settled(3)
+    assert (app.disruptions(mark), (await app.text()).endswith("# theirs\n")) == (["evict app-0"], True)
 
 
 async def test_a_tool_that_keeps_reverting_is_named(node):
@@ -95,8 +109,11 @@ async def test_overrides_edited_by_hand_are_rolled_back_and_not_tried_again(node
     await override("crash")
     stalled = await app.reaches("RolledBack", "FATAL: no such mode")
     assert (stalled["status"]["configurationStatus"][0]["phase"], await app.text()) == ("FailedAndPause", TEXT)
+    await app.change({"level": "2"})
+    await app.change({"level": "3"})
+    assert (await app.reaches("RolledBack"))["status"]["liveRevision"] == 4  # so nothing came between the two
     await override("other")
-    await app.settled(3)
+    await app.settled(5)
     assert await app.live("mode") == ["other"]
 
 

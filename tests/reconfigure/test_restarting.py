@@ -62,6 +62,22 @@ async def test_faults_1_and_8_all_configurations_and_whole_files_take_one_restar
     }
 
 
+async def test_a_failing_sidecar_refuses_the_change_and_costs_no_pod(node):
+    app = await Component.start(node, toy(replicas=1))
+    workload = toy(replicas=1)
+    workload["spec"]["template"]["spec"]["containers"].append(build.container("exit 1", name="side"))
+    await node.edit(app.kind, {"spec": workload["spec"]})
+
+    def is_looping(pod):
+        counts = {status["name"]: status for status in dig(pod, "status", "containerStatuses", default=())}
+        return dig(counts, "side", "restartCount", default=0) >= 2 and counts["main"]["ready"]
+
+    await node.until(POD, is_looping, "app-0")
+    mark = node.audit_mark()
+    assert "while container side in pod app-0" in message(await app.change({"level": "2"}, "Failed"))
+    assert app.disruptions(mark) == []
+
+
 async def test_a_sub_path_mount_means_a_restart(node):
     app = await Component.start(node, toy(replicas=1, mount={"mountPath": "/conf/app.conf", "subPath": FILE}))
     assert "subPath" in message(await app.change({"level": "2"}, "Failed", policy="autoReload"))

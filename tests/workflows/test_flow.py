@@ -165,8 +165,8 @@ def test_of_upstreams_samples_only_the_known_bad_one_has_a_problem():
     assert [name for name, problems in found.items() if problems] == ["preview-sink-sources.yaml"]
 
 
-_FIELDS = """transition nextState end dataConditions eventConditions defaultCondition onErrors actions action onEvents
-    branches functionRef refName eventRef eventRefs errorRefs compensatedBy timeouts sleep duration produceEvents name"""
+_FIELDS = """transition nextState end dataConditions eventConditions defaultCondition onErrors actions action
+    onEvents branches functionRef refName eventRef eventRefs errorRefs compensatedBy timeouts sleep duration"""
 _ANYTHING = st.recursive(
     st.sampled_from(["A", "", 0, True, None]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(_FIELDS.split()), inner, max_size=3),

@@ -29,7 +29,7 @@ async def serves(space, url, words):
 
     async def answers():
         pod = next(pod for pod in await space.all(POD) if objects.condition(pod, "Ready").get("status") == "True")
-        return words in (await pods.execute(space.client, pod, "workflow", ["wget", "-qO-", "-T2", url])).out
+        return words in (await pods.execute(space.client, pod, "workflow", ["timeout", "2", "wget", "-qO-", url])).out
 
     await eventually(answers, ignoring=(pods.ExecError, RuntimeError))
 

@@ -71,7 +71,9 @@ def between(target: Target, old: Files, new: Files) -> list[Change]:
 
 def of(constraint: Constraint, key: str, name: str, old: Setting | None, new: Setting | None) -> Change:
     path = next((setting.path for setting in (new, old) if setting), (name,))
-    return Change(key, name, old and old.value, new and new.value, path, constraint.is_secret(name))  # type: ignore[arg-type]
+    before, after = (setting.value if setting else None for setting in (old, new))
+    holds_secret = any(masking.lines(value) != value for value in (before, after) if value)  # such as PGPASSWORD=...
+    return Change(key, name, before, after, path, constraint.is_secret(name) or holds_secret)
 
 
 def summary(changes: Iterable[Change]) -> str:

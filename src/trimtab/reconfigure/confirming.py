@@ -14,7 +14,7 @@ from trimtab.kube.pods import ExecError
 from trimtab.reconfigure import changes, fleet, triggers
 from trimtab.reconfigure.api.configuration import Run
 from trimtab.reconfigure.changes import Change
-from trimtab.reconfigure.engines.base import RejectedError, UnavailableError
+from trimtab.reconfigure.engines.base import BusyError, RejectedError, UnavailableError
 from trimtab.reconfigure.engines.postgresql import STANDBY_LIMITS, Postgresql
 from trimtab.reconfigure.instance import Instance
 from trimtab.reconfigure.snapshots import Snapshot
@@ -83,19 +83,27 @@ class Confirmer:
         if step.reload and (reloading := [change for change in own if change.reloads]):
             values = self._values(reloading)
             if values or (place.constraint and place.constraint.rereads_file):
-                await triggers.reload(instance, values)
+                await triggers.reload(instance, values, is_rollback=self.run.is_failing)
         if not step.read_back:
             return None
 
         is_restarted = self.run.action == "Restart" and not step.reload
         wanted = self._values(c for c in own if c.is_readable and (is_restarted or not c.is_static))
         deadline = time.monotonic() + _READ_BACK_SECONDS
-        while differing := await instance.differing(wanted):
-            if time.monotonic() > deadline:
-                change = next(change for change in own if change.name in differing)
-                live, meant = (change.shown(found[change.name]) for found in (differing, wanted))
-                return Fail(f"pod {name} has {change.name}={live}, and not {meant}", instance.pod)
+        while (problem := await self._wrong(instance, own, wanted, step)) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.2)
+        return Fail(f"pod {name} {problem}", instance.pod) if problem else None
+
+    async def _wrong(self, instance: Instance, own: list[Change], wanted: dict[str, str], step: Confirm) -> str | None:
+        try:
+            differing = await instance.differing(wanted)
+        except UnavailableError as error:
+            if not step.reload or self.run.ending or isinstance(error, BusyError):
+                raise
+            return changes.scrubbed(own, f"stopped answering after the reload: {error}")
+        for change in (change for change in own if change.name in differing):
+            live, meant = (change.shown(found[change.name]) for found in (differing, wanted))
+            return f"has {change.name}={live}, and not {meant}"
         return None
 
     def _values(self, own: Iterable[Change]) -> dict[str, str]:

@@ -44,6 +44,12 @@ def is_failing(pod: Object, now: datetime) -> bool:
     return cause is not None and cause.severity is Severity.FAILURE
 
 
+def is_only_a_sidecar_failing(pod: Object, readers: set[str]) -> bool:
+    """Whether the containers that read the files are well."""
+    own = [status for status in dig(pod, "status", "containerStatuses", default=()) if status["name"] in readers]
+    return bool(own) and all(status.get("ready") for status in own)
+
+
 def started_since(pod: Object, moment: datetime) -> bool:
     starts = [pod["metadata"]["creationTimestamp"], *(dig(s, "state", "running", "startedAt") for s in statuses(pod))]
     return any(objects.parse_time(start) >= moment for start in starts if start)

@@ -43,7 +43,8 @@ async def inspect(instances: Sequence[Instance], changes: Sequence[Change], text
         if engine := first.engine:
             await _survey(instances, [change.name for change in parameters], findings)
             lines = ""
-            for change in (change for change in parameters if change.new is not None):
+            known = (findings.facts or {}).keys() | {name for name, p in constraint.catalog.items() if p.file_only}
+            for change in (change for change in parameters if change.new is not None and change.name in known):
                 with contextlib.suppress(EditError):  # such as an include
                     lines = constraint.format.set(lines, change.name, change.new or "")
             await engine.check(lines)

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from trimtab.health import pods, rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.kube.pods import ExecError
-from trimtab.reconfigure import changes, inspection, judging, overrides, requests, snapshots, values
+from trimtab.reconfigure import changes, fleet, inspection, judging, overrides, requests, snapshots, values
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api.configuration import Action, ConfigurationStatus
 from trimtab.reconfigure.api.request import Policy
@@ -81,10 +82,14 @@ class Plan:
     then_restart: bool = False
     policy: Policy | None = None
     why_restart: str = ""
+    # These two can pass. They refuse a request, whose author can try again, but only delay any other change.
+    unasked: str = ""  # why an engine cannot be asked
+    obstacle: str = ""  # a failure that has nothing to do with the files
     tries_first: bool = False
     primaries: tuple[str, ...] = ()
     primary_first: bool = False
     moves_standby_limit: bool = False
+    unwell: list[Object] = field(default_factory=list)  # pods that are failing already, and are replaced first
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -96,14 +101,21 @@ async def for_request(situation: Situation, request: Request) -> Plan:
     """Raises RefusedError."""
     target, component = situation.target, situation.target.spec.component_name
     if request.spec.type == requests.RESTART:
+        if (bad := situation.status.rejected.get("OutsideEdit")) and bad.reason != "Contested":
+            raise RefusedError(f"the pods would start with a bad file: {bad.message}")
         plan = await for_overrides(situation, None)
         plan.action, plan.policy, plan.why_restart = "Restart", "simple", "a restart is asked for"
+        plan.unwell = [pod for pod in plan.pods if not pods.is_ready(pod) and fleet.trouble(pod, datetime.now(UTC))]
         return plan
     edits = await asyncio.to_thread(requests.edits, request, target, situation.files)
     wanted = overrides.merged(target, situation.written.overrides, edits)
     if (number := requests.revision(request, component)) is not None:
         wanted = await _overrides_of_revision(situation, number)
     plan = await for_overrides(situation, wanted, edits, requests.policies(request, component))
+    if plan.action == "Reload" and plan.unasked:
+        raise RefusedError(f"{plan.unasked}. Fix that, or restart the pods instead with the policy rolling")
+    if plan.action != "Nothing" and plan.obstacle:
+        raise RefusedError(f"no change can be confirmed while {plan.obstacle}. Fix that first")
     plan.snapshot = replace(plan.snapshot, edits=tuple(edits), replaces=number is not None)
     return plan
 
@@ -138,6 +150,7 @@ async def for_overrides(
     decided = _decide(target, plan, found, findings, policies or {})
     plan.snapshot = Snapshot(situation.written.config_maps, base, files, ordered, situation.files, decided)
     _order_for_standbys(target, plan, findings)
+    _find_the_unwell(situation, plan)
     return plan
 
 
@@ -218,7 +231,7 @@ def _decide(
                 change,
                 reloads=not obstacle and (is_dynamic or reloads_anyway),
                 is_static=bool(why),
-                is_readable=can_ask and is_known and bool(change.name) and not learnt.unavailable,
+                is_readable=can_ask and is_known and bool(change.name),
                 was_live=learnt.live.get(change.name),
             )
         )
@@ -239,10 +252,36 @@ def _decide(
         plan.tries_first = all(constraint.needs_no_file for constraint in constraints)
 
     for why in dict.fromkeys(changes.scrubbed(found, f.unavailable) for f in findings.values() if f.unavailable):
-        if plan.action == "Reload":
-            raise RefusedError(f"{why}. Fix that, or restart the pods instead with the policy rolling")
-        plan.warnings.append(f"{why}, so values are not read back")
-    return tuple(change if plan.action == "Reload" else replace(change, reloads=False) for change in decided)
+        plan.unasked = why
+        plan.warnings += [f"{why}, so values are not read back"] * (plan.action == "Restart")
+    if plan.action == "Reload":
+        return tuple(decided)
+    for change in decided:
+        constraint = target.place(change.key).constraint
+        live = change.old if change.was_live is None else change.was_live
+        if (
+            constraint
+            and constraint.engine
+            and (danger := constraint.engine.danger_of_restart(change.name, live, change.new))
+        ):
+            raise RefusedError(f"this needs a restart, since {plan.why_restart}; but {danger}")
+    return tuple(
+        replace(c, reloads=False, is_readable=c.is_readable and not findings[c.key].unavailable) for c in decided
+    )
+
+
+def _find_the_unwell(situation: Situation, plan: Plan) -> None:
+    now, target = datetime.now(UTC), situation.target
+    readers = {target.place(key).container["name"] for key in plan.snapshot.files}
+    for pod in (pod for pod in plan.pods if not pods.is_ready(pod)):
+        cause = fleet.trouble(pod, now)
+        if cause is None or not (plan.restarts or fleet.is_failing(pod, now)):
+            continue
+        is_behind = objects.uid(pod) in situation.status.pods_behind
+        if fleet.is_only_a_sidecar_failing(pod, readers):
+            plan.obstacle = cause.summary
+        elif plan.action != "Nothing" or is_behind or not fleet.has_empty_dir(pod["spec"]):
+            plan.unwell.append(pod)
 
 
 def _order_for_standbys(target: Target, plan: Plan, findings: dict[str, Findings]) -> None:

@@ -168,7 +168,8 @@ def _unsettled(scene: Scene) -> Wait | None:
     for pod in scene.pods:
         if not health.is_ready(pod):
             return _awaiting(pod, scene)
-    wanted = rollout.desired(scene.workload)
+    if (wanted := rollout.desired(scene.workload)) == 0:
+        return Wait(f"{objects.title(scene.workload)} is scaled to zero, so no pod can confirm it", is_suspect=True)
     missing = f"{len(scene.pods)} of {wanted} pods exist" if len(scene.pods) != wanted else None
     why = missing or rollout.remaining(scene.workload)
     return Wait(f"waiting for {objects.title(scene.workload)}: {why}") if why else None
@@ -218,11 +219,16 @@ def _back(run: Run, scene: Scene) -> Step:
         # After a mere reload it recovers by itself with the old file. Hurrying that is not worth an emptyDir's data.
         return must_go(pod) or not (fleet.is_running(pod) or fleet.has_empty_dir(pod["spec"]))
 
+    def is_locked(pod: Object) -> bool:
+        """The reload has shut us out, so only a restart brings back the old values."""
+        is_culprit = objects.name(pod) == run.culprit and objects.uid(pod) in run.reloaded
+        return run.stuck and is_culprit and not (fleet.is_confirmed(run, pod) or fleet.has_empty_dir(pod["spec"]))
+
     present = [pod for pod in scene.pods if not deployments.has_stamp(pod, run)]  # the Deployment removes the others
     exposed = [pod for pod in present if fleet.is_exposed(run, pod)]
     if broken := [pod for pod in exposed if is_broken(pod) and objects.uid(pod) not in run.unwell]:
         return Replace(broken, are_broken=True)
-    if starting := [pod for pod in exposed if must_go(pod) and not health.is_ready(pod)]:
+    if starting := [pod for pod in exposed if (must_go(pod) and not health.is_ready(pod)) or is_locked(pod)]:
         return Replace(starting)
     for pod in exposed:
         if objects.uid(pod) not in run.outdated and fleet.is_failing(pod, scene.now):

@@ -12,8 +12,9 @@ from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.reconfigure.api.constraint import Scripts, ShellTrigger, TemplateTrigger
 from trimtab.reconfigure.constraint import Constraint
-from trimtab.reconfigure.engines.base import RejectedError
+from trimtab.reconfigure.engines.base import RejectedError, UnavailableError
 from trimtab.reconfigure.engines.mysql import Mysql
+from trimtab.reconfigure.engines.postgresql import Postgresql
 from trimtab.reconfigure.instance import Instance
 
 # A template splices values into SQL and commands as it likes, so it gets only those that are inert anywhere.
@@ -38,7 +39,7 @@ _WITH_SCRIPTS = ["sh", "-c", f'PATH={_SCRIPTS}:$PATH exec "$@"', "trimtab"]
 _VALUE_FROM_INPUT = ["sh", "-c", 'value=$(cat); exec "$@" "$value"', "trimtab"]  # keeps it out of the audit log
 
 
-async def reload(instance: Instance, values: Mapping[str, str]) -> None:
+async def reload(instance: Instance, values: Mapping[str, str], *, is_rollback: bool = False) -> None:
     """Raises RejectedError. Repeating it does no harm, provided the constraint's own commands allow that."""
     constraint = instance.place.constraint
     if constraint is None or not objects.matches(instance.pod, constraint.selector):
@@ -51,7 +52,13 @@ async def reload(instance: Instance, values: Mapping[str, str]) -> None:
     elif template := constraint.reload.tpl_script_trigger:
         await _template(instance, constraint, template, values)
     elif not constraint.has_trigger and (engine := instance.engine):
-        await engine.reload(values)
+        try:
+            await engine.reload(values)
+        except UnavailableError:
+            if not (is_rollback and isinstance(engine, Postgresql)):
+                raise
+            # The change may be what keeps us from logging in.
+            await instance.must_run("sending SIGHUP", ["sh", "-c", _SIGNAL, "trimtab", "postgres", "HUP"])
 
 
 async def _shell(instance: Instance, constraint: Constraint, shell: ShellTrigger, values: Mapping[str, str]) -> None:

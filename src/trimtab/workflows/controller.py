@@ -8,7 +8,7 @@ from trimtab.health.trial import Trial
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import converge, names, status, volumes
+from trimtab.runtime import converge, marks, names, status, volumes
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import Outcome, State

@@ -60,7 +60,7 @@ async def gather(context: Context, workflow: Workflow) -> Inputs:
         restarted_at=dig(context.obj, "status", "restartedAt") or stamp or "",
     )
     # In dev, mounted files are reloaded as they change. Elsewhere, the properties have a checksum of their own.
-    read_at_start = pod.references(pod.spec(workflow, world), with_volumes=not workflow.is_dev)
+    read_at_start = pod.references(pod.spec(workflow, replace(world, children=())), with_volumes=not workflow.is_dev)
     own = {(CONFIG_MAP, f"{workflow.name}-{suffix}", None) for suffix in ("props", "managed-props")}
     world = replace(world, referenced=await _digest(context, (ref for ref in read_at_start if ref not in own)))
     mounted = [name for folder in workflow.resource_folders().values() for name in folder] if workflow.is_dev else []

@@ -1,9 +1,10 @@
 """Reconciling a Configuration: go on with the change that is under way, or find the next one and begin it."""
 
+import asyncio
 import dataclasses
 from datetime import datetime, timedelta
 
-from trimtab.health import pods, rollout
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import changes, fleet, overrides, planning, requests
@@ -14,6 +15,7 @@ from trimtab.reconfigure.controllers import files
 from trimtab.reconfigure.controllers.ledger import Ledger, last_writer
 from trimtab.reconfigure.controllers.run import Runner, abandon
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
+from trimtab.reconfigure.overrides import Overrides
 from trimtab.reconfigure.planning import Plan, Situation
 from trimtab.reconfigure.requests import Request
 from trimtab.runtime import marks, names, status
@@ -94,9 +96,7 @@ async def _begin_unasked_change(ledger: Ledger, situation: Situation) -> bool:
         "OutsideEdit": situation.is_edited or state.written_revision != state.live_revision,
         "Spec": wanted != in_force or (again and bool(state.pods_behind)),
     }
-    standing = {
-        origin: ledger.rejection(origin, target, situation.files) for origin in due if due[origin] and not again
-    }
+    standing = {origin: ledger.rejection(origin, situation) for origin in due if due[origin] and not again}
     state.rejected = {origin: found for origin, found in standing.items() if found}
     state.reverts = None if again else state.reverts
     origin = next((origin for origin in due if due[origin] and origin not in state.rejected), None)
@@ -111,18 +111,16 @@ async def _begin_unasked_change(ledger: Ledger, situation: Situation) -> bool:
     except AbsentError:
         raise
     except RefusedError as error:
+        if is_outside and await _keep_overrides_in(ledger, situation, in_force):
+            return True
         left = (
-            "The ConfigMap is left as it is, so a pod that restarts will read it"
-            if is_outside
-            else "Nothing was changed"
+            "It is left in the ConfigMap, so a pod that restarts will read it" if is_outside else "Nothing was changed"
         )
-        ledger.reject(
-            origin, target, situation.files, "Refused", f"{subject} cannot be applied: {error.followed_by(left)}"
-        )
+        ledger.reject(origin, situation, "Refused", f"{subject} cannot be applied: {error.followed_by(left)}")
         return True
     lacks_overrides = is_outside and plan.snapshot.files != situation.files
     if is_revert and lacks_overrides and (fight := ledger.note_revert(target)):
-        ledger.reject(origin, target, situation.files, "Contested", fight)
+        ledger.reject(origin, situation, "Contested", fight)
         return True
 
     edited_at = objects.parse_time(writer["time"]) if lacks_overrides and "time" in writer else None
@@ -135,6 +133,18 @@ async def _begin_unasked_change(ledger: Ledger, situation: Situation) -> bool:
         revision.by = writer.get("manager", "")
         state.run.tries_first, state.run.edited_at = False, edited_at
         state.run.not_before = ledger.context.now + _SETTLE if plan.action != "Nothing" else None
+    return True
+
+
+async def _keep_overrides_in(ledger: Ledger, situation: Situation, in_force: Overrides) -> bool:
+    """Even beside a bad edit, so that a pod that restarts does not lose its password. True if it wrote."""
+    try:
+        wanted = await asyncio.to_thread(overrides.applied, situation.target, situation.files, in_force)
+    except RefusedError:
+        return False
+    if wanted == situation.files or ledger.note_revert(situation.target):
+        return False
+    await files.write(ledger.context, situation.target.config_maps, wanted)
     return True
 
 
@@ -167,13 +177,7 @@ async def _begin(
     revision.expected = 0 if plan.action == "Nothing" else rollout.desired(target.workload)
     revision.message = "beginning"
 
-    def is_unwell(pod: Object) -> bool:
-        is_ill = fleet.trouble(pod, now) is not None if plan.restarts else fleet.is_failing(pod, now)
-        # A change of comments is no reason to replace a pod. A repair, or the end of a bad edit, is.
-        has_reason = plan.action != "Nothing" or objects.uid(pod) in ledger.status.pods_behind
-        return is_ill and has_reason and not pods.is_ready(pod)
-
-    unwell = tuple(objects.uid(pod) for pod in plan.pods if is_unwell(pod))
+    unwell = tuple(map(objects.uid, plan.unwell))
     ledger.status.run = Run(
         action=plan.action,
         progress_at=now,

@@ -19,8 +19,9 @@ from trimtab.reconfigure.api.configuration import (
     Reverts,
     Revision,
 )
+from trimtab.reconfigure.planning import Situation
 from trimtab.reconfigure.snapshots import Snapshot
-from trimtab.reconfigure.target import Files, Target
+from trimtab.reconfigure.target import Target
 from trimtab.runtime import borrowed, marks, models, names
 from trimtab.runtime.context import Context
 from trimtab.runtime.status import PROGRESSING, Outcome, State
@@ -63,15 +64,13 @@ class Ledger:
     def second(self) -> datetime:
         return self.context.now.replace(microsecond=0)
 
-    def rejection(self, origin: Origin, target: Target, files: Files) -> Rejection | None:
+    def rejection(self, origin: Origin, situation: Situation) -> Rejection | None:
         """The one that stands for these very inputs."""
         known = self.status.rejected.get(origin)
-        return known if known and known.inputs == _inputs(origin, target, files) else None
+        return known if known and known.inputs == _inputs(origin, situation) else None
 
-    def reject(
-        self, origin: Origin, target: Target, files: Files, reason: str, message: str, excerpt: str = ""
-    ) -> None:
-        self.status.rejected[origin] = Rejection(_inputs(origin, target, files), reason, message, excerpt)
+    def reject(self, origin: Origin, situation: Situation, reason: str, message: str, excerpt: str = "") -> None:
+        self.status.rejected[origin] = Rejection(_inputs(origin, situation), reason, message, excerpt)
 
     def note_revert(self, target: Target) -> str | None:
         """Count that our content was taken out again. If that has become a fight, say with whom."""
@@ -136,9 +135,11 @@ def last_writer(target: Target) -> Object:
     return max(writers, key=lambda entry: entry.get("time", ""), default={})
 
 
-def _inputs(origin: Origin, target: Target, files: Files) -> str:
-    constraints = [source.constraint and source.constraint.version for source in target.sources]
-    asked = sorted(map(repr, overrides.of(target.spec))) if origin == "Spec" else files
+def _inputs(origin: Origin, situation: Situation) -> str:
+    constraints = [source.constraint and source.constraint.version for source in situation.target.sources]
+    # Only what is not in force, so that a request for something else does not make a bad override look new.
+    unapplied = overrides.of(situation.target.spec) ^ set(situation.written.overrides)
+    asked = sorted(map(repr, unapplied)) if origin == "Spec" else situation.target.files
     return names.digest([constraints, asked])
 
 

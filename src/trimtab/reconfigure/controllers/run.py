@@ -26,6 +26,7 @@ from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api.configuration import ConfigurationStatus, Result, Run
 from trimtab.reconfigure.controllers import files
 from trimtab.reconfigure.controllers.ledger import Ledger, last_writer
+from trimtab.reconfigure.errors import RefusedError
 from trimtab.reconfigure.planning import Situation
 from trimtab.reconfigure.requests import Request
 from trimtab.reconfigure.snapshots import Snapshot
@@ -102,10 +103,8 @@ class Runner:
                 self._end(f"{objects.title(overtaker.obj)} overtook the rollback: {self._revision.message}")
             return self._ledger.status.run is None
 
-        expected = [snapshot.files] if run.written else [snapshot.before, snapshot.files]
-        present = self._target.files
-        if any(present.get(key) not in [e.get(key) for e in expected] for key in present | snapshot.files):
-            is_revert = present == snapshot.before and self._revision.origin != "OutsideEdit"
+        if self._is_edited():
+            is_revert = self._target.files == snapshot.before and self._revision.origin != "OutsideEdit"
             fight = self._ledger.note_revert(self._target) if is_revert else None
             writer = last_writer(self._target).get("manager", "another tool")
             self._turn_back("Failed" if fight else "Superseded", fight or f"{writer} edited the ConfigMap meanwhile")
@@ -122,6 +121,17 @@ class Runner:
         ):
             self._turn_back("Superseded", "the overrides in the spec have changed")
         return run.ending is not None
+
+    def _is_edited(self) -> bool:
+        present, snapshot = self._target.files, self._snapshot
+        if not self._run.written:  # each ConfigMap is as we found it, or as we wrote it just before a crash
+            return any(
+                present.get(k) not in (snapshot.before.get(k), snapshot.files.get(k)) for k in present | snapshot.files
+            )
+        try:
+            return bool(changes.between(self._target, snapshot.files, present))  # a new comment is no reason to stop
+        except RefusedError:
+            return True
 
     def _is_later(self, other: Request) -> bool:
         served = {revision.request_uid for revision in self._ledger.status.revisions if revision.result != "Superseded"}
@@ -263,6 +273,7 @@ class Runner:
             self._say("waiting for the request's other components")
             return None
         else:
+            self._revision.expected = self._revision.expected and len(self._pods)  # it may have been scaled
             self._revision.pods = progress.of(run, self._pods, self._revision.pods, self._ledger.second)[
                 : self._revision.expected
             ]
@@ -317,7 +328,7 @@ class Runner:
             reason = "RolledBack" if revision.origin == "Spec" else "Failed"
             subject = "the overrides in the spec" if revision.origin == "Spec" else f"the edit by {revision.by}"
             message = f"{subject} failed: {revision.message}"
-            self._ledger.reject(revision.origin, self._target, self._target.files, reason, message, revision.excerpt)
+            self._ledger.reject(revision.origin, self._situation, reason, message, revision.excerpt)
 
     def _is_left_behind(self, run: Run, pod: Object) -> bool:
         uid = objects.uid(pod)

@@ -36,6 +36,10 @@ class UnavailableError(TrimtabError):
     """The database cannot be asked."""
 
 
+class BusyError(UnavailableError):
+    """It answers, but cannot yet say that a value is live."""
+
+
 class RejectedError(TrimtabError):
     """The database, or a reload command, said no. The message is its own, so it may hold a secret value."""
 
@@ -72,6 +76,11 @@ class Engine(abc.ABC):
         """`hints` are settings that may be in force, likeliest first. They tell the port, and Redis's password."""
         self._shell = shell
         self._hints = hints
+
+    @staticmethod
+    def danger_of_restart(name: str, live: str | None, new: str | None) -> str | None:
+        """Why a server that has the value `live` must not simply be restarted with `new`."""
+        return None
 
     @abc.abstractmethod
     async def survey(self, names: Sequence[str], path: str) -> Survey:

@@ -34,6 +34,7 @@ WHERE LOWER(VARIABLE_NAME) IN ({names});
 """
 # A SET checks all its assignments before it makes any. This one always fails, and its error tells why.
 _PROBE = "SET GLOBAL {name} = DEFAULT, GLOBAL max_connections = 'probe';"
+_GREETING = "SET max_execution_time = 0, sql_select_limit = 1000000; SELECT 'connected';\n"
 _BAD_VALUE = re.compile(r"setting value|Unknown (suffix|collation)|an argument|Incorrect .*value|character set")
 _NAME = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)?")
 
@@ -68,9 +69,17 @@ class Mysql(Engine):
         return Survey(facts)
 
     async def check(self, text: str) -> None:
-        result = await self._script(_CHECK, stdin=text)
-        # Only complaints about values count. With no plugin loaded, it does not know all names.
+        # The check loads no plugin and no component, so it does not know their variables.
+        plugins, _ = await self.query("SELECT PLUGIN_NAME FROM information_schema.PLUGINS WHERE PLUGIN_LIBRARY != '';")
+        prefixes = tuple("_".join(plugin.lower().split("_")[:2]) for plugin in plugins)
+        own = [line for line in text.splitlines() if not (line.startswith(prefixes) or re.match(r"\w+\.", line))]
+        result = await self._script(_CHECK, stdin="\n".join([*own, ""]))
         for line in re.findall(r"\[ERROR\] \S+ \S+ (?:\S*mysqld: )?(.*)", result.err):
+            if unknown := re.match(r"unknown (?:variable '|option '--)(\w+)", line):
+                other = "; use default-time-zone" if unknown[1] == "time_zone" else ""
+                raise RejectedError(
+                    f"{unknown[1]} is no option of my.cnf, so the server would not start with it{other}"
+                )
             if _BAD_VALUE.search(line):
                 raise RejectedError(line.rstrip("."))
 
@@ -79,6 +88,8 @@ class Mysql(Engine):
         assignments = [f"GLOBAL {name} = {_literal(values[name], found)}" for name, found in variables.items()]
         if assignments:
             await self.execute(f"SET {', '.join(assignments)};")
+        if any(name.startswith(("ssl_", "tls_")) for name in variables):  # until this, they are only stored
+            await self.execute("ALTER INSTANCE RELOAD TLS;")
 
     async def differing(self, values: Mapping[str, str]) -> dict[str, str]:
         variables, _ = await self._variables(list(values))
@@ -94,7 +105,7 @@ class Mysql(Engine):
         """The rows, and the errors. One failed statement does not stop the next."""
         result = Result(2)
         for port in self._hinted("port"):
-            result = await self._script(_CLIENT, port, stdin=f"SELECT 'connected';\n{sql}")
+            result = await self._script(_CLIENT, port, stdin=_GREETING + sql)
             if result.code == 0:
                 lines = [line for line in result.out.splitlines() if line != "connected" and "[Warning]" not in line]
                 errors = [line for line in lines if line.startswith("ERROR ")]

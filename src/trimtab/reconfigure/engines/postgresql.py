@@ -58,6 +58,17 @@ def rule(setting: Object) -> Object:
     return found | ({spelling.UNIT: setting["unit"]} if setting["unit"] else {})
 
 
+def is_dynamic(setting: Object) -> bool:
+    """A reload reports TLS settings as applied even if they do not load, so only a restart can try those."""
+    return setting["context"] not in ("postmaster", "internal") and not setting["name"].startswith("ssl")
+
+
+def _value(setting: Object) -> str:
+    """Our session has a timeout of its own, and no TCP connection."""
+    is_ours = setting["source"] == "session" or setting["name"].startswith("tcp_")
+    return str(setting["reset_val" if is_ours else "setting"])
+
+
 class Postgresql(Engine):
     title = "PostgreSQL"
     format = "postgresql"
@@ -75,8 +86,7 @@ class Postgresql(Engine):
             if setting := state["settings"].get(name):
                 if setting["source"] == "command line":
                     shadow = "the server's command line sets it too, and wins. Remove that argument"
-                dynamic = setting["context"] not in ("postmaster", "internal")
-                facts[name] = Fact(setting["setting"], dynamic, rule(setting), shadow)
+                facts[name] = Fact(_value(setting), is_dynamic(setting), rule(setting), shadow)
             elif "." in name:  # of an extension that is not loaded; the server keeps it for later
                 facts[name] = Fact(entries[-1]["setting"] if entries else None, True, {}, shadow)
         return Survey(facts, await self._reads(path, state), state["standby"])
@@ -115,7 +125,7 @@ class Postgresql(Engine):
 
     async def query(self, sql: str) -> str:
         for port in self._hinted("port"):
-            result = await self._script(_PSQL, port, stdin=sql)
+            result = await self._script(_PSQL, port, stdin=f"SET statement_timeout = 0;\n{sql}")
             if result.code == 0:
                 return result.out.strip()
             if result.code != 2:  # anything but a failure to connect
@@ -124,7 +134,7 @@ class Postgresql(Engine):
 
     def _other_value(self, state: Object, name: str, wanted: str) -> str | None:
         setting, entry = state["settings"].get(name), (_entries(state, name) or [{}])[-1]
-        shown = str(setting["setting"] if setting else entry.get("setting", ""))
+        shown = _value(setting) if setting else str(entry.get("setting", ""))
         if setting and spelling.same(wanted, shown, rule(setting), self.format):
             return None
         # The server respells strings and choices, works out what -1 and 0 stand for, and lets a role's own

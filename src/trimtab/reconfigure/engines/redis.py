@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from trimtab.kube.pods import Result
 from trimtab.reconfigure import values as spelling
-from trimtab.reconfigure.engines.base import SECRET_FUNCTION, Engine, Fact, RejectedError, Survey
+from trimtab.reconfigure.engines.base import SECRET_FUNCTION, BusyError, Engine, Fact, RejectedError, Survey
 
 _CLIENT = (
     SECRET_FUNCTION
@@ -25,6 +25,15 @@ class Redis(Engine):
     title = "Redis"
     format = "redis"
     files = r"(?!sentinel).*\.conf"
+
+    @staticmethod
+    def danger_of_restart(name: str, live: str | None, new: str | None) -> str | None:
+        if name == "appendonly" and (live or "no").lower() == "no" and (new or "no").lower() == "yes":
+            return (
+                "started with appendonly=yes and no log yet, Redis would come up empty. Change appendonly on its own, "
+                "or first run CONFIG SET appendonly yes in every pod"
+            )
+        return None
 
     async def survey(self, names: Sequence[str], path: str) -> Survey:
         live = await self._live(names)
@@ -47,19 +56,27 @@ class Redis(Engine):
 
     async def differing(self, values: Mapping[str, str]) -> dict[str, str]:
         live = await self._live(list(values))
+        if live.get("appendonly") == values.get("appendonly", "").lower() == "yes":
+            state = "\n".join(await self._output(["INFO", "persistence"]))
+            if re.search(r"aof_rewrite_(in_progress|scheduled):1", state):  # a restart now would lose data
+                raise BusyError("Redis is still writing its append-only file")
         return {name: value for name, value in live.items() if not _is_live(name, values[name], value)}
 
     async def commands(self, *commands: Sequence[str]) -> list[list[str]]:
         """The fields of each answer. An error is ["ERROR", its text]."""
+        return [_fields(line) for line in (await self._output(*commands))[: len(commands)]]
+
+    async def _output(self, *commands: Sequence[str]) -> list[str]:
+        """One line for each command, but for INFO."""
         lines = [" ".join(f'"{_in_hex(word)}"' for word in words) for words in (["CONFIG", "GET", "port"], *commands)]
         failures = []
         for port in self._hinted("port"):
             for password in self._hinted("requirepass"):
                 result = await self._script(_CLIENT, port, stdin="\n".join([password, *lines, ""]))
-                answers = [_fields(line) for line in result.out.split("\n")[: len(lines)]]
-                if answers[0][:1] == ["port"] and len(answers) == len(lines):
-                    return answers[1:]
-                failures.append(result.err + " ".join(answers[0][1:]))
+                greeting, *answers = result.out.split("\n")
+                if _fields(greeting)[:1] == ["port"] and len(answers) > len(commands):
+                    return answers
+                failures.append(result.err + " ".join(_fields(greeting)[1:]))
         raise self._unavailable(Result(1, err="\n".join(failures)), "AUTH")
 
     async def _live(self, names: Sequence[str]) -> dict[str, str]:
