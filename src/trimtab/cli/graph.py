@@ -13,8 +13,8 @@ def show(filenames: list[str]) -> None:
     found = [e for e in offline.examine(filenames) if e.document.is_definition or e.obj["kind"] == WORKFLOW.name]
     if not found:
         raise UsageError(f"{', '.join(filenames)}: holds no SonataFlow and no workflow definition")
-    for number, examined in enumerate(found):
+    for examined in found:
         if error := next((problem for problem in examined.problems if problem.severity == offline.ERROR), None):
             raise TrimtabError(f"{error.file}: {error.object}: {error.text}")
-        heading = "\n" * bool(number) + f"%% {examined.title}\n" * (len(found) > 1)
-        typer.echo(heading + graph.mermaid(examined.obj["spec"]["flow"]), nl=False)
+        drawing = graph.mermaid(examined.obj["spec"]["flow"])
+        typer.echo(drawing if len(found) == 1 else f"%% {examined.title}\n{drawing}\n", nl=False)

@@ -153,7 +153,7 @@ def _plain(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
 
 
 def _objects(value: Any, place: tuple[int, ...], is_definition: bool) -> Iterator[tuple[tuple[int, ...], Object]]:
-    where = f"document {place[0] + 1}" + "".join(f", items[{index}]" for index in place[1:]) + "," * bool(place[1:])
+    where = f"document {place[0] + 1}" + "".join(f" items[{index}]" for index in place[1:])
     if value is None:
         return
     if not isinstance(value, dict):

@@ -96,8 +96,10 @@ def undone(target: Target, files: Files, before: Files, after: Files) -> Files:
     result = dict(files)
     for key in (key for key in after if before.get(key) != after[key] and key in files):
         constraint = target.place(key).constraint
-        if files[key] == after[key]:
-            result.update({key: before[key]}) if key in before else result.pop(key)
+        if files[key] == after[key] and key in before:
+            result[key] = before[key]
+        elif files[key] == after[key]:
+            del result[key]
         elif constraint and key in before:
             with contextlib.suppress(RefusedError, EditError):  # what they wrote does not parse, so it is all theirs
                 present = changes.read(constraint, key, files[key])

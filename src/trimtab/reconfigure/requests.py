@@ -58,6 +58,11 @@ class Request:
         return list(dict.fromkeys(part.component_name for part in parts))
 
     @property
+    def is_joint(self) -> bool:
+        """Whether its components succeed or go back together."""
+        return self.spec.type == RECONFIGURING and len(self.components) > 1
+
+    @property
     def turn(self) -> tuple[str, int]:
         """Creation times are whole seconds. Within one, the version that an object was first seen with decides."""
         version = self.obj["metadata"]["resourceVersion"]
@@ -97,6 +102,12 @@ def active(found: list[Object]) -> list[Request]:
     return sorted(alive, key=lambda request: request.turn)
 
 
+def unserved(admitted: list[Request], status: ConfigurationStatus) -> list[Request]:
+    """Those for which the Configuration has yet to begin a revision. One that an outside edit stopped begins again."""
+    served = {revision.request_uid for revision in status.revisions if revision.result != "Superseded"}
+    return [request for request in admitted if request.phase == "Running" and objects.uid(request.obj) not in served]
+
+
 def check(request: Request) -> None:
     """Raise InvalidError for what is wrong with a request whatever it is aimed at."""
     spec = request.spec
@@ -133,9 +144,8 @@ def edits(request: Request, target: Target, files: Files) -> list[Override]:
         for item in part.configurations:
             for file in item.keys:
                 found += [_override(target, item.name, file.key, parameter) for parameter in file.parameters]
-                found += [Override(target.source(item.name).name, file.key, "", file.file_content)] * (
-                    not file.parameters
-                )
+                if not file.parameters:
+                    found.append(Override(target.source(item.name).name, file.key, "", file.file_content))
         found += [_override(target, *home_of(target, files, p.key), p) for p in part.parameters]
     return found
 

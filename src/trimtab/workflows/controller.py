@@ -204,7 +204,7 @@ def _built_and_checked(context: Context, workflow: Workflow, given: Inputs) -> l
         ("FlowValid", "FlowHasProblems", problems),
         ("Discovered", "NotDiscovered", given.unresolved),
     ):
-        more = [f"and {len(warnings) - _MAX_WARNINGS} more"] * (len(warnings) > _MAX_WARNINGS)
+        more = [f"and {len(warnings) - _MAX_WARNINGS} more"] if len(warnings) > _MAX_WARNINGS else []
         condition = status.condition(
             type_, not warnings, reason if warnings else "", "\n".join(warnings[:_MAX_WARNINGS] + more)
         )

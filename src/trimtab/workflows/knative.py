@@ -56,7 +56,8 @@ async def sort(context: Context, wanted: list[Object]) -> Triggers:
             )
         else:
             triggers.awaited.append(f"the Broker {broker} {'is not ready' if live else 'does not exist'}")
-            triggers.kept += [trigger] * (Key.of(trigger) in recorded(context.obj))
+            if Key.of(trigger) in recorded(context.obj):
+                triggers.kept.append(trigger)
     return triggers
 
 

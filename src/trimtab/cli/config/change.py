@@ -17,7 +17,7 @@ from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api import CONFIGURATION, REQUEST
 from trimtab.reconfigure.api.request import Policy
 from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.planning import Situation
+from trimtab.reconfigure.situation import Situation
 from trimtab.runtime import marks, names
 
 _KEPT_SECONDS = 24 * 3600  # a request holds its values in the clear, and the history does not need it

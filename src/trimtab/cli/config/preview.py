@@ -9,7 +9,8 @@ from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import changes, fleet, masking
-from trimtab.reconfigure.planning import Plan, Situation
+from trimtab.reconfigure.choosing import Plan
+from trimtab.reconfigure.situation import Situation
 
 _STYLES = {"+": "green", "-": "red", "@": "dim"}
 

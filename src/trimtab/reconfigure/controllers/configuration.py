@@ -11,13 +11,15 @@ from trimtab.reconfigure import changes, fleet, overrides, planning, requests
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api import REQUEST_KINDS
 from trimtab.reconfigure.api.configuration import Origin, Revision, Run
+from trimtab.reconfigure.choosing import Plan
 from trimtab.reconfigure.controllers import files
+from trimtab.reconfigure.controllers.abandon import abandon
 from trimtab.reconfigure.controllers.ledger import Ledger, last_writer
-from trimtab.reconfigure.controllers.run import Runner, abandon
+from trimtab.reconfigure.controllers.run import Runner
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
 from trimtab.reconfigure.overrides import Overrides
-from trimtab.reconfigure.planning import Plan, Situation
 from trimtab.reconfigure.requests import Request
+from trimtab.reconfigure.situation import Situation
 from trimtab.runtime import marks, names, status
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import StepError
@@ -149,8 +151,7 @@ async def _keep_overrides_in(ledger: Ledger, situation: Situation, in_force: Ove
 
 
 async def _begin_request(ledger: Ledger, situation: Situation, waiting: list[Request]) -> bool:
-    served = {revision.request_uid for revision in ledger.status.revisions if revision.result != "Superseded"}
-    request = next((r for r in waiting if objects.uid(r.obj) not in served and r.phase == "Running"), None)
+    request = next(iter(requests.unserved(waiting, ledger.status)), None)
     if request is None or objects.condition(request.obj, requests.ONE_FAILED):
         return False
     try:

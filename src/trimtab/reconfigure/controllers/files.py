@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
-from trimtab.reconfigure.planning import Plan
+from trimtab.reconfigure.choosing import Plan
 from trimtab.reconfigure.target import Files, Target
 from trimtab.runtime import borrowed, volumes
 from trimtab.runtime.context import Context

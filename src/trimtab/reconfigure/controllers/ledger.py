@@ -19,7 +19,7 @@ from trimtab.reconfigure.api.configuration import (
     Reverts,
     Revision,
 )
-from trimtab.reconfigure.planning import Situation
+from trimtab.reconfigure.situation import Situation
 from trimtab.reconfigure.snapshots import Snapshot
 from trimtab.reconfigure.target import Target
 from trimtab.runtime import borrowed, marks, models, names

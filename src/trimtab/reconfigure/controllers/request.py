@@ -11,9 +11,9 @@ from trimtab.reconfigure.api import CONFIGURATION, REQUEST_KINDS
 from trimtab.reconfigure.api.configuration import ConfigurationStatus
 from trimtab.reconfigure.controllers.configuration import INVALID_TARGET
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
-from trimtab.reconfigure.planning import Situation
 from trimtab.reconfigure.reporting import Part, Report
 from trimtab.reconfigure.requests import Request
+from trimtab.reconfigure.situation import Situation
 from trimtab.runtime import marks, models, names, status
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import InvalidError

@@ -1,43 +1,37 @@
 """Doing one step of the change that is under way. `stages` decides which."""
 
 import asyncio
-import re
 from datetime import UTC, datetime, timedelta
 
-from trimtab.health import verdict
-from trimtab.health.causes import LogSource
 from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
 from trimtab.kube import pods as pod_api
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD
-from trimtab.kube.objects import Object, dig
+from trimtab.kube.kinds import DEPLOYMENT, POD
+from trimtab.kube.objects import Object
 from trimtab.reconfigure import (
-    changes,
     confirming,
     deployments,
     fleet,
+    interruptions,
+    last_words,
     overrides,
     progress,
     requests,
     snapshots,
     stages,
 )
-from trimtab.reconfigure import target as targets
-from trimtab.reconfigure.api.configuration import ConfigurationStatus, Result, Run
+from trimtab.reconfigure.api.configuration import Result, Run
 from trimtab.reconfigure.controllers import files
 from trimtab.reconfigure.controllers.ledger import Ledger, last_writer
-from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.planning import Situation
 from trimtab.reconfigure.requests import Request
+from trimtab.reconfigure.situation import Situation
 from trimtab.reconfigure.snapshots import Snapshot
 from trimtab.reconfigure.stages import Confirm, Done, Fail, Patch, Record, Replace, Restore, Scene, Wait, Write
-from trimtab.runtime import borrowed, models
-from trimtab.runtime.context import Context
+from trimtab.runtime import borrowed
 
 _RETRY = timedelta(seconds=1)  # for what no watch reports: a file's arrival, a server's start, a disruption budget
 _STUCK_AFTER = timedelta(seconds=5)
 _AT_ONCE = 8
-_GRAVE = re.compile(r"\b(FATAL|PANIC|ERROR)\b|^>>> ", re.IGNORECASE)
 
 
 class Runner:
@@ -95,47 +89,20 @@ class Runner:
 
     def _interrupt(self) -> bool:
         """Turn back if the change is no longer wanted, or somebody else has edited the files."""
-        run, request, snapshot = self._run, self._request, self._snapshot
-        others = (r for r in self._admitted if r is not request and r.phase == "Running")
-        overtaker = next((r for r in others if r.overtakes(self._ledger.status) and self._is_later(r)), None)
+        run, situation, snapshot = self._run, self._situation, self._snapshot
+        overtaker = interruptions.overtaker(self._ledger.status, self._request, self._admitted)
         if run.ending:
             if overtaker and run.stuck and run.restored:
                 self._end(f"{objects.title(overtaker.obj)} overtook the rollback: {self._revision.message}")
             return self._ledger.status.run is None
-
-        if self._is_edited():
+        if interruptions.is_edited(run, self._target, snapshot):
             is_revert = self._target.files == snapshot.before and self._revision.origin != "OutsideEdit"
             fight = self._ledger.note_revert(self._target) if is_revert else None
             writer = last_writer(self._target).get("manager", "another tool")
             self._turn_back("Failed" if fight else "Superseded", fight or f"{writer} edited the ConfigMap meanwhile")
-        elif self._revision.origin == "Request" and (request is None or request.spec.cancel):
-            self._turn_back("Cancelled", "the request was cancelled" if request else "the request was deleted")
-        elif request and objects.condition(request.obj, requests.ONE_FAILED):
-            self._turn_back("Cancelled", "another component of the request failed")
-        elif request and request.deadline and self._context.now >= request.deadline:
-            self._turn_back("Aborted", f"not done within {request.spec.timeout_seconds} s: {self._revision.message}")
-        elif overtaker:
-            self._turn_back("Aborted", f"overtaken by {objects.title(overtaker.obj)}: {self._revision.message}")
-        elif (
-            self._revision.origin == "Spec" and overrides.of(self._target.spec) != set(snapshot.overrides) and run.stuck
-        ):
-            self._turn_back("Superseded", "the overrides in the spec have changed")
+        elif off := interruptions.called_off(situation, snapshot, self._request, overtaker, self._context.now):
+            self._turn_back(*off)
         return run.ending is not None
-
-    def _is_edited(self) -> bool:
-        present, snapshot = self._target.files, self._snapshot
-        if not self._run.written:  # each ConfigMap is as we found it, or as we wrote it just before a crash
-            return any(
-                present.get(k) not in (snapshot.before.get(k), snapshot.files.get(k)) for k in present | snapshot.files
-            )
-        try:
-            return bool(changes.between(self._target, snapshot.files, present))  # a new comment is no reason to stop
-        except RefusedError:
-            return True
-
-    def _is_later(self, other: Request) -> bool:
-        served = {revision.request_uid for revision in self._ledger.status.revisions if revision.result != "Superseded"}
-        return objects.uid(other.obj) not in served and (self._request is None or other.turn > self._request.turn)
 
     async def _do(self, step: stages.Step) -> datetime | None:
         match step:
@@ -185,19 +152,18 @@ class Runner:
         return self._context.now
 
     async def _confirm(self, step: Confirm) -> datetime | None:
-        confirmer, batch = (
-            confirming.Confirmer(self._context.client, self._target, self._snapshot, self._run, self._pods),
-            step.pods,
-        )
-        results = await asyncio.gather(*(confirmer.confirm(pod, step) for pod in batch[:_AT_ONCE]))
-        done = [pod for pod, result in zip(batch, results, strict=False) if result is None]
+        confirmer = confirming.Confirmer(self._context.client, self._target, self._snapshot, self._run, self._pods)
+        batch = step.pods[:_AT_ONCE]
+        results = await asyncio.gather(*(confirmer.confirm(pod, step) for pod in batch))
+        done = [pod for pod, result in zip(batch, results, strict=True) if result is None]
         failures = [result for result in results if isinstance(result, Fail)]
         if self._run.ending:  # a rollback goes on whatever one pod says
             for failure in failures:
                 assert failure.pod
                 done.append(failure.pod)
                 self._run.cause += f". Going back, {failure.why}"
-                self._run.behind += (objects.uid(failure.pod),) * (objects.name(failure.pod) != self._run.culprit)
+                if objects.name(failure.pod) != self._run.culprit:  # the one that failed never took the change
+                    self._run.behind += (objects.uid(failure.pod),)
         if done:
             self._ledger.status.run = stages.confirmed(self._run, self._scene(), done)
             self._moved(f"confirmed {', '.join(map(objects.name, done))}")
@@ -241,42 +207,25 @@ class Runner:
     async def _fail(self, failure: Fail) -> None:
         if self._run.ending:
             return self._end(f"The old files are back, but {failure.why}")
-        if failure.pod:
-            self._run.culprit = objects.name(failure.pod)
-            self._revision.excerpt = await self._last_words(failure.pod)
+        if pod := failure.pod:
+            self._run.culprit = objects.name(pod)
+            if fleet.exits(pod) > self._run.initial.get(objects.uid(pod), 0) and self._context.settings.log_excerpts:
+                self._revision.excerpt = await last_words.of(Examiner.within(self._context), pod, self._snapshot)
         self._revision.pods = progress.of(self._run, self._pods, self._revision.pods, self._ledger.second)
         return self._turn_back("Failed", failure.why)
-
-    async def _last_words(self, pod: Object) -> str:
-        """The lines that say why a container ended. A database goes on to log its shutdown after them."""
-        worst = max(fleet.statuses(pod), key=fleet.exits_of, default=None)
-        has_ended = fleet.exits(pod) > self._run.initial.get(objects.uid(pod), 0)
-        if worst is None or not has_ended or not self._context.settings.log_excerpts:
-            return ""
-        source = LogSource(pod, worst["name"], previous="terminated" not in worst.get("state", {}))
-        lines = (await Examiner.within(self._context).output(source, verdict.IN_FULL.lines)).splitlines()
-        telling = [line for n, line in enumerate(lines) if _GRAVE.search(line) or lines[n - 1].startswith(">>> ")]
-        text = changes.scrubbed(self._snapshot.changes, "\n".join(telling or lines))
-        return verdict.excerpt(text, verdict.ExcerptLimit(verdict.IN_STATUS.lines, 400))
 
     def _finish(self) -> datetime | None:
         run, request = self._run, self._request
         if run.ending:
             self._end("The old configuration is back" if run.written or run.reloaded else "Nothing was changed")
-        elif (
-            request
-            and request.reconfigures
-            and len(request.components) > 1
-            and not objects.condition(request.obj, requests.ALL_DONE)
-        ):
+        elif request and request.is_joint and not objects.condition(request.obj, requests.ALL_DONE):
             run.holding = True
             self._say("waiting for the request's other components")
             return None
         else:
-            self._revision.expected = self._revision.expected and len(self._pods)  # it may have been scaled
-            self._revision.pods = progress.of(run, self._pods, self._revision.pods, self._ledger.second)[
-                : self._revision.expected
-            ]
+            if self._revision.expected:
+                self._revision.expected = len(self._pods)  # the workload may have been scaled
+                self._revision.pods = progress.of(run, self._pods, self._revision.pods, self._ledger.second)
             run.ending = "Succeed"  # on record first: from here on, cancelling or deleting the request undoes nothing
         return self._context.now
 
@@ -284,9 +233,8 @@ class Runner:
         state, snapshot = self._ledger.status, self._snapshot
         if snapshot.edits or snapshot.replaces:
             present = overrides.of(self._target.spec)
-            wanted = overrides.merged(
-                self._target, *([snapshot.overrides, ()] if snapshot.replaces else [present, snapshot.edits])
-            )
+            kept = snapshot.overrides if snapshot.replaces else present
+            wanted = overrides.merged(self._target, kept, snapshot.edits)
             if wanted != present:
                 items = overrides.as_items(self._context.obj["spec"]["configItemDetails"], wanted)
                 await self._context.patch([{"op": "replace", "path": "/spec/configItemDetails", "value": items}])
@@ -306,7 +254,8 @@ class Runner:
             return self._context.now
         if self._run.written:
             self._ledger.status.written_revision = self._revision.number
-        self._end("The edit is left in the ConfigMap, where any pod that restarts will read it; correct it")
+        warning = "The edit is left in the ConfigMap, where any pod that restarts will read it; correct it"
+        self._end(warning if self._run.ending == "Failed" else "It was stopped")
         return self._context.now
 
     async def _release_deployment(self, *, unstamp: bool) -> None:
@@ -344,29 +293,3 @@ class Runner:
 
     def _say(self, what: str) -> None:
         self._revision.message = f"{self._run.cause}; {what}" if self._run.cause else what
-
-
-async def abandon(context: Context, why: str) -> Object:
-    """End a change whose target is lost or let go, and return the status fields. Its files go back; pods stay."""
-    state = models.decode(context.obj.get("status", {}), ConfigurationStatus, "status")
-    if state.run is None:
-        return {}
-    run, revision, namespace = state.run, state.revisions[0], objects.namespace(context.obj)
-    snapshot = await snapshots.load(context.client, context.obj, revision.number)
-    if snapshot and revision.origin != "OutsideEdit" and run.ending != "Succeed":
-        found = {name: await context.client.get(CONFIG_MAP, namespace, name) for name in snapshot.config_maps}
-        config_maps = {name: config_map for name, config_map in found.items() if config_map}
-        present = targets.files_of(config_maps)
-        ours = {key for key, text in present.items() if snapshot.files.get(key) == text}
-        kept = {key: text for key, text in present.items() if key not in ours}
-        await files.write(
-            context, config_maps, kept | {key: snapshot.before[key] for key in ours & snapshot.before.keys()}
-        )
-    if run.own_settings and (name := dig(context.obj, "spec", "workloadRef", "name")):
-        deployment = await context.client.get(DEPLOYMENT, namespace, name)
-        if deployment and (change := deployments.released(deployment, run, unstamp=not run.trial_passed)):
-            await borrowed.patch(context.client, DEPLOYMENT, deployment, change)
-    revision.result, revision.ended_at = "Failed", context.now.replace(microsecond=0)
-    revision.message = f"{why}. The change was given up: its files are taken back, but not what pods have read of them"
-    behind = sorted({*run.behind, *run.reloaded, *run.confirmed})
-    return {"run": None, "revisions": models.encode(state)["revisions"], "podsBehind": behind or None}

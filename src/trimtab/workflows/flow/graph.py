@@ -59,7 +59,8 @@ def mermaid(flow: Object) -> str:
     for name, node in nodes.items():
         text = f'"{_escaped(name)}<br/>({types.get(name, "missing")})"'
         lines.append(f"  {node}{{{text}}}" if types.get(name) == "switch" else f"  {node}[{text}]")
-    lines += ['  finish((("end")))'] * any(edge.target is None for edge in links)
+    if any(edge.target is None for edge in links):
+        lines.append('  finish((("end")))')
     lines.append(f"  begin --> {nodes[start]}")
     for edge in links:
         arrow = "-.->" if edge.is_compensation or "onErrors" in edge.at else "-->"
