@@ -17,7 +17,7 @@ start: Hello
 states:
   - name: Hello
     type: inject
-    data: {}
+    data: {y: null}
     transition: Bye
 """
 
@@ -27,7 +27,7 @@ states:
     [
         ("a.sw.yaml", PLAIN.encode(), 9),
         ("a.sw.yaml", ("# mine\n" + PLAIN).replace("\n", "\r\n").encode("utf-16"), 10),
-        ("a.sw.json", json.dumps(manifests.parse(PLAIN.encode(), "")[0], indent="\t").encode(), 11),
+        ("a.sw.json", json.dumps(manifests.parse(PLAIN.encode(), "")[0], indent="\t").encode(), 13),
     ],
 )
 async def test_a_finding_has_its_file_and_line(tmp_path, name, data, line):
@@ -60,7 +60,8 @@ async def test_render_turns_a_plain_definition_into_a_sonata_flow_that_the_api_s
         "annotations": {"sonataflow.org/version": "1.10", "sonataflow.org/profile": "dev"},
     }
     assert "id: becomes helloworld" in result.err
-    assert (await idle.apply(obj, WORKFLOW))["spec"]["flow"].keys() == {"start", "states"}
+    stored = (await idle.apply(obj, WORKFLOW))["spec"]["flow"]
+    assert (stored.keys(), stored["states"][0]["data"]) == ({"start", "states"}, {"y": None})
 
 
 @pytest.mark.parametrize(
@@ -70,6 +71,7 @@ async def test_render_turns_a_plain_definition_into_a_sonata_flow_that_the_api_s
         (PLAIN.replace("0.8", "1.0"), 1, "specVersion: only Serverless Workflow 0.8 is supported"),
         (PLAIN.replace("inject", "injct"), 1, "states[0].type: 'injct' is not one of"),
         ("states: []", 1, "id: is required"),
+        ("apiVersion: other.io/v1\nkind: SonataFlow", 2, "holds no SonataFlow"),
         ("apiVersion: v1\nkind: Pod", 2, "holds no SonataFlow"),
     ],
 )

@@ -26,9 +26,9 @@ trap 'cp /conf/app.conf /tmp/live' HUP
 cp /conf/app.conf /tmp/live
 case $(sed -n 's/^mode *= *//p' /tmp/live) in
   crash) echo starting; echo 'FATAL: no such mode'; echo shutting down; exit 3 ;;
-  slow) sleep 4; touch /tmp/ready ;;
+  slow) sleep 4; httpd -p 8080 ;;
   hang) ;;
-  *) touch /tmp/ready ;;
+  *) httpd -p 8080 ;;
 esac
 while :; do sleep 3600 & wait; done
 """
@@ -45,7 +45,7 @@ def toy(kind=STATEFUL_SET, replicas=2, name="app", config_map="conf", mount=None
         'printf %s "$TOY" > /tmp/toy; chmod +x /tmp/toy; exec /tmp/toy',
         env=[{"name": "TOY", "value": _TOY.replace("$(", "$$(")}],
         volumeMounts=[{"name": "conf", "mountPath": "/conf"} | (mount or {})],
-        readinessProbe={"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1, "timeoutSeconds": 10},
+        readinessProbe={"tcpSocket": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10},
     )
     pod = {"containers": [container], "volumes": [{"name": "conf", "configMap": {"name": config_map}}]}
     parallel = {"podManagementPolicy": "Parallel"} if kind == STATEFUL_SET else {}

@@ -124,10 +124,13 @@ async def test_fault_15_the_users_properties_are_never_ours_to_change_or_delete(
     theirs = await space.get(CONFIG_MAP, "theirs-props")
     await run(space, workflow(name="theirs"))
     obj = await run(space, workflow())
-    await space.edit(CONFIG_MAP, {"data": {"application.properties": "b=2"}}, "app-props")
+    assert objects.is_controlled_by(await space.get(CONFIG_MAP, "app-props"), obj)
+    unforced = {"params": {"fieldManager": "kubectl"}, "content_type": "application/apply-patch+yaml"}
+    edited = build.manifest(CONFIG_MAP, "app-props", data={"application.properties": "b=2"})
+    await space.client.request("PATCH", CONFIG_MAP.path(space.name, "app-props"), body=edited, **unforced)
     await space.settle(kind=WORKFLOW)
     made = await space.get(CONFIG_MAP, "app-props")
-    assert (made["data"], objects.is_controlled_by(made, obj)) == ({"application.properties": "b=2"}, True)
+    assert (made["data"], objects.controller(made)) == ({"application.properties": "b=2"}, None)
     assert await space.get(CONFIG_MAP, "theirs-props") == theirs
     assert objects.labels(await space.get(CONFIG_MAP, "app-managed-props"))["sonataflow.org/workflow-app"] == "app"
 
@@ -148,6 +151,8 @@ async def test_fault_17_gitops_rolls_when_anything_that_it_reads_changes(space):
     await rolls(space, space.apply(flows.platform(properties={"flow": [{"name": "a", "value": "1"}]}), PLATFORM))
     before = await space.get(DEPLOYMENT)
     await secret(POSTGRESQL_USER="b", other="2")
+    await space.settle(kind=WORKFLOW)
+    await space.delete(SECRET, "db")  # new pods could not start
     await space.settle(kind=WORKFLOW)
     assert await space.get(DEPLOYMENT) == before
 
@@ -187,9 +192,19 @@ async def test_fault_18_one_platform_is_active_and_no_reference_is_followed(spac
         "kubernetes",
     )
     await space.until(WORKFLOW, lambda obj: dig(obj, "status", "platform", "name") == "first")
+    await space.reaches("Secondary", "a-second", kind=PLATFORM)
+    await space.edit(PLATFORM, {"metadata": {"annotations": None}}, "a-second")
+    await space.reaches("Duplicated", "a-second", kind=PLATFORM)  # though it is the oldest
+    await space.delete(PLATFORM, "a-second")
     await space.delete(PLATFORM, "first")
     assert objects.condition(await space.reaches("Ready", "later", kind=PLATFORM), "Succeed")["status"] == "True"
     await space.until(WORKFLOW, lambda obj: dig(obj, "status", "platform", "name") == "later")
+
+
+async def test_bad_platform_persistence_stops_only_those_that_use_it(space):
+    await space.apply(flows.platform(persistence={"postgresql": {"secretRef": {"name": "s"}}}), PLATFORM)
+    assert running(await run(space, workflow())) == ("False", "WaitingForDeployment")
+    assert running(await run(space, workflow("gitops", name="other"))) == ("False", "WaitingForPlatform")
 
 
 async def test_what_is_not_ours_to_run_is_named_with_what_to_do(space):
@@ -214,6 +229,8 @@ async def test_services_are_discovered_but_not_in_other_namespaces(space):
     await space.apply(build.manifest(SERVICE, "db", spec={"ports": ports}), SERVICE)
     address = f"http://db.{space.name}.svc:81"
     await space.until(CONFIG_MAP, has_property(f"a={address}"), "app-managed-props")
+    await space.delete(SERVICE, "db")  # the address stays, since rolling the pods would not help
+    await space.settle(kind=WORKFLOW)
     assert rf"org.kie.kogito.addons.discovery.kubernetes\:services.v1/db?port\=admin={address}" in await properties(
         space
     )

@@ -60,6 +60,10 @@ def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
             [switch(dataConditions=[{"transition": "A"}])],
             "states[0].dataConditions[0].transition: A leads to itself",
         ),
+        ({}, [state(transition={"nextstate": "A"})], "states[0].transition: must be a name, or a map with nextState"),
+        ({}, [operation(functionRef={"refname": "call"})], "states[0].actions[0].functionRef: must be a name"),
+        ({}, [switch(dataConditions=[{"end": True}], defaultCondition=None)], "states[0]: needs defaultCondition"),
+        ({}, [state(type="event", onEvents=[{}], end=True)], "states[0].onEvents[0]: needs eventRefs"),
         ({}, [state(end=False)], "states[0]: needs one of transition, end"),
         ({}, [state("A", end=True, transition="B"), state("B")], "states[0]: has transition and end; keep one"),
         ({}, [switch()], "states[0]: needs one of dataConditions, eventConditions"),
@@ -150,8 +154,13 @@ def test_a_sound_flow_with_a_loop_and_compensation_has_no_problem():
             timeouts={"stateExecTimeout": "P1DT2H"},
         ),
         state("Undo", usedForCompensation=True),
+        state("Late"),
     ]
-    assert checks.problems(DECLARED | {"states": states}) == []
+    more = {
+        "start": {"schedule": "R/PT1H"},
+        "timeouts": {"workflowExecTimeout": {"duration": "unlimited", "runBefore": "Late"}},
+    }
+    assert checks.problems(DECLARED | more | {"states": states}) == []
 
 
 @samples.needed

@@ -11,7 +11,8 @@ from tests.support.programs import operating, trimtab
 from tests.support.space import Space, eventually
 from trimtab.kube import objects
 from trimtab.kube.client import connect
-from trimtab.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, SERVICE
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, SERVICE, Kind
 from trimtab.kube.objects import dig
 from trimtab.workflows.kinds import (
     BROKER,
@@ -168,10 +169,34 @@ async def test_triggers_follow_their_brokers_and_need_leave_to_cross_namespaces(
         await space.apply(flows.platform(eventing={"broker": broker("next")}), PLATFORM)
         moved = await space.until(TRIGGER, lambda trigger: trigger["spec"]["broker"] == "next", objects.name(near))
         assert objects.uid(moved) != objects.uid(near)
+        await other.delete(TRIGGER, objects.name(far))
+        await other.until(TRIGGER, name=objects.name(far))
+    async with operating(space):
         assert len((await space.settle(kind=WORKFLOW))["status"]["triggers"]) == 2
+    async with operating(space, other_namespaces=frozenset("*")):
         await space.delete(WORKFLOW)
         await space.gone(WORKFLOW)
         assert await other.all(TRIGGER) == []
+
+
+async def test_an_optional_api_that_is_down_holds_back_only_the_workflows(plain):
+    kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", namespaced=False)
+    spec = {"group": ROUTE.group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec["service"] = {"namespace": plain.name, "name": "absent"}
+    await plain.client.apply(kind, build.manifest(kind, f"v1.{ROUTE.group}", spec=spec))
+
+    async def is_down():
+        with pytest.raises(ApiError) as caught:
+            await plain.all(ROUTE)
+        return caught.value.code == 503
+
+    await eventually(is_down)
+    async with operating(plain):
+        await plain.run(build.workload(name="other"))
+        await plain.apply(workflow(), WORKFLOW)
+        await reaches(plain, "ReconcileError", "cannot tell whether routes.route.openshift.io is served")
+        await plain.delete(kind, f"v1.{ROUTE.group}")
+        await plain.until(DEPLOYMENT)
 
 
 @samples.needed

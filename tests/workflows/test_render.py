@@ -126,6 +126,7 @@ def test_fault_13_spellings_of_a_path_are_one_mount_and_order_does_not_matter():
             {"persistence": {"postgresql": {"secretRef": {"name": "s"}}}},
             "spec.persistence.postgresql: needs exactly one",
         ),
+        ({"container": {"env": [{"name": "A", "value": 1}]}}, r"spec.podTemplate.container.env\[0\].value: expected a"),
         ({"flow": {"states": []}}, "spec.flow.states: is empty"),
     ],
 )
@@ -211,6 +212,15 @@ def test_a_budget_is_made_only_over_several_pods(replicas, fewest, made):
     pod = {"replicas": replicas, "podDisruptionBudget": {"minAvailable": "50%"}}
     result = rendered("gitops", pod=pod, world=World(fewest_replicas=fewest))
     assert ("PodDisruptionBudget" in [obj["kind"] for obj in result.others]) == made
+
+
+def test_every_source_gets_a_trigger_or_a_note():
+    events = [{"name": "order", "type": "a"}, {"name": "Order", "type": "b"}, {"name": "third", "type": "c"}]
+    sources = [BROKER | {"eventType": type_} for type_ in ("a", "b", "typo")] + [{"eventType": "c", "uri": "http://c"}]
+    workflow = read("gitops", flow={"states": [flows.state()], "events": events}, sources=sources)
+    assert len({trigger["metadata"]["name"] for trigger in render(workflow, EVERYTHING).triggers}) == 2
+    notes = [note.partition(":")[0] for note in unsupported.of_workflow(workflow, EVERYTHING)]
+    assert notes == ["spec.sources[2].eventType", "spec.sources[3]"]
 
 
 def test_trigger_names_are_upstreams():

@@ -40,8 +40,14 @@ def test_fault_1_it_wakes_for_the_remainder_and_an_old_attempt_does_not_block_a_
     assert recover(CRASH, once, 600).restarts
 
 
+def test_a_workflow_that_is_ready_for_a_moment_after_each_restart_has_not_recovered():
+    briefly = recover(Health(State.READY, "Ready", ""), Recovery(1, NOON), 1)
+    assert (briefly.reason, briefly.health.recheck_at) == ("", NOON + timedelta(seconds=601))
+    assert not recover(CRASH, briefly.recovery, 2).restarts
+
+
 def test_the_count_clears_on_recovery_and_on_a_change_of_spec():
-    assert recover(Health(State.READY, "Ready", ""), Recovery(3, NOON, True)).recovery == Recovery()
+    assert recover(Health(State.READY, "Ready", ""), Recovery(3, NOON, True), 11).recovery == Recovery()
     stored = {"observedGeneration": 1, "recoverFailureAttempts": 2, "lastTimeRecoverAttempt": "2030-01-01T12:00:00Z"}
     assert Recovery.of({"metadata": {"generation": 1}, "status": stored}) == Recovery(2, NOON)
     assert Recovery.of({"metadata": {"generation": 2}, "status": stored}) == Recovery()

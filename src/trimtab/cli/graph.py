@@ -10,7 +10,7 @@ from trimtab.workflows.kinds import WORKFLOW
 
 def show(filenames: list[str]) -> None:
     """A flow with mistakes is drawn all the same, since a picture helps to find them."""
-    found = [e for e in offline.examine(filenames) if e.document.is_definition or e.obj["kind"] == WORKFLOW.name]
+    found = [e for e in offline.examine(filenames) if e.is_ours and e.obj.get("kind", WORKFLOW.name) == WORKFLOW.name]
     if not found:
         raise UsageError(f"{', '.join(filenames)}: holds no SonataFlow and no workflow definition")
     for examined in found:

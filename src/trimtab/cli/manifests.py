@@ -121,7 +121,8 @@ def _values(text: str) -> list[Any]:
         with contextlib.suppress(json.JSONDecodeError):  # YAML can start with a brace too
             return list(_json_values(text.strip()))
     with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-        return list(_yaml().load_all(text))
+        # A plain workflow definition is not for kubectl, and its keys y and n are no booleans.
+        return list(_yaml(as_kubectl="apiVersion" in text).load_all(text))
 
 
 def _json_values(text: str) -> Iterator[Any]:
@@ -132,17 +133,24 @@ def _json_values(text: str) -> Iterator[Any]:
         text = text[end:].lstrip()
 
 
-def _plain(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
-    """A copy as the API server would store it: aliases expanded, keys as strings, null fields dropped."""
+def _plain(value: Any, budget: Iterator[int], depth: int = 0, *, is_data: bool = False) -> Any:
+    """A copy as the API server would store it: aliases expanded, keys as strings, and null fields dropped.
+
+    Within a workflow's states and constants there is no schema, and a null is data.
+    """
     if next(budget, None) is None:
         raise ValueError(f"its aliases expand to more than {MAX_VALUES:,} values")
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, dict):
         fields = ((str(key).lower() if isinstance(key, bool) else str(key), item) for key, item in value.items())
-        return {_plain(key, budget): _plain(item, budget, depth + 1) for key, item in fields if item is not None}
+        return {
+            _plain(key, budget): _plain(item, budget, depth + 1, is_data=is_data or key in ("states", "constants"))
+            for key, item in fields
+            if item is not None or is_data
+        }
     if isinstance(value, list):
-        return [_plain(item, budget, depth + 1) for item in value]
+        return [_plain(item, budget, depth + 1, is_data=is_data) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that Kubernetes takes; put it in quotes")
     if isinstance(value, float) and value.is_integer():
@@ -206,9 +214,11 @@ for _tag in ("int", "float"):
 _Representer.add_representer(str, _Representer.as_text)
 
 
-def _yaml() -> YAML:
+def _yaml(*, as_kubectl: bool = True) -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Resolver, yaml.Constructor, yaml.Representer = _Resolver, _Constructor, _Representer
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    if as_kubectl:
+        yaml.Resolver = _Resolver
     yaml.default_flow_style = False
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = sys.maxsize

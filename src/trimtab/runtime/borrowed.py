@@ -3,7 +3,7 @@
 from trimtab.kube.client import FIELD_MANAGER, Client
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Key, Object
 
 _NOBODY = {"manager": "nobody", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {}}}
 
@@ -14,9 +14,13 @@ async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Obje
     Any write takes the fields that it changes. Helm's and kubectl's next server-side apply would then be refused.
     """
     managers = [entry for entry in obj["metadata"].get("managedFields", ()) if not _is_our_patch(entry)]
+    return await give_back(client, kind, await client.patch_if_unchanged(kind, obj, change), managers)
+
+
+async def give_back(client: Client, kind: Kind, patched: Object, managers: list[Object]) -> Object:
+    """Replace the `managedFields` of an object that we have just written."""
     # With no entry at all, the server would give every field to a made-up manager, which conflicts just the same.
     managers = managers or [_NOBODY | {"apiVersion": kind.api_version}]
-    patched = await client.patch_if_unchanged(kind, obj, change)
     while True:
         try:
             return await client.patch_if_unchanged(kind, patched, {"metadata": {"managedFields": managers}})
@@ -24,7 +28,7 @@ async def patch(client: Client, kind: Kind, obj: Object, change: Object) -> Obje
             if error.code != 409:
                 raise
         # A controller answers a change at once, with a status. Any other write has settled who manages what.
-        latest = await client.get(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        latest = await client.get(kind, *Key.of(patched))
         if latest is None or _of_the_spec(latest) != _of_the_spec(patched):
             return patched
         patched = latest

@@ -41,6 +41,7 @@ class Cache:
         self.synced = asyncio.Event()
         self.listeners: list[Callable[[Change], None]] = []
         self.is_served = False  # whether the cluster has the kind
+        self.doubt = ""  # why that cannot be told for now
         self.on_served_change: list[Callable[[], None]] = []
         self._entries: dict[Key, _Entry] = {}
         self._names_by_owner: dict[Key, set[str]] = {}
@@ -64,6 +65,12 @@ class Cache:
 
     def keys(self) -> list[Key]:
         return list(self._entries)
+
+    def set_unknown(self, why: str) -> None:
+        """What an earlier answer told stands."""
+        if not self.synced.is_set():
+            self.doubt = why
+            self.synced.set()
 
     def set_absent(self) -> None:
         self._swap_in({})
@@ -92,7 +99,8 @@ class Cache:
                         self._change(Key.of(obj), None)
 
     def _set_served(self, is_served: bool) -> None:
-        has_changed, self.is_served = self.synced.is_set() and is_served != self.is_served, is_served
+        has_changed = self.synced.is_set() and (is_served != self.is_served or bool(self.doubt))
+        self.is_served, self.doubt = is_served, ""
         self.synced.set()
         for listener in self.on_served_change if has_changed else ():
             listener()

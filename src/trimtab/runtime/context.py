@@ -9,6 +9,7 @@ import structlog
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
+from trimtab.kube.errors import KubeError
 from trimtab.kube.kinds import EVENT, POD, Kind
 from trimtab.kube.objects import Key, Object
 from trimtab.runtime import marks
@@ -75,8 +76,11 @@ class Context:
         return Children(self.client, self._services.kind, self.obj, self._services.child_caches, self.report, self.read)
 
     def serves(self, kind: Kind) -> bool:
-        """Whether the cluster has one of the controller's optional kinds."""
-        return {**self._services.child_caches, **self._services.observed_caches}[kind].is_served
+        """Whether the cluster has one of the controller's optional kinds. Raises KubeError if its API is down."""
+        cache = {**self._services.child_caches, **self._services.observed_caches}[kind]
+        if cache.doubt:
+            raise KubeError(cache.doubt)
+        return cache.is_served
 
     def pods(self) -> list[Object]:
         """The pods of templates that were marked for this object. The controller must observe pods."""

@@ -17,6 +17,7 @@ log = structlog.get_logger()
 
 # A CRD's arrival is watched for. An aggregated API, such as OpenShift's Routes, is found by asking again.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 60.0
+_WHILE_UNKNOWN = 2.0
 
 
 async def keep(client: Client, caches: Sequence[Cache]) -> None:
@@ -37,9 +38,8 @@ async def _run(client: Client, cache: Cache, hint: asyncio.Event) -> None:
             await cache.run(client, until_gone=True)
         except KubeError as error:
             if not isinstance(error, ApiError) or error.code not in (403, 404):
-                if not cache.synced.is_set():
-                    raise
-                pause = min(pause, 1)  # we cannot tell, so what we knew stands
+                cache.set_unknown(f"cannot tell whether {cache.query.kind.resource} is served: {error}")
+                pause = min(pause, _WHILE_UNKNOWN)
             else:
                 if error.code == 403 != code:
                     log.warning("treating an API as absent", resource=cache.query.kind.resource, error=str(error))

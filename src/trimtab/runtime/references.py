@@ -28,6 +28,11 @@ class Topic(NamedTuple):
     key: Key
 
 
+class _Scope(NamedTuple):
+    kind: Kind
+    namespace: str | None
+
+
 class References(Generic[S]):
     def __init__(self, client: Client, namespace: str | None, wake: Callable[[S], None]) -> None:
         self._client = client
@@ -35,16 +40,18 @@ class References(Generic[S]):
         self._wake = wake
         self._subscribers: dict[Topic, set[S]] = {}
         self._topics: dict[S, set[Topic]] = {}
-        self._watches: dict[Kind, tuple[asyncio.Task[None], asyncio.Future[None]]] = {}
+        self._watches: dict[_Scope, tuple[asyncio.Task[None], asyncio.Future[None]]] = {}
 
     async def subscribe(self, subscriber: S, topic: Topic) -> None:
         """Once this returns, no change is missed. So subscribe first, then read."""
         self._subscribers.setdefault(topic, set()).add(subscriber)
         self._topics.setdefault(subscriber, set()).add(topic)
-        if topic.kind not in self._watches:
+        # An operator for one namespace watches another only if an object refers to it.
+        scope = _Scope(topic.kind, self._namespace and topic.key.namespace)
+        if scope not in self._watches:
             started = asyncio.get_running_loop().create_future()
-            self._watches[topic.kind] = asyncio.create_task(self._run(topic.kind, started)), started
-        await asyncio.shield(self._watches[topic.kind][1])
+            self._watches[scope] = asyncio.create_task(self._run(scope, started)), started
+        await asyncio.shield(self._watches[scope][1])
 
     def retain(self, subscriber: S, topics: set[Topic]) -> None:
         """End the subscriber's other subscriptions."""
@@ -61,11 +68,12 @@ class References(Generic[S]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _run(self, kind: Kind, started: asyncio.Future[None]) -> None:
+    async def _run(self, scope: _Scope, started: asyncio.Future[None]) -> None:
+        kind, namespace = scope
         if kind == EVENT:
-            query = Query(kind, self._namespace, fields="type=Warning")
+            query = Query(kind, namespace, fields="type=Warning")
         else:
-            query = Query(kind, self._namespace, metadata_only=True)
+            query = Query(kind, namespace, metadata_only=True)
         try:
             async for event in watch.follow(self._client, query, snapshots=False):
                 match event:
@@ -79,7 +87,7 @@ class References(Generic[S]):
                             self._notify(Topic(kind, Key(key.namespace, name)))
         except Exception as error:
             # The failure belongs to the subscribers, whose next pass starts the watch again.
-            del self._watches[kind]
+            del self._watches[scope]
             if started.done():
                 self._notify_all(kind)
                 raise

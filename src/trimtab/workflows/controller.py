@@ -8,7 +8,7 @@ from trimtab.health.trial import Trial
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import converge, marks, names, status, volumes
+from trimtab.runtime import borrowed, converge, marks, names, status, volumes
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import Outcome, State
@@ -25,8 +25,9 @@ _MAX_WARNINGS = 20
 
 
 async def reconcile(context: Context) -> Outcome:
-    platform = await inputs.platform(context)
     is_dev = objects.annotations(context.obj).get(definition.PROFILE) == "dev"
+    inherits = not is_dev and dig(context.obj, "spec", "persistence") is None
+    platform = await inputs.platform(context, needs_persistence=inherits)
     trial = Trial(context, _without_replicas(context.obj.get("spec") or {}), allowed=not is_dev)
     try:
         with step("cannot render the workflow"):
@@ -140,18 +141,17 @@ def _obstacle(workflow: Workflow, given: Inputs) -> Outcome | None:
         message = "Knative Serving is not installed. Install it, or remove spec.podTemplate.deploymentModel"
     else:
         return None
-    return Outcome(State.STALLED, reason, message, conditions=(conditions.running(reason, message),))
+    # What upstream has built goes on running.
+    still_runs = reason == "WaitingForBuild" and dig(given.world.child(DEPLOYMENT), "status", "availableReplicas")
+    return Outcome(
+        State.STALLED, reason, message, conditions=(conditions.running("" if still_runs else reason, message),)
+    )
 
 
 async def _user_properties(context: Context, live: Object | None, manifest: Object) -> Object:
     """Made by a plain create, and never applied: from then on its data is the user's."""
-    if (
-        live
-        and converge.is_inherited(live)
-        and objects.is_controlled_by(live, context.obj)
-        and any(live.get("data", {}).values())
-    ):
-        # Upstream adopts a user's own, which would then be deleted with the workflow.
+    if live and objects.is_controlled_by(live, context.obj) and any(live.get("data", {}).values()):
+        # It holds their work, which must not be deleted with the workflow, whoever made or adopted it.
         others = [ref for ref in live["metadata"]["ownerReferences"] if ref["uid"] != objects.uid(context.obj)]
         unmarked = {"ownerReferences": others, "labels": {marks.MANAGED: None}, "annotations": {marks.OWNER: None}}
         with step("cannot release the configmap"):
@@ -160,6 +160,7 @@ async def _user_properties(context: Context, live: Object | None, manifest: Obje
         return live
     with step("cannot create the configmap"):
         created = await context.client.create(CONFIG_MAP, converge.as_child(manifest, context.obj))
+        created = await borrowed.give_back(context.client, CONFIG_MAP, created, [])  # or their apply would conflict
     context.report("ConfigMap created", f"created {objects.title(manifest)}")
     return created
 

@@ -1,21 +1,25 @@
 """Reading what a workflow depends on. Whatever is read here wakes the workflow when it changes."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from trimtab import formats
 from trimtab.formats import FormatError
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import names
+from trimtab.runtime import marks, names
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import InvalidError, StepError
 from trimtab.workflows import discovery, kinds
+from trimtab.workflows.kinds import KNATIVE_SERVICE
 from trimtab.workflows.render import RESTARTED_AT, pod, properties
 from trimtab.workflows.render.world import World
 from trimtab.workflows.workflow import Platform, Workflow, active_platform
 
+_REPLACE_SECONDS = 2
 AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
@@ -27,10 +31,13 @@ class Inputs:
     unresolved: list[str]
 
 
-async def platform(context: Context) -> Platform:
+async def platform(context: Context, *, needs_persistence: bool) -> Platform:
     found = active_platform(await context.select(kinds.PLATFORM, {}))
     try:
-        return Platform.of(found)
+        chosen = Platform.of(found)
+        if needs_persistence:
+            chosen.check_persistence()
+        return chosen
     except InvalidError as error:
         raise _waiting_for_platform(f"{objects.title(found or {})}: {error}") from None
 
@@ -42,12 +49,14 @@ async def platform_services(context: Context, of: Platform) -> dict[str, str]:
 
 
 async def gather(context: Context, workflow: Workflow) -> Inputs:
+    main = context.children.get(KNATIVE_SERVICE if workflow.is_knative else DEPLOYMENT, workflow.name)
+    notes = dig(main, "spec", "template", "metadata", "annotations", default={})
     user = await context.read(CONFIG_MAP, f"{workflow.name}-props")
+    if user is None and main:  # it may be in the middle of a `kubectl replace --force`
+        await asyncio.sleep(_REPLACE_SECONDS)
+        user = await context.read(CONFIG_MAP, f"{workflow.name}-props")
     text = dig(user, "data", properties.USER_FILE, default="")
     discovered, unresolved = await _discover(context, workflow, text)
-    stamp = dig(
-        context.children.get(DEPLOYMENT, workflow.name), "spec", "template", "metadata", "annotations", RESTARTED_AT
-    )
     world = World(
         settings=context.settings,
         served=frozenset(filter(context.serves, kinds.OPTIONAL)),
@@ -57,12 +66,13 @@ async def gather(context: Context, workflow: Workflow) -> Inputs:
         platform_services={} if workflow.is_dev else await platform_services(context, workflow.platform),
         discovered=discovered,
         fewest_replicas=await _fewest_replicas(context, workflow),
-        restarted_at=dig(context.obj, "status", "restartedAt") or stamp or "",
+        restarted_at=dig(context.obj, "status", "restartedAt") or notes.get(RESTARTED_AT, ""),
     )
     # In dev, mounted files are reloaded as they change. Elsewhere, the properties have a checksum of their own.
     read_at_start = pod.references(pod.spec(workflow, replace(world, children=())), with_volumes=not workflow.is_dev)
-    own = {(CONFIG_MAP, f"{workflow.name}-{suffix}", None) for suffix in ("props", "managed-props")}
-    world = replace(world, referenced=await _digest(context, (ref for ref in read_at_start if ref not in own)))
+    own = {(CONFIG_MAP, f"{workflow.name}-{suffix}") for suffix in ("props", "managed-props")}
+    referenced = await _digest(context, (ref for ref in read_at_start if (ref.kind, ref.name) not in own))
+    world = replace(world, referenced=notes.get(marks.CONFIG_HASH, "") if referenced is None else referenced)
     mounted = [name for folder in workflow.resource_folders().values() for name in folder] if workflow.is_dev else []
     resources = {name: await context.read(CONFIG_MAP, name, metadata_only=True) for name in mounted}
     return Inputs(world, user, resources, unresolved)
@@ -102,7 +112,17 @@ async def _discover(context: Context, workflow: Workflow, text: str) -> tuple[di
             discovered[uri] = await discovery.resolve(context, uri)
         except discovery.UnresolvedError as error:
             unresolved.append(f"{uri}: {error}")
+            if earlier := _earlier_address(context, workflow, uri):  # without it, the pods would roll to no good
+                discovered[uri] = earlier
     return discovered, unresolved
+
+
+def _earlier_address(context: Context, workflow: Workflow, uri: str) -> str | None:
+    managed = context.children.get(CONFIG_MAP, f"{workflow.name}-managed-props")
+    with contextlib.suppress(FormatError, KeyError):
+        text = dig(managed, "data", properties.managed_file(workflow), default="")
+        return formats.named("props-plus").read(text)[properties.DISCOVERED + uri].value
+    return None
 
 
 async def _fewest_replicas(context: Context, workflow: Workflow) -> int | None:
@@ -115,17 +135,21 @@ async def _fewest_replicas(context: Context, workflow: Workflow) -> int | None:
     return None
 
 
-async def _digest(context: Context, references: Iterable[tuple[Kind, str, str | None]]) -> str:
+async def _digest(context: Context, references: Iterable[pod.Reference]) -> str | None:
+    """None while one that is required is missing: new pods could not start, so the old ones had better stay."""
     found: dict[tuple[Kind, str], Object | None] = {}
-    parts = []
-    for kind, name, key in references:
+    parts, is_whole = [], True
+    for kind, name, key, is_optional in references:
         if (kind, name) not in found:
             found[kind, name] = await context.read(kind, name)
         obj = found[kind, name]
+        is_whole = is_whole and (obj is not None or is_optional)
         data = dig(obj, "data", default={}) | dig(obj, "binaryData", default={})
         # The UID salts a Secret's values: whoever can read the pod must not be able to guess them from the hash.
         salt = dig(obj, "metadata", "uid") if kind == SECRET else None
-        parts.append([kind.name, name, salt, data.get(key) if isinstance(key, str) else data])
+        parts.append([kind.name, name, salt, data.get(key) if key else data])
+    if not is_whole:
+        return None
     return names.digest(parts) if parts else ""
 
 

@@ -17,13 +17,17 @@ class Triggers:
 
     here: list[Object] = field(default_factory=list)
     elsewhere: list[Object] = field(default_factory=list)
-    kept: list[Object] = field(default_factory=list)  # their Broker is not ready; one that exists stays
+    kept: list[Object] = field(default_factory=list)  # those that exist, and cannot be made or changed for now
     awaited: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
     @property
     def keys(self) -> set[Key]:
         return set(map(Key.of, (*self.here, *self.elsewhere, *self.kept)))
+
+    def keep(self, trigger: Object, workflow: Object) -> None:
+        if Key.of(trigger) in recorded(workflow):
+            self.kept.append(trigger)
 
 
 def recorded(obj: Object) -> set[Key]:
@@ -49,6 +53,7 @@ async def sort(context: Context, wanted: list[Object]) -> Triggers:
             live = await context.read(BROKER, broker.name, namespace=broker.namespace)
         except ElsewhereError as error:
             triggers.refused.append(f"the Broker {broker}: {error}")
+            triggers.keep(trigger, context.obj)
             continue
         if live and objects.condition(live, "Ready").get("status") == "True":
             (triggers.here if broker.namespace == objects.namespace(context.obj) else triggers.elsewhere).append(
@@ -56,8 +61,7 @@ async def sort(context: Context, wanted: list[Object]) -> Triggers:
             )
         else:
             triggers.awaited.append(f"the Broker {broker} {'is not ready' if live else 'does not exist'}")
-            if Key.of(trigger) in recorded(context.obj):
-                triggers.kept.append(trigger)
+            triggers.keep(trigger, context.obj)
     return triggers
 
 
@@ -80,7 +84,10 @@ async def converge_elsewhere(context: Context, triggers: Triggers) -> None:
 
 async def delete_elsewhere(context: Context, keys: set[Key]) -> None:
     ours = {APP: objects.name(context.obj), NAMESPACE: objects.namespace(context.obj)}
-    for key in (key for key in keys if context.settings.allows(key.namespace)):
+    for key in keys:
+        if not context.settings.allows(key.namespace):
+            context.report("Trigger left", f"may not delete the Trigger {key}; delete it yourself", warning=True)
+            continue
         live = await context.client.get(TRIGGER, *key)
         if live and objects.matches(live, {"matchLabels": ours}) and await context.client.delete(TRIGGER, live):
             context.report("Trigger deleted", f"deleted Trigger {key}")

@@ -10,20 +10,24 @@ from trimtab.runtime.status import Outcome, State
 from trimtab.workflows import conditions, inputs, unsupported
 from trimtab.workflows.flow.definition import SPEC_VERSION
 from trimtab.workflows.kinds import PLATFORM, ROUTE
-from trimtab.workflows.workflow import DUPLICATED, SECONDARY, Platform, active_platform
+from trimtab.workflows.workflow import DUPLICATED, SECONDARY, STANDING_BY, Platform, active_platform
 
 
 async def reconcile(context: Context) -> Outcome:
     with step("cannot read the platform"):
         platform = Platform.of(context.obj)
+        platform.check_persistence()
+    fields = {"cluster": "openshift" if context.serves(ROUTE) else "kubernetes", "version": SPEC_VERSION}
     notes = tuple(unsupported.of_platform(platform, await inputs.platform_services(context, platform)))
     active = active_platform(await context.select(PLATFORM, {}))
     if objects.annotations(context.obj).get(SECONDARY) == "true":
-        return Outcome(State.READY, "Secondary", "it is secondary, so no workflow uses it", unsupported=notes)
+        return Outcome(
+            State.READY, STANDING_BY, "it is secondary, so no workflow uses it", fields=fields, unsupported=notes
+        )
     if active and objects.uid(active) != objects.uid(context.obj):
         message = f"{objects.title(active)} is the active platform here. Delete one, or set the annotation {SECONDARY}"
-        return Outcome(State.STALLED, DUPLICATED, message, unsupported=notes)
-    return Outcome(State.READY, "Ready", "the workflows in this namespace use it", unsupported=notes)
+        return Outcome(State.STALLED, DUPLICATED, message, fields=fields, unsupported=notes)
+    return Outcome(State.READY, "Ready", "the workflows in this namespace use it", fields=fields, unsupported=notes)
 
 
 def amend(context: Context, outcome: Outcome) -> Outcome:
@@ -32,5 +36,4 @@ def amend(context: Context, outcome: Outcome) -> Outcome:
     succeed = conditions.timed(
         context.obj, status.condition("Succeed", works, reason, "" if works else outcome.message), context.now
     )
-    fields = {"cluster": "openshift" if context.serves(ROUTE) else "kubernetes", "version": SPEC_VERSION}
-    return replace(outcome, fields=fields, conditions=(succeed,))
+    return replace(outcome, conditions=(succeed,))

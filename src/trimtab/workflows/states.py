@@ -68,8 +68,15 @@ def follow(deployment: Object, health: Health) -> Decision:
 def recover(deployment: Object, health: Health, recovery: Recovery, settings: Settings, now: datetime) -> Decision:
     """For the dev profile."""
     decision = replace(follow(deployment, health), recovery=recovery)
+    # The time on record is cut to whole seconds.
+    due = recovery.last_attempt + timedelta(seconds=settings.recovery_interval + 1) if recovery.last_attempt else now
     if health.state is State.READY:
-        return replace(decision, recovery=Recovery())
+        # It has recovered once it is ready an interval after the last restart. One that runs for a moment has not.
+        return (
+            replace(decision, recovery=Recovery())
+            if now >= due
+            else replace(decision, health=replace(health, recheck_at=due))
+        )
     is_curable = bool(decision.reason) and health.state is State.STALLED and health.reason in _CURABLE
     if (is_curable and recovery.attempts >= settings.recovery_attempts) or (recovery.has_given_up and decision.reason):
         summary = f"Can't recover workflow from failure after maximum attempts: {recovery.attempts}"
@@ -84,9 +91,6 @@ def recover(deployment: Object, health: Health, recovery: Recovery, settings: Se
             decision,
             health=replace(health, fix=f"Resume {objects.title(deployment)}, which is paused and cannot be restarted"),
         )
-
-    # The time on record is cut to whole seconds.
-    due = recovery.last_attempt + timedelta(seconds=settings.recovery_interval + 1) if recovery.last_attempt else now
     if now >= due:
         return Decision(replace(health, recheck_at=now), decision.reason, Recovery(recovery.attempts + 1, now), True)
     count = f"restart {recovery.attempts + 1} of {settings.recovery_attempts} is due at {objects.format_time(due)}"

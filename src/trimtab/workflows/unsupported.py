@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from trimtab.kube import objects
 from trimtab.runtime import marks
 from trimtab.workflows.flow.definition import PREFIX
-from trimtab.workflows.kinds import SERVICE_MONITOR, SINK_BINDING, TRIGGER
+from trimtab.workflows.kinds import BROKER, SERVICE_MONITOR, SINK_BINDING, TRIGGER
 from trimtab.workflows.render import eventing
 from trimtab.workflows.render.world import World
 from trimtab.workflows.workflow import Platform, Workflow
@@ -61,6 +61,12 @@ def _outside_dev(workflow: Workflow, world: World) -> Iterator[str]:
         yield "spec.podTemplate: Knative scales the pods, so replicas and podDisruptionBudget have no effect"
     if workflow.sink and SINK_BINDING not in world.served:
         yield "the sink: the cluster has no SinkBindings; install Knative Eventing"
+    consumed = {event.type for event in spec.flow.events if event.kind == "consumed"}
+    for index, source in enumerate(spec.sources):
+        if source.event_type not in consumed:
+            yield f"spec.sources[{index}].eventType: the flow consumes no event of that type; correct it"
+        elif source.ref is None or source.ref.kind != BROKER.name:
+            yield f"spec.sources[{index}]: only a Broker gets a Trigger; subscribe the workflow to this source yourself"
     if any(eventing.brokers(workflow)) and TRIGGER not in world.served:
         yield "the sources: the cluster has no Triggers; install Knative Eventing"
     for field, service in workflow.platform.services():

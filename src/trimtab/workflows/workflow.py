@@ -16,6 +16,7 @@ APP = PREFIX + "workflow-app"
 NAMESPACE = PREFIX + "workflow-namespace"
 SECONDARY = PREFIX + "secondary.platform"
 DUPLICATED = "Duplicated"
+STANDING_BY = "Secondary"
 
 OWN_POD_FIELDS = ("container", "replicas", "deploymentModel", "podDisruptionBudget")
 _POD_FIELDS = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
@@ -38,8 +39,11 @@ class Platform:
     def of(cls, obj: Object | None) -> "Platform":
         """Raises InvalidError."""
         spec = models.decode(dig(obj, "spec", default={}), PlatformSpec, "spec")
-        _check_persistence(spec.persistence)
         return cls(objects.name(obj) if obj else "", spec)
+
+    def check_persistence(self) -> None:
+        """Apart from the rest, since a workflow that does not use it need not care."""
+        _check_persistence(self.spec.persistence)
 
     def services(self) -> Iterator[tuple[str, str]]:
         """Those that are enabled: the field, and the name of the Service that upstream would make."""
@@ -53,10 +57,12 @@ class Platform:
 
 
 def active_platform(platforms: Sequence[Object]) -> Object | None:
-    """The oldest primary one. One that has lost stays behind one that has not, so that the choice never flips."""
+    """The oldest primary one. One that has been passed over stays behind the others, so the choice never flips."""
 
     def rank(obj: Object) -> tuple[bool, str, str]:
-        has_lost = objects.condition(obj, "Succeed").get("reason") == DUPLICATED
+        has_lost = any(
+            objects.condition(obj, c).get("reason") in (DUPLICATED, STANDING_BY) for c in ("Succeed", "Ready")
+        )
         return has_lost, obj["metadata"].get("creationTimestamp", ""), objects.name(obj)
 
     primary = (
@@ -173,6 +179,10 @@ def _check_fields(at: str, given: Object, known: list[str]) -> None:
         is_list_of_maps = isinstance(value, list) and all(isinstance(item, dict) for item in value)
         if field in _LISTS_OF_MAPS and value is not None and not is_list_of_maps:
             raise InvalidError(f"{at}.{field}", "expected a list of maps, as in a pod")
+        for index, item in enumerate(value or ()) if field in _LISTS_OF_MAPS else ():
+            for key in ("name", "value", "mountPath"):
+                if not isinstance(item.get(key), str | None):
+                    raise InvalidError(f"{at}.{field}[{index}].{key}", "expected a string; put it in quotes")
         if field in ("containers", "initContainers"):
             for index, container in enumerate(value or ()):
                 _check_fields(

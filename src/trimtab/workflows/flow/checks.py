@@ -67,13 +67,18 @@ class _Checker:
             yield at, f"a state of type {type_} needs {field}; add it"
         if type_ == "switch":
             yield from _exactly_one(state, at, "dataConditions", "eventConditions")
+            yield from _needs(state, at, "defaultCondition")
+        for where, waiting in items(state, "onEvents", at):
+            yield from _needs(waiting, where, "eventRefs")
         if state.get("completionType") == "atLeast" and not re.fullmatch(r"0*[1-9]\d*", str(state.get("numCompleted"))):
             yield (*at, "completionType"), "atLeast needs numCompleted, of 1 or more"
         for where, way_out in definition.exits(state, at):
             if way_out is not state or (type_ != "switch" and not state.get("usedForCompensation")):
                 yield from _exactly_one(way_out, where, "transition", "end")
+            yield from _names(way_out, where, "transition", "nextState")
         for where, action in definition.actions(state, at):
             yield from _exactly_one(action, where, "functionRef", "eventRef", "subFlowRef")
+            yield from _names(action, where, "functionRef", "refName")
         for where, handler in items(state, "onErrors", at):
             yield from _exactly_one(handler, where, "errorRef", "errorRefs")
 
@@ -105,7 +110,9 @@ class _Checker:
                 yield edge.at, problem
         if start not in self._states:
             return
-        reached = graph.reachable([start], ((edge.source, edge.target) for edge in links))
+        reached = graph.reachable(
+            [start, *_run_at_a_timeout(self._flow)], ((edge.source, edge.target) for edge in links)
+        )
         # A state with a broken or missing exit is reported already, and does not count as a trap as well.
         has_exit = {edge.source for edge in links if not edge.is_compensation}
         ways_out = [None, *(e.target for e in links if e.target not in self._states), *(self._states.keys() - has_exit)]
@@ -178,5 +185,22 @@ def _exactly_one(holder: Object, at: Path, *fields: str) -> Iterator[Problem]:
         yield at, f"has {' and '.join(given)}; keep one" if given else f"needs one of {', '.join(fields)}; add it"
 
 
+def _needs(holder: Object, at: Path, field: str) -> Iterator[Problem]:
+    if not holder.get(field):
+        yield at, f"needs {field}; add it"
+
+
+def _names(holder: Object, at: Path, field: str, key: str) -> Iterator[Problem]:
+    """A field whose short form, a name, has been expanded."""
+    if holder.get(field) and not isinstance(dig(holder, field, key), str):
+        yield (*at, field), f"must be a name, or a map with {key}"
+
+
+def _run_at_a_timeout(flow: Object) -> list[str]:
+    state = dig(flow, "timeouts", "workflowExecTimeout", "runBefore")
+    return [state] if isinstance(state, str) else []
+
+
 def _is_duration(text: str) -> bool:
-    return _DURATION.fullmatch(text) is not None or text.startswith(("$", "."))  # an expression is known only later
+    is_expression = text.startswith(("$", "."))  # its value is known only later
+    return _DURATION.fullmatch(text) is not None or is_expression or text == "unlimited"

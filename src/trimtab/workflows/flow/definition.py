@@ -47,8 +47,9 @@ def actions(state: Object, at: Path) -> Iterator[tuple[Path, Object]]:
 def expanded(flow: Object) -> Object:
     """A copy with the short forms written out. Nothing else changes: no default is filled in, and nothing fetched."""
     flow = msgspec.json.decode(msgspec.json.encode(flow), type=Object)
-    flow.setdefault("start", flow["states"][0]["name"])
     _expand(flow, "start", "stateName")
+    if isinstance(start := flow.setdefault("start", {}), dict):
+        start.setdefault("stateName", flow["states"][0]["name"])
     for state in flow["states"]:
         _expand(state, "defaultCondition", "transition")  # not 0.8, but upstream's own samples use it
         for _, way_out in exits(state, ()):

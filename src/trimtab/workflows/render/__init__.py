@@ -57,9 +57,7 @@ def render(workflow: Workflow, world: World) -> Rendered:
     others = [] if workflow.is_knative else list(_around_the_deployment(workflow, world, selected_by))
     if properties.has_sink(workflow, world):
         others.append(eventing.sink_binding(workflow))
-    sources = eventing.brokers(workflow) if TRIGGER in world.served else ()
-    triggers = {event.name: eventing.trigger(workflow, event, broker) for event, broker in sources}
-    return Rendered(user, config_maps, main, others, list(triggers.values()))
+    return Rendered(user, config_maps, main, others, eventing.triggers(workflow) if TRIGGER in world.served else [])
 
 
 def _template(workflow: Workflow, world: World, managed: str, selected_by: dict[str, str]) -> Object:

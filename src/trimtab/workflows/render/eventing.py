@@ -39,11 +39,21 @@ def brokers(workflow: Workflow) -> Iterator[tuple[Event, Key]]:
             yield event, Key(source.ref.namespace or workflow.namespace, source.ref.name)
 
 
-def trigger(workflow: Workflow, event: Event, broker: Key) -> Object:
+def triggers(workflow: Workflow) -> list[Object]:
+    found: dict[str, Object] = {}
+    for event, broker in brokers(workflow):
+        uid = objects.uid(workflow.obj)
+        if (name := trigger_name(workflow.name, event.name, uid)) in found:  # names that differ only in case
+            name = trigger_name(workflow.name, f"{event.name}-{names.digest(event.type, 6)}", uid)
+        found[name] = _trigger(workflow, name, event, broker)
+    return list(found.values())
+
+
+def _trigger(workflow: Workflow, name: str, event: Event, broker: Key) -> Object:
     """It lives in its Broker's namespace."""
     subscriber = _reference(workflow, KNATIVE_SERVICE if workflow.is_knative else SERVICE)
     spec = {"broker": broker.name, "filter": {"attributes": {"type": event.type}}, "subscriber": {"ref": subscriber}}
-    manifest = child(workflow, TRIGGER, trigger_name(workflow.name, event.name, objects.uid(workflow.obj)), spec=spec)
+    manifest = child(workflow, TRIGGER, name, spec=spec)
     manifest["metadata"]["namespace"] = broker.namespace
     return manifest
 

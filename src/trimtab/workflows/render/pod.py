@@ -1,7 +1,7 @@
 """The pod spec."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, Kind
@@ -29,6 +29,13 @@ _HANDLERS = {"exec", "grpc", "httpGet", "tcpSocket"}
 _INJECTED = {"env": ("K_SINK", "K_CE_OVERRIDES", "K_CA_CERTS"), "volumeMounts": ("kne-bundle-volume",)}
 
 
+class Reference(NamedTuple):
+    kind: Kind
+    name: str
+    key: str  # empty if all are read
+    is_optional: bool
+
+
 def spec(workflow: Workflow, world: World) -> Object:
     template = _tidied(workflow.raw.get("podTemplate", {}))
     volumes, mounts = _storage(workflow)
@@ -52,20 +59,20 @@ def spec(workflow: Workflow, world: World) -> Object:
     return tidied
 
 
-def references(pod: Object, *, with_volumes: bool) -> Iterator[tuple[Kind, str, str | None]]:
-    """The ConfigMaps and Secrets that a pod reads, each with a key if it reads only that."""
-    for container in (*pod["containers"], *pod.get("initContainers", ())):
-        for kind, prefix in ((CONFIG_MAP, "configMap"), (SECRET, "secret")):
-            one = (dig(variable, "valueFrom", f"{prefix}KeyRef") for variable in container.get("env", ()))
-            whole = (source.get(f"{prefix}Ref") for source in container.get("envFrom", ()))
-            yield from ((kind, str(ref.get("name")), ref.get("key")) for ref in (*one, *whole) if isinstance(ref, dict))
-    for volume in pod.get("volumes", ()) if with_volumes else ():
-        sources = dig(volume, "projected", "sources")
-        for source in sources if isinstance(sources, list) else [volume]:
-            if name := dig(source, "configMap", "name"):
-                yield CONFIG_MAP, str(name), None
-            if name := dig(source, "secret", "secretName") or dig(source, "secret", "name"):
-                yield SECRET, str(name), None
+def references(pod: Object, *, with_volumes: bool) -> Iterator[Reference]:
+    """The ConfigMaps and Secrets that a pod reads."""
+    found: list[tuple[Kind, Any]] = []
+    for kind, field in ((CONFIG_MAP, "configMap"), (SECRET, "secret")):
+        for container in (*pod["containers"], *pod.get("initContainers", ())):
+            found += [(kind, dig(variable, "valueFrom", f"{field}KeyRef")) for variable in container.get("env", ())]
+            found += [(kind, source.get(f"{field}Ref")) for source in container.get("envFrom", ())]
+        for volume in pod.get("volumes", ()) if with_volumes else ():
+            sources = dig(volume, "projected", "sources")
+            found += [(kind, dig(source, field)) for source in (sources if isinstance(sources, list) else [volume])]
+    for kind, given in found:  # no schema has looked at these
+        if isinstance(given, dict):
+            name = given.get("secretName") or given.get("name", "")
+            yield Reference(kind, str(name), str(given.get("key", "")), bool(given.get("optional")))
 
 
 def _main(workflow: Workflow, world: World, given: Object, mounts: list[Object]) -> Object:

@@ -12,6 +12,7 @@ from trimtab.workflows.render.world import World
 from trimtab.workflows.workflow import Workflow
 
 USER_FILE = "application.properties"
+DISCOVERED = "org.kie.kogito.addons.discovery."
 
 _OUT = "mp.messaging.outgoing."
 _JOB_REQUESTS = _OUT + "kogito-job-service-job-request-events"
@@ -70,7 +71,7 @@ def managed(workflow: Workflow, world: World) -> dict[str, str]:
     values |= _for_platform_services(workflow, world) | _for_events(workflow, world)
     for uri, keys in wanted_addresses(workflow, world.user_properties).items() if world.discovered else ():
         if uri in world.discovered:
-            values |= dict.fromkeys([*keys, f"org.kie.kogito.addons.discovery.{uri}"], world.discovered[uri])
+            values |= dict.fromkeys([*keys, DISCOVERED + uri], world.discovered[uri])
     return dict(sorted((values | _IMMUTABLE).items()))
 
 
