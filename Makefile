@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/trimtab demo
 
 test: lint
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

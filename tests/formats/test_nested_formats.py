@@ -140,7 +140,7 @@ def test_read(name, text, expected):
         ("slow", '[1, "a"]', "array", [1, "a"]),
     ],
 )
-def test_the_type_comes_from_the_schema_else_the_old_value_else_the_looks(name, old, value, schema, expected):
+def test_fault_9_the_type_comes_from_the_schema_else_the_old_value_else_the_looks(name, old, value, schema, expected):
     text = editor(name).set("", "log.slow-threshold", old) if old else ""
     native = editor(name).read(editor(name).set(text, "log.slow-threshold", value, schema))["log.slow-threshold"].native
     assert (native, type(native)) == (expected, type(expected))

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from trimtab.kube.objects import format_time, name
-from trimtab.reconfigure import deployments, last_words, stages
+from trimtab.reconfigure import deployments, fleet, last_words, stages
 from trimtab.reconfigure.api.configuration import Run
 from trimtab.reconfigure.stages import Scene
 
@@ -126,6 +126,13 @@ def test_a_deployment_never_surges_against_its_owners_wish(strategy, slowed):
     run = replace(RESTART, stamp={"key": "1"})
     change = deployments.rolling(deployment, run, deployments.own_settings(deployment, run))
     assert change["spec"]["strategy"].get("rollingUpdate") == slowed
+
+
+@pytest.mark.parametrize(("readers", "expected"), [({"main"}, True), ({"c"}, False)])
+def test_a_looping_sidecar_is_seen_even_while_it_runs(readers, expected):
+    looping = pod("app-0", exits=2)
+    looping["spec"]["containers"].append({"name": "main"})
+    assert fleet.is_only_a_sidecar_failing(looping, readers, START) == expected
 
 
 def test_the_lines_that_tell_why_are_picked_from_a_log():

@@ -132,15 +132,15 @@ def decide(
 def find_the_unwell(situation: Situation, plan: Plan, now: datetime) -> None:
     target = situation.target
     readers = {target.place(key).container["name"] for key in plan.snapshot.files}
-    for pod in (pod for pod in plan.pods if not pods.is_ready(pod)):
-        cause = fleet.trouble(pod, now)
-        if cause is None or not (plan.restarts or fleet.is_failing(pod, now)):
+    for pod in plan.pods:
+        if (cause := fleet.trouble(pod, now)) is None:
             continue
-        is_behind = objects.uid(pod) in situation.status.pods_behind
-        if fleet.is_only_a_sidecar_failing(pod, readers):
+        if fleet.is_only_a_sidecar_failing(pod, readers, now):  # between two of its crashes, the pod is even ready
             plan.obstacle = cause.summary
-        elif plan.action != "Nothing" or is_behind or not fleet.has_empty_dir(pod["spec"]):
-            plan.unwell.append(pod)
+        elif not pods.is_ready(pod) and (plan.restarts or fleet.is_failing(pod, now)):
+            is_behind = objects.uid(pod) in situation.status.pods_behind
+            if plan.action != "Nothing" or is_behind or not fleet.has_empty_dir(pod["spec"]):
+                plan.unwell.append(pod)
 
 
 def order_for_standbys(target: Target, plan: Plan, findings: dict[str, Findings]) -> None:

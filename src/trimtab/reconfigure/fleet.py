@@ -44,10 +44,10 @@ def is_failing(pod: Object, now: datetime) -> bool:
     return cause is not None and cause.severity is Severity.FAILURE
 
 
-def is_only_a_sidecar_failing(pod: Object, readers: set[str]) -> bool:
-    """Whether the containers that read the files are well."""
-    own = [status for status in dig(pod, "status", "containerStatuses", default=()) if status["name"] in readers]
-    return bool(own) and all(status.get("ready") for status in own)
+def is_only_a_sidecar_failing(pod: Object, readers: set[str], now: datetime) -> bool:
+    """Whether the pod would be well with only the containers that read the files."""
+    own = [container for container in pod["spec"]["containers"] if container["name"] in readers]
+    return is_failing(pod, now) and not trouble(pod | {"spec": pod["spec"] | {"containers": own}}, now)
 
 
 def started_since(pod: Object, moment: datetime) -> bool:
