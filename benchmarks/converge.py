@@ -20,7 +20,7 @@ from tests.support.fixtures import with_crds
 from tests.support.programs import killed_after, start
 from trimtab.kube import objects
 from trimtab.kube.client import connect
-from trimtab.kube.kinds import EVENT
+from trimtab.kube.kinds import EVENT, NAMESPACE
 from trimtab.local import cluster
 from trimtab.runtime import converge, status
 from trimtab.runtime.context import Settings
@@ -29,6 +29,7 @@ from trimtab.workloads.api import WORKLOAD
 from trimtab.workloads.render import render
 from trimtab.workloads.workload import Workload
 
+SPACE = "bench"  # only writes in it count: at its start, the operator also reports on the built-in constraints
 MAX_RATIO = 1.5
 MAX_MEGABYTES = 120
 WRITES_EACH = 7  # a ConfigMap, a Deployment and a Service, an Event for each, and the status
@@ -53,9 +54,10 @@ async def concurrently(jobs):
 
 async def create_workloads(local, count):
     async with connect(local.kubeconfig, user_agent="set-up") as client:
+        await client.create(NAMESPACE, {"metadata": {"name": SPACE}})
         manifests = [build.workload(name=f"app-{number}") for number in range(count)]
         return await concurrently(
-            client.create(WORKLOAD, m | {"metadata": m["metadata"] | {"namespace": "default"}}) for m in manifests
+            client.create(WORKLOAD, m | {"metadata": m["metadata"] | {"namespace": SPACE}}) for m in manifests
         )
 
 
@@ -67,11 +69,11 @@ def prerendered(owner):
         child = converge.as_child(manifest, owner)
         kind = next(kind for kind in controller.OWNS if kind.name == child["kind"])
         params = {"force": "true", "fieldManager": "trimtab"}
-        requests.append(("PATCH", kind.path("default", objects.name(child)), params, child, "apply-patch+yaml"))
+        requests.append(("PATCH", kind.path(SPACE, objects.name(child)), params, child, "apply-patch+yaml"))
         references.append(objects.reference(child) | {"uid": str(uuid.uuid4())})
         event = {
             "metadata": {"name": f"{objects.name(owner)}.{uuid.uuid4().hex[:16]}"},
-            "involvedObject": objects.reference(owner) | {"namespace": "default"},
+            "involvedObject": objects.reference(owner) | {"namespace": SPACE},
             "type": "Normal",
             "reason": f"{kind.name} created",
             "message": f"created {objects.title(child)}",
@@ -80,13 +82,13 @@ def prerendered(owner):
             "firstTimestamp": stamp,
             "lastTimestamp": stamp,
         }
-        requests.append(("POST", EVENT.path("default"), {}, event, "json"))
+        requests.append(("POST", EVENT.path(SPACE), {}, event, "json"))
     fields = {"resources": references, "replicas": 1, "readyReplicas": 0, "appliedRevision": "0" * 10}
     outcome = status.Outcome(status.State.RECONCILING, "Progressing", "Kubernetes has yet to act", fields=fields)
     synced = status.condition("Synced", True, "ReconcileSuccess", "")
     new = status.after(owner, replace(outcome, conditions=(synced,)), now)
     patch = [{"op": "add", "path": "/status", "value": new}]
-    return [*requests, ("PATCH", WORKLOAD.path("default", objects.name(owner), "status"), {}, patch, "json-patch+json")]
+    return [*requests, ("PATCH", WORKLOAD.path(SPACE, objects.name(owner), "status"), {}, patch, "json-patch+json")]
 
 
 async def audited(local, began, expected):
@@ -98,7 +100,7 @@ async def audited(local, began, expected):
                 await asyncio.sleep(0.5)
                 *lines, partial = (partial + log.read()).split("\n")
                 for entry in (json.loads(line) for line in lines if '"userAgent":"trimtab"' in line):
-                    if entry["verb"] in ("create", "patch") and entry["objectRef"]["resource"] != "leases":
+                    if entry["verb"] in ("create", "patch") and entry["objectRef"].get("namespace") == SPACE:
                         writes[entry["objectRef"]["resource"], entry["responseStatus"]["code"]] += 1
                         last = datetime.fromisoformat(entry["stageTimestamp"])
     return Run(last.timestamp() - began, writes)
