@@ -1,5 +1,7 @@
 """Real PostgreSQL, Redis and MySQL in pods."""
 
+import asyncio
+
 import pytest
 
 from tests.support import build, databases
@@ -22,7 +24,7 @@ MYSQL = "[mysqld]\nmax-connections = 50\nmysqlx = 0\nskip-log-bin\ninnodb_redo_l
 @pytest.fixture
 def start(node, load_image):
     async def start(engine, workload, files):
-        load_image(engine)
+        await asyncio.to_thread(load_image, engine)  # it can take a minute, and the operator shares our event loop
         await node.apply(build.manifest(SECRET, "db", stringData={"password": PASSWORD}), SECRET)
         return await Component.start(node, workload, files, engine)
 

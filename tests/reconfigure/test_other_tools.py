@@ -1,5 +1,6 @@
 """Living with whatever else writes the ConfigMap."""
 
+import asyncio
 import json
 
 import pytest
@@ -128,7 +129,7 @@ async def test_a_real_helm_upgrade_works_after_a_change_and_its_rollout_is_waite
     place = ["--kubeconfig", node.cluster.kubeconfig, "-n", node.name]
 
     async def helm_upgrade(mode):
-        helm = ["env", f"HOME={tmp_path}", str(programs.find("helm"))]
+        helm = ["env", f"HOME={tmp_path}", str(await asyncio.to_thread(programs.find, "helm"))]
         result = await trimtab(
             "upgrade", "-i", "toy", tmp_path / "chart", "--set", f"mode={mode}", *place, program=helm
         )
