@@ -22,6 +22,7 @@ CONDA = {
     "coredns": "coredns==1.8.4",
     "cue": "cue==0.16.1",
     "etcd": "etcd==3.4.16",
+    "git": "git==2.56.0",
     "helm": "kubernetes-helm==4.2.0",
     "kube-apiserver": f"kubernetes-server=={KUBERNETES}",
     "kube-controller-manager": f"kubernetes-server=={KUBERNETES}",
@@ -33,6 +34,8 @@ CONDA = {
     "mysqld": "mysql-server==9.6.0",
     "postgres": "postgresql==18.4",
     "redis-server": "redis-server==8.8.0",
+    "tofu": "opentofu==1.11.5",
+    "vault": "vault==2.0.1",
 }
 
 # Program: the Debian packages that have it and its libraries, at the versions of the host's own release.

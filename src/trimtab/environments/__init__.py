@@ -1,0 +1,1 @@
+"""Environments: Terraform code to infrastructure, clusters and addons, within budgets and windows."""

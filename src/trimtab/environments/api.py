@@ -1,0 +1,368 @@
+"""The Environment kind. Fields marked (Trimtab) are ours; the others mean what they mean to environment-operator."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from trimtab.kube.kinds import Kind
+from trimtab.runtime import marks
+from trimtab.runtime.models import Model
+from trimtab.runtime.status import Status
+
+ENVIRONMENT = Kind("clusterops.mmlt.nl/v1", "Environment", "environments", ("env",))
+
+# Annotations that users set.
+APPROVE = marks.PREFIX + "approve"
+UNLOCK = marks.PREFIX + "unlock"
+RUNNER = marks.PREFIX + "runner"  # on a ServiceAccount
+
+StepType = Literal["Infra", "Destroy", "AKSPool", "AKSAddonPreflight", "Addons"]
+
+_Scale = Annotated[int, Meta(ge=1, le=100)]
+_ServiceEndpoint = Literal[
+    "Microsoft.AzureActiveDirectory",
+    "Microsoft.AzureCosmosDB",
+    "Microsoft.ContainerRegistry",
+    "Microsoft.EventHub",
+    "Microsoft.KeyVault",
+    "Microsoft.ServiceBus",
+    "Microsoft.Sql",
+    "Microsoft.Storage",
+    "Microsoft.Web",
+]
+
+
+class Source(Model):
+    type: Literal["git", "local"] | None = None
+    """git, the default, or local."""
+    url: str = ""
+    """The repository, or a folder under one of the operator's --source-root."""
+    ref: str = ""
+    """A branch, tag or commit. The default is the repository's HEAD."""
+    token: str = ""
+    """For https, a token or user:password. For ssh, a private key. Takes a vault reference."""
+    area: str = ""
+    """Only a change in this part of the source reruns a step."""
+    known_hosts: str = ""
+    """(Trimtab) For ssh, the server's lines from a known_hosts file."""
+
+
+class Budget(Model):
+    """A plan with more changes than this waits for approval. A replacement is one add and one delete."""
+
+    add_limit: int | None = None
+    """How many resources one plan may add. The default is any number."""
+    update_limit: int | None = None
+    """How many resources one plan may change. The default is any number."""
+    delete_limit: int | None = None
+    """How many resources one plan may delete. Without it every delete waits. Destroy needs exactly 99."""
+
+
+class State(Model):
+    storage_account: str = ""
+    """For templates."""
+    access: str = ""
+    """Becomes ARM_ACCESS_KEY. Takes a vault reference."""
+
+
+class ActiveDirectory(Model):
+    tenant_id: str = field(default="", name="tenantID")
+    """For templates. Takes a vault reference."""
+    server_app_id: str = field(default="", name="serverAppID")
+    """For templates. Takes a vault reference."""
+    server_app_secret: str = ""
+    """For templates. Takes a vault reference."""
+    client_app_id: str = field(default="", name="clientAppID")
+    """For templates. Takes a vault reference."""
+
+
+class Subscription(Model):
+    name: str = ""
+    """The first subscription's name is the one that az gets."""
+    id: str = ""
+    """For templates."""
+
+
+class Route(Model):
+    name: str = ""
+    """For templates."""
+    address_prefix: str = ""
+    """For templates."""
+    next_hop_type: str = ""
+    """For templates."""
+    next_hop_in_ip_address: str = field(default="", name="nextHopInIPAddress")
+    """For templates."""
+
+
+class Azure(Model):
+    subscription: tuple[Subscription, ...] = ()
+    """The subscriptions that the code uses."""
+    resource_group: str = ""
+    """Where the AKS clusters are."""
+    vnet_cidr: str = field(default="", name="vnetCIDR")
+    """For templates."""
+    dns: tuple[str, ...] = ()
+    """For templates."""
+    subnet_newbits: int = 0
+    """For templates."""
+    outbound: Literal["loadBalancer", "userDefinedRouting"] | None = None
+    """For templates."""
+    routes: tuple[Route, ...] = ()
+    """For templates."""
+
+
+class Reference(Model):
+    name: str
+    """An object in the Environment's namespace."""
+    optional: bool = False
+    """Whether it may be missing."""
+
+
+class KeyReference(Model):
+    name: str
+    """An object in the Environment's namespace."""
+    key: str
+    """One of its keys."""
+    optional: bool = False
+    """Whether the object or the key may be missing."""
+
+
+class ValuesFrom(Model):
+    """Every key of one Secret or ConfigMap."""
+
+    secret_ref: Reference | None = None
+    """A Secret."""
+    config_map_ref: Reference | None = None
+    """A ConfigMap."""
+    prefix: str = ""
+    """Put before each key."""
+
+
+class ValueFrom(Model):
+    secret_key_ref: KeyReference | None = None
+    """A key of a Secret."""
+    config_map_key_ref: KeyReference | None = None
+    """A key of a ConfigMap."""
+
+
+class Variable(Model):
+    name: str
+    """The environment variable's name."""
+    value: str = ""
+    """Its value. Takes a vault reference."""
+    value_from: ValueFrom | None = None
+    """Where to read the value instead."""
+
+
+class Drift(Model):
+    interval: str = "1h"
+    """How long after a plan to plan again, such as 30m."""
+    correct: bool = False
+    """Whether to apply what is found, within the budget and the schedule."""
+
+
+class Dependency(Model):
+    name: str
+    """An Environment in the same namespace."""
+
+
+class Infra(Model):
+    env_name: str = ""
+    """Starts the name of each cluster's Secret, and is part of its AKS name."""
+    env_domain: str = ""
+    """Is written into each cluster's Secret."""
+    budget: Budget = field(default_factory=Budget)
+    """How much one plan may do without approval."""
+    schedule: str = ""
+    """A cron expression. Steps start only when its next minute is under ten minutes away."""
+    source: Source = field(default_factory=Source)
+    """The Terraform code."""
+    main: str = ""
+    """The folder of the root module, from the top of the source."""
+    state: State = field(default_factory=State)
+    """For code that keeps its state in an Azure storage account."""
+    aad: ActiveDirectory = field(default_factory=ActiveDirectory)
+    """For templates."""
+    az: Azure = field(default_factory=Azure)
+    """For environments on Azure."""
+    x: dict[str, str] = field(default_factory=dict)
+    """Any other values for templates."""
+    vars: dict[str, Any] = field(default_factory=dict)
+    """(Trimtab) Terraform variables of any type. They win over varsFrom."""
+    vars_from: tuple[ValuesFrom, ...] = ()
+    """(Trimtab) Terraform variables, one for each key. A later entry wins."""
+    env: tuple[Variable, ...] = ()
+    """(Trimtab) Environment variables for OpenTofu and its providers. They win over envFrom."""
+    env_from: tuple[ValuesFrom, ...] = ()
+    """(Trimtab) Environment variables, one for each key. A later entry wins."""
+    outputs_secret: str = ""
+    """(Trimtab) A Secret to keep the outputs in, one key for each."""
+    drift: Drift | None = None
+    """(Trimtab) Look for changes that were made outside Terraform."""
+    depends_on: tuple[str | Dependency, ...] = ()
+    """(Trimtab) Environments that must be Ready before a step starts, each as a name or as {name: ...}."""
+    service_account_name: str = "trimtab-runner"
+    """(Trimtab) The ServiceAccount of the Jobs. It needs the annotation trimtab.dev/runner: "true"."""
+    timeout: str = ""
+    """(Trimtab) How long one step may take, such as 2h. The default is the operator's --run-timeout."""
+
+
+class Pool(Model):
+    mode: Literal["System", "User"] | None = None
+    """For templates."""
+    node_labels: dict[str, str] = field(default_factory=dict)
+    """For templates."""
+    node_taints: tuple[str, ...] = ()
+    """For templates."""
+    vm_size: str = ""
+    """For templates."""
+    max_pods: Annotated[int, Meta(ge=10, le=250)] | None = None
+    """For templates."""
+    scale: _Scale | None = None
+    """For templates."""
+    max_scale: _Scale | None = None
+    """For templates."""
+
+
+class LogAnalyticsWorkspace(Model):
+    subscription_name: str = ""
+    """For templates."""
+    resource_group_name: str = ""
+    """For templates."""
+    name: str = ""
+    """For templates."""
+
+
+class ClusterAzure(Model):
+    availability_zones: tuple[int, ...] = ()
+    """For templates."""
+    sku: Literal["Free", "Paid"] | None = None
+    """For templates."""
+    service_endpoints: tuple[_ServiceEndpoint, ...] = ()
+    """For templates."""
+    log_analytics_workspace: LogAnalyticsWorkspace | None = None
+    """For templates."""
+
+
+class ClusterInfra(Model):
+    version: str = ""
+    """The Kubernetes version, to which AKS pools are upgraded."""
+    subnet_num: Annotated[int, Meta(ge=1)] | None = None
+    """For templates."""
+    pools: dict[str, Pool] = field(default_factory=dict)
+    """For templates. A pool replaces the default one of its name as a whole."""
+    az: ClusterAzure = field(default_factory=ClusterAzure)
+    """For templates."""
+    x: dict[str, str] = field(default_factory=dict)
+    """Any other values for templates."""
+
+
+class Addons(Model):
+    source: Source = field(default_factory=Source)
+    """The addons' code."""
+    jobs: tuple[str, ...] = ()
+    """Job files, from the top of the source. They run in this order."""
+    mkv: str = ""
+    """The folder that describes the jobs' vault, from the top of the source."""
+    x: dict[str, str] = field(default_factory=dict)
+    """Values for the jobs' templates. They win over all others."""
+    schedule: str = ""
+    """A cron expression that the addons wait for, besides spec.infra.schedule."""
+
+
+class Cluster(Model):
+    name: str = ""
+    """Its key in the Terraform output named clusters."""
+    infra: ClusterInfra = field(default_factory=ClusterInfra)
+    """What the Terraform code needs to make the cluster."""
+    addons: Addons = field(default_factory=Addons)
+    """What is installed in it."""
+
+
+class EnvironmentSpec(Model):
+    destroy: bool = False
+    """Destroy the infrastructure. Deleting the Environment never does."""
+    infra: Infra = field(default_factory=Infra)
+    """The Terraform code, its inputs, and what it may do."""
+    defaults: Cluster = field(default_factory=Cluster)
+    """What each cluster starts from."""
+    clusters: tuple[Cluster, ...] = ()
+    """The Kubernetes clusters that the code makes. There may be none."""
+
+
+class StepStatus(Model):
+    state: str
+    """Empty while the step is still to run, else Running, Ready or Error."""
+    last_transition_time: datetime
+    """When the state last changed."""
+    message: str = ""
+    """What it is doing, or how it ended."""
+    hash: str = ""
+    """A keyed digest of the inputs of its last success."""
+    attempted: str = ""
+    """(Trimtab) The same for the run that failed, or whose plan waits. Other inputs start a new run."""
+    failures: int = 0
+    """(Trimtab) How many runs in a row have failed."""
+    retry_at: datetime | None = None
+    """(Trimtab) When a failed step is tried again. Without it, an Error waits for other inputs or a reset."""
+
+
+class Change(Model):
+    action: str
+    """create, update, replace, delete, import, forget, move or output."""
+    address: str
+    """The resource, or the output."""
+    attributes: tuple[str, ...] = ()
+    """The names of the attributes that an update changes, or that force a replacement."""
+
+
+class Plan(Model):
+    id: str
+    """A keyed digest of the inputs and the planned changes. The annotation trimtab.dev/approve takes it."""
+    add: int = 0
+    """How many resources it adds."""
+    change: int = 0
+    """How many it changes."""
+    delete: int = 0
+    """How many it deletes."""
+    other: int = 0
+    """How many imports, moves, forgotten resources and changed outputs it has."""
+    changes: tuple[Change, ...] = ()
+    """The first hundred changes, the most destructive first. They hold no values."""
+    omitted: int = 0
+    """How many more there are."""
+    held_because: tuple[str, ...] = ()
+    """Why it needs approval."""
+
+
+class Lock(Model):
+    id: str
+    """The annotation trimtab.dev/unlock takes it."""
+    holder: str = ""
+    """The user and host that took it."""
+    operation: str = ""
+    """What they took it for."""
+    since: datetime | None = None
+    """When they took it."""
+
+
+class EnvironmentStatus(Status):
+    steps: dict[str, StepStatus] = field(default_factory=dict)
+    """Each step, by its type followed by its cluster's name. Removing an entry reruns the step."""
+    plan: Plan | None = None
+    """(Trimtab) The plan that waits for approval, or that would correct drift."""
+    lock: Lock | None = None
+    """(Trimtab) The lock on the state that the last run ran into."""
+    outputs: dict[str, Any] = field(default_factory=dict)
+    """(Trimtab) The outputs that are not sensitive."""
+    last_run: int = 0
+    """(Trimtab) The number of the last run whose result is recorded here."""
+    last_planned_at: datetime | None = None
+    """(Trimtab) When the infrastructure was last compared with the code."""
+    last_handled_approval: str = ""
+    """(Trimtab) The value of the annotation trimtab.dev/approve that is used up."""
+    state_lineage: str = ""
+    """(Trimtab) Identifies the state that holds the resources, so that its loss is noticed."""
+    inherited: bool = False
+    """(Trimtab) Another operator ran this object, and no plan has been accepted since."""
