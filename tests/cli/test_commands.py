@@ -9,8 +9,7 @@ import pytest
 from tests.support import build
 from tests.support.programs import trimtab
 from tests.support.proxy import Proxy, write_kubeconfig
-from trimtab.cli import manifests
-from trimtab.kube import objects
+from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE, Kind
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

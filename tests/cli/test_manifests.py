@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.cli import manifests
 from trimtab.errors import UsageError
+from trimtab.kube import manifests
 
 OBJECT = {"apiVersion": "v1", "kind": "A", "data": {"text": "é\nb\n"}}
 TEXT = "apiVersion: v1\nkind: A\ndata:\n  text: |\n    é\n    b\n"

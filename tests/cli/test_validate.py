@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import build, flows
 from tests.support.programs import trimtab
-from trimtab.cli import manifests
+from trimtab.kube import manifests
 from trimtab.workflows.kinds import WORKFLOW
 
 PLAIN = """\

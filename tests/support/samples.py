@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.cli import manifests
+from trimtab.kube import manifests
 
 ROOT = Path(__file__).parents[3] / "shared" / "samples"
 

@@ -7,9 +7,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from trimtab.cli import manifests
 from trimtab.cli.options import Format
-from trimtab.kube import objects
+from trimtab.kube import manifests, objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import status
 from trimtab.runtime.status import State

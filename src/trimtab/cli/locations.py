@@ -5,8 +5,8 @@ from typing import Any
 
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
-from trimtab.cli import manifests
-from trimtab.cli.manifests import Document
+from trimtab.kube import manifests
+from trimtab.kube.manifests import Document
 
 
 def line(document: Document, field: str) -> int | None:

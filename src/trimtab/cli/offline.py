@@ -7,9 +7,9 @@ import msgspec
 
 from trimtab import features
 from trimtab.cli import locations, manifests
-from trimtab.cli.manifests import Document
 from trimtab.errors import UsageError
 from trimtab.kube import objects
+from trimtab.kube.manifests import Document
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import converge, models, names, schema
 from trimtab.runtime.failures import InvalidError

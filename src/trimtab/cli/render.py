@@ -2,8 +2,9 @@
 
 import typer
 
-from trimtab.cli import manifests, offline
+from trimtab.cli import offline
 from trimtab.cli.options import Format
+from trimtab.kube import manifests
 from trimtab.kube.objects import Object
 
 

@@ -7,12 +7,12 @@ from importlib import resources
 
 from rich.text import Text
 
-from trimtab.cli import findings, manifests, status, why
+from trimtab.cli import findings, status, why
 from trimtab.cli.config import change, show
 from trimtab.errors import TrimtabError
 from trimtab.health import rollout
 from trimtab.health.rollback import ROLLED_BACK
-from trimtab.kube import objects, watch
+from trimtab.kube import manifests, objects, watch
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Kind
