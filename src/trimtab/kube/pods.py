@@ -1,9 +1,9 @@
-"""Acting on pods: running a command in one, and evicting one."""
+"""Acting on pods: running a command in one, reaching a port of one, and evicting one."""
 
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 import aiohttp
@@ -21,6 +21,10 @@ MAX_OUTPUT_BYTES = 2 * 2**20
 
 _PROTOCOL = "v5.channel.k8s.io"  # since Kubernetes 1.30; the first that can close standard input
 _STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = 0, 1, 2, 3, 255
+
+_FORWARD_PROTOCOL = "v4.channel.k8s.io"
+_DATA, _PROBLEM = 0, 1
+_CHUNK_BYTES = 2**16
 
 
 class ExecError(KubeError):
@@ -74,6 +78,64 @@ def _concluded(pod: Object, program: str, report: bytes, out: str, err: str) -> 
     if f'exec: "{program}"' in status.get("message", ""):
         return Result(NOT_FOUND, err=f"the container has no program {program} that can be run")
     raise ExecError(f"cannot run a command in pod {objects.name(pod)}: {status.get('message')}")
+
+
+@dataclass(slots=True)
+class Tunnel:
+    port: int = 0  # on 127.0.0.1
+    problem: str = ""  # why a connection failed; its client only sees it close
+
+
+@contextlib.asynccontextmanager
+async def forward(client: Client, pod: Object, port: int) -> AsyncIterator[Tunnel]:
+    """Make a port of the pod reachable on a free port of our own loopback address."""
+    tunnel = Tunnel()
+    path = POD.path(objects.namespace(pod), objects.name(pod), "portforward")
+    relays: list[asyncio.Task[None]] = []
+
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer):
+            try:
+                async with client.websocket(path, [("ports", str(port))], _FORWARD_PROTOCOL) as socket:
+                    sending = asyncio.create_task(_send(reader, socket))
+                    try:
+                        await _receive(socket, writer, tunnel)
+                    finally:
+                        sending.cancel()
+            except KubeError as error:
+                tunnel.problem = str(error)
+
+    server = await asyncio.start_server(lambda *ends: relays.append(asyncio.create_task(relay(*ends))), "127.0.0.1", 0)
+    tunnel.port = server.sockets[0].getsockname()[1]
+    try:
+        yield tunnel
+    finally:
+        server.close()
+        for task in relays:
+            task.cancel()
+        await asyncio.gather(*relays, return_exceptions=True)
+
+
+async def _send(reader: asyncio.StreamReader, socket: aiohttp.ClientWebSocketResponse) -> None:
+    with contextlib.suppress(ConnectionError):
+        while data := await reader.read(_CHUNK_BYTES):
+            await socket.send_bytes(bytes([_DATA]) + data)
+    await socket.close()  # the protocol cannot close one direction alone
+
+
+async def _receive(socket: aiohttp.ClientWebSocketResponse, writer: asyncio.StreamWriter, tunnel: Tunnel) -> None:
+    opened: set[int] = set()
+    async for message in socket:
+        if message.type is not aiohttp.WSMsgType.BINARY or len(message.data) <= 1:
+            continue
+        channel, data = message.data[0], message.data[1:]
+        if channel not in opened:
+            opened.add(channel)  # its first message only repeats the port
+        elif channel == _PROBLEM:
+            tunnel.problem = data.decode(errors="replace")
+        else:
+            writer.write(data)
+            await writer.drain()
 
 
 async def evict(client: Client, pod: Object) -> str | None:
