@@ -27,6 +27,11 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 2_000_000  # after aliases are expanded
 
+_SLIPS = {
+    "\xa0": "this line or the one before has a no-break space; type a plain one",
+    r"^ *\t": "indent with spaces, not tabs",
+    "^```": "remove the Markdown fence",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -46,7 +51,7 @@ class Document:
 def documents(data: bytes, source: str) -> list[Document]:
     """Like every reader here, it raises a UsageError that starts with `source`."""
     text = decode(data, source)
-    with _explained(source):
+    with _explained(source, text):
         # A plain workflow definition is not for kubectl, and its keys y and n are no booleans.
         loaded = _values(text, as_kubectl="apiVersion" in text)
         budget = iter(range(MAX_VALUES))
@@ -60,7 +65,7 @@ def parse(data: bytes, source: str) -> list[Object]:
 
 def values(text: str, source: str) -> list[Any]:
     """The documents of a file that holds data, and no manifests. Nulls are kept."""
-    with _explained(source):
+    with _explained(source, text):
         budget = iter(range(MAX_VALUES))
         return [_plain(value, budget, is_data=True) for value in _values(text, as_kubectl=True)]
 
@@ -95,13 +100,15 @@ def as_json(value: Any) -> str:
 
 
 @contextlib.contextmanager
-def _explained(source: str) -> Iterator[None]:
+def _explained(source: str, text: str) -> Iterator[None]:
     try:
         yield
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = (error.problem or error.context or "").partition(" with value ")[0]  # a value may be secret
-        raise UsageError(f"{source}:{mark.line + 1}: not valid YAML: {problem}") from error
+        near = "\n".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1])  # it may show only a line later
+        hint = next((f"; {fix}" for slip, fix in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
+        raise UsageError(f"{source}:{mark.line + 1}: not valid YAML: {problem}{hint}") from error
     except RecursionError as error:
         raise UsageError(f"{source}: is nested more than {MAX_DEPTH} levels deep") from error
     except (YAMLError, ValueError, KeyError, TypeError, AssertionError) as error:  # ruamel raises them all
