@@ -1,6 +1,5 @@
 """Reading the addon source, and nothing outside it."""
 
-import base64
 import itertools
 import os
 from collections.abc import Callable
@@ -25,17 +24,12 @@ def read(tree: Path, path: Path, what: str = "file") -> bytes:
     return data
 
 
-def as_text(data: bytes) -> str:
-    """Like a Go string it keeps any bytes, so that a binary file survives `b64enc`."""
-    return data.decode(errors="surrogateescape")
-
-
 class Matches(dict[str, object]):
     """File contents by name. As in Go, the map has methods too, which `range` does not see."""
 
-    def __init__(self, found: dict[str, bytes]) -> None:
-        super().__init__({name: as_text(data) for name, data in found.items()})
-        self._by_base_name = {PurePath(name).name: data for name, data in found.items()}
+    def __init__(self, found: dict[str, str]) -> None:
+        super().__init__(found)
+        self._by_base_name = {PurePath(name).name: text for name, text in found.items()}
 
     def __contains__(self, key: object) -> bool:
         return key in ("AsConfig", "AsSecrets") or super().__contains__(key)
@@ -44,10 +38,10 @@ class Matches(dict[str, object]):
         return {"AsConfig": self._as_config, "AsSecrets": self._as_secrets}[key]
 
     def _as_config(self) -> str:
-        return functions.to_yaml({name: as_text(data) for name, data in self._by_base_name.items()})
+        return functions.to_yaml(self._by_base_name)
 
     def _as_secrets(self) -> str:
-        return functions.to_yaml({name: base64.b64encode(data).decode() for name, data in self._by_base_name.items()})
+        return functions.to_yaml({name: functions.b64enc(text) for name, text in self._by_base_name.items()})
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +52,7 @@ class Files:
     folder: Path  # the template's, from the top of the source
 
     def get(self, name: str) -> str:
-        return as_text(read(self.tree, self.folder / name, ".Files.Get"))
+        return functions.as_text(read(self.tree, self.folder / name, ".Files"))
 
     def glob(self, pattern: str) -> Matches:
         parts = PurePath(pattern + "/*" if pattern.endswith("**") else pattern).parts
@@ -68,4 +62,4 @@ class Files:
             raise RunError(f".Files.Glob: {pattern!r} is not usable; write it like conf/*.ini or ../conf/**/*.ini")
         start = paths.within(self.tree, self.folder / fixed, ".Files.Glob")
         names = sorted(fixed / path.relative_to(start) for path in start.glob("/".join(rest)) if not path.is_dir())
-        return Matches({str(name): read(self.tree, self.folder / name, ".Files.Glob") for name in names})
+        return Matches({str(name): self.get(str(name)) for name in names})

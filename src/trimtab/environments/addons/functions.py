@@ -1,14 +1,37 @@
 """The functions that addon templates have beyond Sprig's."""
 
-import json
+import base64
+import hashlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from gotpl.funcs import sprig
+from gotpl.runtime.values import INVALID, UNTYPED_NIL
 
 from trimtab.formats import values
 from trimtab.kube import manifests
+
+
+def as_text(data: bytes) -> str:
+    """Like a Go string it keeps any bytes, so that a binary file survives `b64enc`."""
+    return data.decode(errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def b64enc(text: str) -> str:
+    return base64.b64encode(as_bytes(text)).decode()
+
+
+def b64dec(text: str) -> str:
+    return as_text(base64.b64decode(re.sub(r"[\r\n]", "", text), validate=True))
+
+
+def sha256sum(text: str) -> str:
+    return hashlib.sha256(as_bytes(text)).hexdigest()
 
 
 def to_yaml(value: object = None) -> str:
@@ -40,12 +63,14 @@ def index_or_default(default: object, item: object, *keys: object) -> object:
 
 
 def _plain(value: object, *, keep_nulls: bool = True) -> Any:
-    """Sprig's JSON knows the engine's own values, such as the one for a missing key."""
-
-    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: item for key, item in sorted(items) if keep_nulls or item is not None}
-
-    return json.loads(str(_SPRIG["mustToJson"](value)), object_pairs_hook=pairs)
+    if isinstance(value, Mapping):
+        entries = ((str(key), _plain(value[key], keep_nulls=keep_nulls)) for key in sorted(value, key=str))
+        return {key: item for key, item in entries if keep_nulls or item is not None}
+    if isinstance(value, list | tuple):
+        return [_plain(item, keep_nulls=keep_nulls) for item in value]
+    if value is None or value is INVALID or value is UNTYPED_NIL:  # the engine's own: a missing key, and nil
+        return None
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 _SPRIG = sprig.text_func_map()
@@ -56,4 +81,8 @@ ALL: Mapping[str, Callable[..., object]] = {
     "toToml": to_toml,
     "indexOrDefault": index_or_default,
     **{f"file{name}": _SPRIG[name] for name in ("base", "dir", "clean", "ext")},
+    # The engine's own refuse or spoil what is not UTF-8.
+    "b64dec": b64dec,
+    "b64enc": b64enc,
+    "sha256sum": sha256sum,
 }

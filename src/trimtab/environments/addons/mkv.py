@@ -2,13 +2,14 @@
 
 import asyncio
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from trimtab.environments import paths
-from trimtab.environments.addons import files
+from trimtab.environments.addons import files, functions
 from trimtab.environments.addons.failures import at
 from trimtab.environments.errors import RunError
 from trimtab.environments.transcript import Transcript
@@ -28,7 +29,9 @@ async def opened(tree: Path, folder: str, transcript: Transcript) -> Lookup:
         raise RunError(f"addons.mkv: the secret ping-check in {folder} is not exactly pong; {fix}")
 
     def lookup(name: str, field: str = "") -> str:
-        transcript.hide(value := whole(name))
+        value = whole(name)
+        is_text = not re.search("[\udc80-\udcff]", value)
+        transcript.hide(value if is_text else functions.b64enc(value))  # only so can a binary one be printed
         if field not in ("", "."):
             transcript.hide(value := _field(value, name, field))
         return value
@@ -39,7 +42,7 @@ async def opened(tree: Path, folder: str, transcript: Transcript) -> Lookup:
 async def _reader(tree: Path, folder: str, transcript: Transcript) -> Callable[[str], str]:
     match files.read(tree, Path(folder, "type"), "addons.mkv").decode("utf-8-sig", errors="replace").strip():
         case "file":
-            return lambda name: files.as_text(files.read(tree, Path(folder, name), f"vault secret {name}"))
+            return lambda name: functions.as_text(files.read(tree, Path(folder, name), f"vault secret {name}"))
         case "azure-key-vault":
             from trimtab.environments import azure
 

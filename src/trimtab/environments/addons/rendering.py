@@ -1,6 +1,5 @@
 """From job files and templates to the work of each step. It reads the source and the vault, never the cluster."""
 
-import base64
 import copy
 import os
 import re
@@ -49,7 +48,7 @@ class _AnyData(dict[str, str]):
         return True
 
     def __missing__(self, key: str) -> str:
-        return base64.b64encode(_STAND_IN.encode()).decode()
+        return functions.b64enc(_STAND_IN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +132,7 @@ class Renderer:
     def _apply(self, text: str, name: str, job: Job) -> Apply:
         labels = {key: str(value) for key, value in job.file.prune.labels.items()}
         found = []
-        for document in manifests.documents(text.encode(errors="surrogateescape"), name):
+        for document in manifests.documents(functions.as_bytes(text), name):
             obj, where = document.obj, f"{name}: document {document.place[0] + 1}"
             if document.is_definition or not isinstance(own := dig(obj, "metadata", "name"), str) or not own:
                 raise RunError(f"{where} needs apiVersion, kind, and a metadata.name that is a string")

@@ -1,7 +1,6 @@
 """Secrets in the target cluster: those that a job applies, and the action `getSecret`."""
 
 import base64
-import binascii
 import contextlib
 
 from trimtab import templates
@@ -22,7 +21,7 @@ def normalized(secret: Object) -> Object:
         entries = secret.get(field, {})
         if not isinstance(entries, dict) or not all(isinstance(value, str) for value in entries.values()):
             raise RunError(f"the Secret's {field} must be a map of strings; put its values in quotes")
-    encoded = {key: base64.b64encode(text.encode()).decode() for key, text in secret.get("stringData", {}).items()}
+    encoded = {key: functions.b64enc(text) for key, text in secret.get("stringData", {}).items()}
     rest = {key: value for key, value in secret.items() if key != "stringData"}
     return rest | {"data": secret.get("data", {}) | encoded} if encoded else rest
 
@@ -30,7 +29,7 @@ def normalized(secret: Object) -> Object:
 def hide(secret: Object, transcript: Transcript) -> None:
     for encoded in (secret.get("data") or {}).values():
         transcript.hide(encoded)
-        with contextlib.suppress(binascii.Error, ValueError):  # not base64, or not text
+        with contextlib.suppress(ValueError):  # not base64, or not text
             transcript.hide(base64.b64decode(encoded).decode())
 
 
