@@ -23,7 +23,7 @@ from trimtab.kube.client import connect
 from trimtab.kube.kinds import EVENT, NAMESPACE
 from trimtab.local import cluster
 from trimtab.runtime import converge, status
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 from trimtab.workloads import controller
 from trimtab.workloads.api import WORKLOAD
 from trimtab.workloads.render import render

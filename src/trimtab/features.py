@@ -1,12 +1,13 @@
 """The one list of features."""
 
+from trimtab.environments import feature as environments
 from trimtab.errors import UsageError
 from trimtab.reconfigure import feature as reconfigure
 from trimtab.runtime.feature import Feature, Resource
 from trimtab.workflows import feature as workflows
 from trimtab.workloads import feature as workloads
 
-ALL: tuple[Feature, ...] = (workloads.FEATURE, reconfigure.FEATURE, workflows.FEATURE)
+ALL: tuple[Feature, ...] = (workloads.FEATURE, reconfigure.FEATURE, workflows.FEATURE, environments.FEATURE)
 
 RESOURCES: tuple[Resource, ...] = tuple(resource for feature in ALL for resource in feature.resources)
 

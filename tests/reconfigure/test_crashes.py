@@ -11,7 +11,7 @@ from trimtab.kube import pods
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, STATEFUL_SET
 from trimtab.runtime import operator
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 
 pytestmark = pytest.mark.real_node
 

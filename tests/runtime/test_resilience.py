@@ -125,22 +125,22 @@ async def test_a_failed_write_is_reported_and_retried(idle, proxy):
 async def test_on_sigterm_the_leader_hands_over_to_a_standby_that_wrote_nothing_before(idle):
     async with killed_after(await run(idle)) as leader:
         assert json.loads(await logged(leader, "leading"))["level"] == "info"
-        first = (await idle.get(LEASE, lease.NAME))["spec"]["holderIdentity"]
+        first = (await idle.get(LEASE, "trimtab"))["spec"]["holderIdentity"]
         async with killed_after(await run(idle)) as standby:
             await logged(standby, "standing by")
             await idle.run(build.workload())
             leader.send_signal(signal.SIGTERM)
             await logged(leader, "stopped")
             assert await leader.wait() == 0
-            assert (await idle.get(LEASE, lease.NAME))["spec"]["holderIdentity"] != first
+            assert (await idle.get(LEASE, "trimtab"))["spec"]["holderIdentity"] != first
             assert b"leading" in await standby.stderr.readline()
             await idle.run(build.workload(name="next"))
 
 
 async def test_a_lease_expires_by_our_clock_whatever_time_it_holds(idle):
     theirs = {"holderIdentity": "dead", "leaseDurationSeconds": 1, "renewTime": "2001-01-01T00:00:00.000000Z"}
-    await idle.apply(build.manifest(LEASE, lease.NAME, spec=theirs), LEASE)
-    ours = lease.Lease(idle.client, idle.name)
+    await idle.apply(build.manifest(LEASE, "trimtab", spec=theirs), LEASE)
+    ours = lease.Lease(idle.client, idle.name, "trimtab")
     assert not await ours.try_acquire()
     await eventually(ours.try_acquire)
 

@@ -12,6 +12,7 @@ from trimtab import features
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import NAMESPACE
 from trimtab.local import cluster as local
+from trimtab.local import operator_image
 from trimtab.runtime import crds
 
 
@@ -88,15 +89,17 @@ async def proxy(idle, tmp_path):
 
 @pytest.fixture(scope="session")
 def load_image(installed_real_cluster, tmp_path_factory):
-    """Put a database's image, or a workflow engine's stand-in, on the node, unless some test has already."""
+    """Put the image of a database, a workflow engine's stand-in or Trimtab on the node, unless it is there."""
 
     def load(engine):
         done = installed_real_cluster.directory.with_name(f"{engine}.loaded")
         with locked(done.with_suffix(".lock")):
             if not done.exists():
-                archive = (flows if ":" in engine else databases).image(
-                    engine, tmp_path_factory.mktemp("image") / "image.tar"
-                )
+                archive = tmp_path_factory.mktemp("image") / "image.tar"
+                if engine == "trimtab":
+                    operator_image.build(archive)
+                else:
+                    (flows if ":" in engine else databases).image(engine, archive)
                 installed_real_cluster.load(archive)
                 archive.unlink()
                 done.touch()

@@ -10,7 +10,7 @@ from tests.support.space import PATIENCE
 from trimtab import features
 from trimtab.kube.client import connect
 from trimtab.runtime import operator
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 
 # Never the developer's own cluster.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("KUBERNETES_")} | {"KUBECONFIG": os.devnull}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import flows
 from trimtab.health.verdict import Health
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import State
 from trimtab.workflows import addresses, states
 from trimtab.workflows.states import Recovery

@@ -13,12 +13,8 @@ from trimtab.cli.options import (
     Format,
     Kubeconfig,
     KubeContext,
-    LogFormat,
-    LogLevel,
     Namespace,
     Output,
-    checked_namespace,
-    seconds,
 )
 
 if TYPE_CHECKING:
@@ -81,76 +77,6 @@ def install(
                 typer.echo(f"{feature.name}: {line}")
 
     connected(install_all, kubeconfig, context)
-
-
-def run(
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace", "-n", help="Act only in this namespace.", show_default="all", callback=checked_namespace
-        ),
-    ] = None,
-    controllers: Controllers = None,
-    leader_elect: Annotated[bool, typer.Option(help="Act only while holding the Lease named trimtab.")] = True,
-    log_excerpts: Annotated[bool, typer.Option(help="Put a failing container's last output in the status.")] = True,
-    workers: Annotated[int, typer.Option(min=1, help="How many objects of a kind are reconciled at once.")] = 16,
-    other_namespaces: Annotated[
-        list[str] | None,
-        typer.Option("--allow-namespace", help="One that objects elsewhere may refer to, or '*'; may be repeated."),
-    ] = None,
-    cluster_domain: Annotated[str, typer.Option(help="The cluster's DNS domain.")] = "cluster.local",
-    dev_image: Annotated[
-        str | None,
-        typer.Option(envvar="RELATED_IMAGE_DEVMODE", help="The image for dev workflows.", show_default="Apache KIE's"),
-    ] = None,
-    recovery_attempts: Annotated[int, typer.Option(min=0, help="How often a failing dev workflow is restarted.")] = 3,
-    recovery_interval: Annotated[
-        float,
-        typer.Option(
-            parser=seconds, metavar="DURATION", help="The least time between those restarts.", show_default="10m"
-        ),
-    ] = 600,
-    log_format: Annotated[LogFormat | None, typer.Option(show_default="text on a terminal, else json")] = None,
-    log_level: LogLevel = LogLevel.INFO,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-) -> None:
-    """Run the operator, until SIGTERM or Ctrl-C.
-
-    \b
-    Examples:
-      trimtab run
-      trimtab run --namespace shop --no-log-excerpts
-    """
-    import asyncio
-    import signal
-    import sys
-
-    from trimtab import features
-    from trimtab.runtime import logs, operator
-    from trimtab.runtime.context import DEV_IMAGE, Settings
-
-    chosen = features.pick(controllers)
-    settings = Settings(
-        namespace=namespace,
-        workers=workers,
-        leader_election=leader_elect,
-        log_excerpts=log_excerpts,
-        other_namespaces=frozenset(other_namespaces or ()),
-        cluster_domain=cluster_domain,
-        dev_image=dev_image or DEV_IMAGE,
-        recovery_attempts=recovery_attempts,
-        recovery_interval=recovery_interval,
-    )
-    logs.configure(as_json=log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), level=log_level)
-
-    async def serve(client: "Client") -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await operator.run(client, chosen, settings, stop)
-
-    connected(serve, kubeconfig, context, user_agent="trimtab")
 
 
 def validate(filenames: Filenames, output: Output = None) -> None:
@@ -246,3 +172,24 @@ def why(
         return await why.show(client, target, namespace or client.credentials.namespace, output)
 
     raise typer.Exit(0 if connected(show, kubeconfig, context) else 1)
+
+
+def logs(
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing, until Ctrl-C.")] = False,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Print what an Environment's last runs have said.
+
+    \b
+    Examples:
+      trimtab logs env/staging -f
+    """
+    from trimtab.cli import logs
+
+    async def show(client: "Client") -> None:
+        await logs.show(client, target, namespace or client.credentials.namespace, follow=follow)
+
+    connected(show, kubeconfig, context)

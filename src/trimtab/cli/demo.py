@@ -19,7 +19,7 @@ from trimtab.kube.kinds import NAMESPACE
 from trimtab.local import cluster, postgres
 from trimtab.local.cluster import Node
 from trimtab.runtime import crds, logs, operator, tasks
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 
 
 def run(*, keep: bool, directory: Path | None, node: str | None, kubeconfig: Path | None, context: str | None) -> None:

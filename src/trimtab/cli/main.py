@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import cluster, commands, config
+from trimtab.cli import cluster, commands, config, env, run
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -16,16 +16,18 @@ app = typer.Typer(
 for _command in (
     commands.demo,
     commands.install,
-    commands.run,
+    run.run,
     commands.validate,
     commands.render,
     commands.graph,
     commands.status,
     commands.why,
+    commands.logs,
 ):
     app.command()(_command)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(config.app, name="config")
+app.add_typer(env.app, name="env")
 
 
 def _print_version(wanted: bool) -> None:

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from trimtab.runtime import durations
+
 
 class Format(StrEnum):
     JSON = "json"
@@ -32,11 +34,9 @@ def checked_namespace(name: str | None) -> str | None:
 
 
 def seconds(duration: str | float) -> float:
-    """From a duration as kubectl takes it, such as 1h30m, or a number of seconds."""
-    text, units = re.sub(r"^([\d.]+)$", r"\1s", str(duration)), {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-    if not re.fullmatch(r"(\d{1,6}(\.\d+)?(ms|s|m|h))+", text):
+    if (found := durations.seconds(str(duration))) is None:
         raise typer.BadParameter("write a duration such as 30s, 10m or 1h30m")
-    return sum(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+)([a-z]+)", text))
+    return found
 
 
 Filenames = Annotated[
@@ -54,6 +54,8 @@ Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print for
 Controllers = Annotated[
     str | None,
     typer.Option(
-        "--controllers", help="Features, separated by commas: workloads, reconfigure, workflows.", show_default="all"
+        "--controllers",
+        help="Features, separated by commas: workloads, reconfigure, workflows, environments.",
+        show_default="all",
     ),
 ]

@@ -17,7 +17,7 @@ from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import POD, SECRET, Kind
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import converge
+from trimtab.runtime import converge, marks
 from trimtab.runtime.status import State
 
 
@@ -101,6 +101,8 @@ def _child(obj: Object, own_pods: list[Object]) -> Finding:
         case "Service":
             ports = ", ".join(f"{port['port']}/{port['protocol']}" for port in obj["spec"].get("ports", ()))
             return Finding.about(obj, message=f"{obj['spec']['type']} {obj['spec'].get('clusterIP', '')} {ports}")
+        case "ConfigMap" if objects.annotations(obj).get(marks.OWNER, "").startswith("Environment/"):
+            return Finding.about(obj, message="the log of its runs")
         case "ConfigMap":
             return Finding.about(obj, message=", ".join(obj.get("data", ())))
     return Finding.about(obj, message=dig(obj, "status", "phase", default=""))

@@ -360,6 +360,8 @@ class EnvironmentStatus(Status):
     """(Trimtab) The number of the last run whose result is recorded here."""
     last_planned_at: datetime | None = None
     """(Trimtab) When the infrastructure was last compared with the code."""
+    drift: str = ""
+    """(Trimtab) What the last look for drift found, unless all was well."""
     last_handled_approval: str = ""
     """(Trimtab) The value of the annotation trimtab.dev/approve that is used up."""
     state_lineage: str = ""

@@ -31,6 +31,7 @@ class Credentials:
     in_cluster: bool = False
     server_name: str | None = None
     proxy: str | None = None
+    kubeconfig: dict[str, Any] = field(default_factory=dict, repr=False)  # the same, for another program to use
 
 
 Loader = Callable[[], Awaitable[Credentials]]
@@ -52,14 +53,19 @@ def find(kubeconfig: Path | None = None, context: str | None = None) -> Loader:
 
 async def from_service_account(folder: Path) -> Credentials:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     try:
         return Credentials(
-            server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            server=server,
             tls=_tls(_read(folder / "ca.crt")),
             expires=datetime.now(UTC) + REREAD_AFTER,
             authorization=f"Bearer {_read(folder / 'token')}",
             namespace=_read(folder / "namespace"),
             in_cluster=True,
+            kubeconfig=_standalone(
+                {"server": server, "certificate-authority": str(folder / "ca.crt")},
+                {"tokenFile": str(folder / "token")},
+            ),
         )
     except OSError as error:
         raise CredentialsError(
@@ -114,7 +120,31 @@ async def _load(where: str, context: str | None) -> Credentials:
         namespace=loader.current_context["context"].get("namespace") or "default",
         server_name=found.tls_server_name,
         proxy=found.proxy,
+        kubeconfig=_standalone(_anchored(loader._cluster), _anchored(user)),
     )
+
+
+def _standalone(cluster: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:
+    if plugin := user.get("exec"):  # it keeps its logins in the home folder, which the other program may not share
+        user = user | {
+            "exec": plugin | {"env": [{"name": "HOME", "value": str(Path.home())}, *(plugin.get("env") or ())]}
+        }
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "default", "cluster": cluster}],
+        "users": [{"name": "default", "user": user}],
+        "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
+        "current-context": "default",
+    }
+
+
+def _anchored(entry: Any) -> dict[str, Any]:
+    """A kubeconfig's cluster or user, with absolute paths."""
+    files = entry.value.keys() & {"certificate-authority", "client-certificate", "client-key", "tokenFile"}
+    return dict(entry.value) | {
+        key: str(Path(entry.path).parent.absolute() / entry.value[key]) for key in files if entry.value[key]
+    }
 
 
 def _prepare_plugin(plugin: dict[str, Any], folder: Path) -> None:

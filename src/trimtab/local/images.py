@@ -127,22 +127,22 @@ def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, bytes | P
         layer.copy(path, content)
     for program in (*programs, busybox):
         layer.copy(f"/bin/{program.name}", program)
-        for path, library in _libraries(program).items():
+        for path, library in libraries(program).items():
             layer.copy(path, library)
     for applet in subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split():
         layer.link(f"/bin/{applet}", "busybox")
     layer.link("/usr/bin/env", "/bin/busybox")
 
 
-def _libraries(program: Path) -> dict[str, Path]:
-    """Map where a program will look for each library, once it is in /bin, to where the library is now."""
+def libraries(program: Path, at: str = "/bin") -> dict[str, Path]:
+    """Map where a program will look for each library, once it is in the folder `at`, to where the library is now."""
     program = program.resolve()
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
     if missing := re.findall(r"(\S+) => not found", listing):
         raise TrimtabError(f"{program} needs {', '.join(missing)}, which this machine does not have.")
     paths = re.findall(r"^\s*(?:\S+ => )?(/.*) \(0x", listing, re.MULTILINE)
     # A conda program finds its own libraries in ../lib, wherever it is.
-    return {os.path.normpath(path.replace(f"{program.parent}/../", "/bin/../")): Path(path) for path in paths}
+    return {os.path.normpath(path.replace(f"{program.parent}/../", f"{at}/../")): Path(path) for path in paths}
 
 
 def _add(tar: tarfile.TarFile, name: str, content: IO[bytes], mode: int = 0o644) -> None:

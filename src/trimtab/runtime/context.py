@@ -1,8 +1,9 @@
 """What a reconcile function is given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 import structlog
 
@@ -17,28 +18,11 @@ from trimtab.runtime.cache import Cache
 from trimtab.runtime.converge import Children
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.references import ANY_NAME, References, Topic
+from trimtab.runtime.settings import Settings
 
 log = structlog.get_logger()
 
-DEV_IMAGE = "docker.io/apache/incubator-kie-sonataflow-devmode:10.1.0"
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """The administrator's choices."""
-
-    namespace: str | None = None
-    workers: int = 16
-    leader_election: bool = True
-    log_excerpts: bool = True
-    other_namespaces: frozenset[str] = frozenset()  # those that objects may refer to from outside; * for all
-    cluster_domain: str = "cluster.local"
-    dev_image: str = DEV_IMAGE
-    recovery_attempts: int = 3
-    recovery_interval: float = 600
-
-    def allows(self, namespace: str) -> bool:
-        return bool({namespace, "*"} & self.other_namespaces)
+T = TypeVar("T")
 
 
 class ElsewhereError(TrimtabError):
@@ -57,6 +41,7 @@ class Services:
     event_parent: Kind | None
     child_caches: Mapping[Kind, Cache]
     observed_caches: Mapping[Kind, Cache]
+    shared: dict[Callable[[Settings], Any], Any]
 
 
 class Context:
@@ -74,6 +59,16 @@ class Context:
     @property
     def children(self) -> Children:
         return Children(self.client, self._services.kind, self.obj, self._services.child_caches, self.report, self.read)
+
+    def shared(self, make: Callable[[Settings], T]) -> T:
+        """One value for all passes, made on first use. If it has a `close`, that is awaited as the operator stops.
+
+        It dies with the process, so it may save work but must hold nothing that is needed to be right.
+        """
+        if make not in self._services.shared:
+            self._services.shared[make] = make(self.settings)
+        made: T = self._services.shared[make]
+        return made
 
     def serves(self, kind: Kind) -> bool:
         """Whether the cluster has one of the controller's optional kinds. Raises KubeError if its API is down."""

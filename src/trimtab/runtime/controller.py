@@ -13,12 +13,13 @@ from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object
 from trimtab.runtime import marks, status
 from trimtab.runtime.cache import Cache, Change
-from trimtab.runtime.context import Context, Services, Settings
+from trimtab.runtime.context import Context, Services
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.feature import Controller
 from trimtab.runtime.queue import Queue
 from trimtab.runtime.references import References
+from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, State
 
 log = structlog.get_logger()
@@ -40,7 +41,7 @@ class Runner:
         self._client = client
         self._queue: Queue[Key] = Queue()
         self._passes: set[asyncio.Task[None]] = set()
-        self._cache = cache_for(Query(controller.kind, settings.namespace))
+        self._cache = cache_for(Query(controller.kind, settings.namespace, controller.selector(settings)))
         self.references = References(client, settings.namespace, self._queue.add)
         self._services = Services(
             client=client,
@@ -51,6 +52,7 @@ class Runner:
             event_parent=controller.event_parent,
             child_caches=marked(controller.owns),
             observed_caches=marked(controller.observes),
+            shared={},
         )
         self._cache.listeners.append(lambda change: self._queue.add(change.key, urgent=not change.initial))
         for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
@@ -82,6 +84,11 @@ class Runner:
         for task in self._passes:
             task.cancel()
         await asyncio.gather(*self._passes, return_exceptions=True)
+
+    async def close(self) -> None:
+        await self.stop(grace=0)
+        await self.references.close()
+        await asyncio.gather(*(value.close() for value in self._services.shared.values() if hasattr(value, "close")))
 
     def _wake_all(self) -> None:
         for key in self._cache.keys():  # noqa: SIM118 (it is no mapping)
@@ -151,7 +158,7 @@ class Runner:
         await self._write_status(context, status.after(context.obj, outcome, context.now))
 
         stalled = outcome.state is State.STALLED
-        if before != (outcome.reason, stalled) and outcome.reason != status.PROGRESSING:
+        if before != (outcome.reason, stalled) and outcome.reason != status.PROGRESSING and not outcome.is_routine:
             reason = outcome.failed_step or outcome.reason
             context.report(reason, outcome.message, warning=outcome.state is not State.READY)
         if outcome.recheck_at:
@@ -188,8 +195,7 @@ class Runner:
 
 def _outcome_of(error: Exception) -> Outcome:
     if isinstance(error, StepError):
-        state = State.STALLED if error.stalled else State.RECONCILING
-        return Outcome(state, error.reason, str(error), failed_step=error.step)
+        return status.of_failure(error)
     # Only the type: the text of an unforeseen error could hold anything.
     message = f"cannot reconcile: Trimtab failed with {type(error).__name__}. This is a bug; its log has the details"
     return Outcome(State.RECONCILING, "InternalError", message, failed_step="cannot reconcile")

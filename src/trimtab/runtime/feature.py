@@ -7,6 +7,7 @@ from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.context import Context
 from trimtab.runtime.models import Model
+from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, Status
 
 
@@ -69,6 +70,8 @@ class Controller:
     """Adds what the kind's status must have after every pass, a failed one too."""
     event_parent: Kind | None = None
     """Events go on an owner of this kind, if the object has one."""
+    selector: Callable[[Settings], str] = lambda settings: ""
+    """A label selector. Other objects of the kind are left to another operator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,3 +81,5 @@ class Feature:
     controllers: tuple[Controller, ...]
     built_ins: Callable[[], list[tuple[Kind, Object]]] = list
     """Cluster-scoped objects that `install` brings."""
+    check: Callable[[Settings], None] = lambda settings: None
+    """Raises UsageError if the feature's flags cannot work."""

@@ -16,14 +16,14 @@ from trimtab.kube.objects import Object
 
 log = structlog.get_logger()
 
-NAME = "trimtab"
 DURATION = 15
 RENEW_DEADLINE = 10.0
 RETRY = 2.0
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self._name = name
         self._client = client
         self._namespace = namespace
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
@@ -34,7 +34,7 @@ class Lease:
     async def try_acquire(self) -> bool:
         """Take or renew the Lease if nobody else holds it."""
         started = time.monotonic()
-        record = await self._client.get(LEASE, self._namespace, NAME)
+        record = await self._client.get(LEASE, self._namespace, self._name)
         if record != self._record:
             self._record, self._changed_at = record, time.monotonic()
         spec = record["spec"] if record else {}
@@ -50,7 +50,7 @@ class Lease:
             if record:
                 self._record = await self._client.patch_if_unchanged(LEASE, record, {"spec": claim})
             else:
-                metadata = {"namespace": self._namespace, "name": NAME}
+                metadata = {"namespace": self._namespace, "name": self._name}
                 self._record = await self._client.create(LEASE, {"metadata": metadata, "spec": claim})
         except ApiError as error:
             if error.code == 409:
@@ -75,7 +75,7 @@ class Lease:
         with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(RETRY):
                 # Read again: a renewal that was cut short may have gone through.
-                self._record = await self._client.get(LEASE, self._namespace, NAME)
+                self._record = await self._client.get(LEASE, self._namespace, self._name)
                 if self._record and self._holder == self._identity:
                     vacant = {"holderIdentity": "", "leaseDurationSeconds": 1}
                     await self._client.patch_if_unchanged(LEASE, self._record, {"spec": vacant})

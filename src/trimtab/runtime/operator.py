@@ -11,10 +11,10 @@ from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError
 from trimtab.runtime import crds, lease, optional, tasks
 from trimtab.runtime.cache import Cache
-from trimtab.runtime.context import Settings
 from trimtab.runtime.controller import Runner
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.feature import Feature
+from trimtab.runtime.settings import Settings
 
 log = structlog.get_logger()
 
@@ -23,6 +23,8 @@ SHUTDOWN_GRACE = 5.0
 
 async def run(client: Client, features: Sequence[Feature], settings: Settings, stop: asyncio.Event) -> None:
     """Run until `stop` is set. A set-up that cannot work raises TrimtabError before anything is logged."""
+    for feature in features:
+        feature.check(settings)
     operator = _Operator(client, settings)
     try:
         await tasks.race(operator.serve(features), stop.wait())
@@ -42,7 +44,9 @@ class _Operator:
         self._runners: list[Runner] = []
         # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
         home = client.credentials.namespace if client.credentials.in_cluster else "default"
-        self._lease = lease.Lease(client, settings.namespace or home) if settings.leader_election else None
+        self._lease = (
+            lease.Lease(client, settings.namespace or home, settings.lease_name) if settings.leader_election else None
+        )
 
     async def serve(self, features: Sequence[Feature]) -> None:
         obstacles = {feature.name: await crds.obstacle(self._client, feature) for feature in features}
@@ -69,9 +73,7 @@ class _Operator:
                 await self._recorder.flush()
 
     async def close(self) -> None:
-        for runner in self._runners:
-            await runner.stop(grace=0)
-            await runner.references.close()
+        await asyncio.gather(*(runner.close() for runner in self._runners))
         self._recording.cancel()
         await asyncio.gather(self._recording, return_exceptions=True)
         if self._lease:
@@ -103,7 +105,8 @@ class _Operator:
             return self._lease is None or await self._lease.try_acquire()
         except ApiError as error:
             raise TrimtabError(
-                f"cannot use the Lease {lease.NAME}: {error}. Fix that, or run a single copy with --no-leader-elect"
+                f"cannot use the Lease {self._settings.lease_name}: {error}. "
+                "Fix that, or run a single copy with --no-leader-elect"
             ) from error
 
     def _cache_for(self, query: Query) -> Cache:

@@ -11,6 +11,7 @@ import msgspec
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
+from trimtab.runtime.failures import StepError
 from trimtab.runtime.models import Model
 
 MAX_MESSAGE_BYTES = 4096
@@ -67,6 +68,12 @@ class Outcome:
     unsupported: tuple[str, ...] | None = None  # None if the pass did not get far enough to know
     failed_step: str | None = None
     recheck_at: datetime | None = None
+    is_routine: bool = False  # not Ready, and still no cause for a warning
+
+
+def of_failure(error: StepError) -> Outcome:
+    state = State.STALLED if error.stalled else State.RECONCILING
+    return Outcome(state, error.reason, str(error), failed_step=error.step)
 
 
 def is_reconcile_requested(obj: Object) -> bool:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import PROGRESSING, State
 
 WAITING = "WaitingForDeployment"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from trimtab.kube import objects
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime.context import Settings
+from trimtab.runtime.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)

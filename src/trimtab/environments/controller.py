@@ -1,0 +1,245 @@
+"""Reconciling an Environment. No pass waits for a step: it starts a run, or looks at the one under way."""
+
+import dataclasses
+from datetime import datetime
+from typing import get_args
+
+from msgspec.structs import replace
+
+from trimtab.environments import (
+    api,
+    decisions,
+    dependencies,
+    following,
+    inputs,
+    launchers,
+    ledger,
+    memory,
+    outputs,
+    publishing,
+    runs,
+    steps,
+)
+from trimtab.environments.decisions import Decision, Hold
+from trimtab.environments.environment import Environment, has_addons
+from trimtab.environments.inputs import Inputs
+from trimtab.environments.memory import Memory
+from trimtab.environments.revisions import Revisions
+from trimtab.environments.runs import Request, Run
+from trimtab.environments.steps import Step, World
+from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
+from trimtab.runtime import status
+from trimtab.runtime.context import Context
+from trimtab.runtime.failures import StepError, step
+from trimtab.runtime.status import Outcome, State
+
+OWNS = (SECRET, CONFIG_MAP, JOB)
+
+
+async def reconcile(context: Context) -> Outcome:
+    this = _Pass(context)
+    try:
+        outcome = await this.run()
+    except StepError as error:
+        if error.retry:
+            raise
+        outcome = status.of_failure(error)  # with the record, which may hold the result of a run
+    this.announce()
+    times = [time for time in (outcome.recheck_at, *this.wake_at) if time]
+    return dataclasses.replace(outcome, fields=ledger.fields(this.record), recheck_at=min(times, default=None))
+
+
+def amend(context: Context, outcome: Outcome) -> Outcome:
+    """After a failed pass too: note a takeover before observedGeneration hides it, and say what is known of drift."""
+    stored = ledger.fields(ledger.opened(context.obj))
+    fields = stored | dict(outcome.fields)
+    drift, conditions = fields["drift"] or "", []
+    if drift and drift.startswith(ledger.DRIFTED):
+        conditions = [status.condition("Drifted", True, "DriftFound", drift)]
+    elif drift:
+        conditions = [status.condition("Drifted", False, "CheckFailed", drift) | {"status": "Unknown"}]
+    elif objects.dig(context.obj, "spec", "infra", "drift") is not None or objects.condition(context.obj, "Drifted"):
+        conditions = [status.condition("Drifted", False, "NoneFound", "")]
+    return dataclasses.replace(outcome, fields=fields, conditions=tuple(conditions))
+
+
+class _Pass:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._settings = context.settings.environments
+        self._now = context.now.replace(microsecond=0)  # as the status keeps it
+        self._notes = objects.annotations(context.obj)
+        self._before = self.record = ledger.opened(context.obj)
+        self.wake_at: list[datetime | None] = []
+
+    async def run(self) -> Outcome:
+        context = self._context
+        if status.is_reconcile_requested(context.obj):
+            checks_drift = objects.dig(context.obj, "spec", "infra", "drift") is not None
+            self.record = ledger.hurried(self.record, self._now, checks_drift=checks_drift)
+        if api.APPROVE not in self._notes:
+            self.record = replace(self.record, last_handled_approval="")
+
+        if run := await following.current(context, self.record):
+            await self._follow(run)
+            if not run.request.only_check:  # a look at drift does not make a sound Environment unready
+                return self._running(run.request.step)
+
+        with step("cannot plan"):
+            environment = Environment.of(context.obj)
+            remembered = await self._remember(environment)
+            if not environment.destroy and (hold := await dependencies.hold(context, environment)):
+                return self._held([hold])
+            given = await inputs.resolve(context, environment)
+            world = await self._world(environment, given, remembered)
+        every_step = list(steps.plan(environment, given, world))
+        planned = [each for each in every_step if self._settings.allows(each.type)]
+        self.record = ledger.aligned(self.record, planned, self._now)
+        await self._publish(environment, remembered, planned)
+
+        outcome = await self._act(environment, given, world, planned, is_busy=run is not None)
+        return dataclasses.replace(outcome, unsupported=_not_acted_on(environment, every_step, planned))
+
+    def announce(self) -> None:
+        for name, entry in self.record.steps.items():
+            before = self._before.steps.get(name)
+            if entry.state and (before is None or before.state != entry.state):
+                self._context.report(name + entry.state, entry.message, warning=entry.state == ledger.ERROR)
+        if self.record.drift and self.record.drift != self._before.drift:
+            self._context.report("Drifted", self.record.drift, warning=True)
+
+    async def _follow(self, run: Run) -> None:
+        followed = await following.follow(self._context, run, self.record, self._now)
+        self.record = followed.record
+        self.wake_at.append(followed.look_again)
+
+    async def _remember(self, environment: Environment) -> Memory:
+        children = self._context.children
+        remembered = Memory.of(children.get(SECRET, memory.secret_name(environment.name)))
+        await children.apply([remembered.secret(environment.name, self._settings.labels)])
+        if remembered.outputs is not None:
+            self.record = replace(self.record, outputs=outputs.shown(remembered.outputs))
+            if not environment.destroy:  # a deleted Secret returns even while an input is missing
+                await publishing.publish(self._context, environment, remembered.outputs, is_settled=False)
+        return remembered
+
+    async def _publish(self, environment: Environment, remembered: Memory, planned: list[Step]) -> None:
+        first = next((self.record.steps[each.name] for each in planned if not each.cluster), None)
+        if remembered.outputs is not None and first and first.state == ledger.READY:
+            await publishing.publish(self._context, environment, remembered.outputs, is_settled=True)
+
+    async def _world(self, environment: Environment, given: Inputs, remembered: Memory) -> World:
+        context, revisions = self._context, self._context.shared(Revisions)
+        code = await revisions.of(context.obj, given.infra.source, "spec.infra.source", self._now)
+        addons = {
+            cluster.name: await revisions.of(
+                context.obj, cluster.addons.source, environment.source_of(cluster), self._now
+            )
+            for cluster in given.clusters
+            if has_addons(cluster) and not environment.destroy and self._settings.allows("Addons")
+        }
+        self.wake_at.append(revisions.next_look(context.obj, self._now))
+        kubeconfigs = await publishing.kubeconfigs(context, environment, remembered.outputs)
+        return World(remembered.key, code, addons, kubeconfigs, has_azure=context.shared(inputs.Lent).azure is not None)
+
+    async def _act(
+        self, environment: Environment, given: Inputs, world: World, planned: list[Step], *, is_busy: bool
+    ) -> Outcome:
+        if environment.destroy and not planned:
+            return self._held(
+                [Hold(State.STALLED, "StepNotAllowed", "Destroy is not among the operator's --allowed-steps")]
+            )
+        approval = self._notes.get(api.APPROVE, "")
+        if approval == self.record.last_handled_approval:
+            approval = ""
+        elif approval and not is_busy and decisions.is_approval_in_vain(self.record, planned, approval):
+            self._context.report(
+                "ApprovalVoid", f"no plan {approval[:64]} waits, so its approval is void", warning=True
+            )
+            self.record, approval = replace(self.record, last_handled_approval=approval), ""
+
+        decision = decisions.decide(environment, self.record, planned, world, approval, self._now)
+        self.wake_at += [decision.next_check, *(hold.until for hold in decision.holds)]
+        if decision.start and not is_busy:
+            await self._start(self._request(environment, given, world, decision, approval))
+        if decision.start and not decision.only_check:
+            return self._running(decision.start.name)
+        if decision.holds:
+            return self._held(list(decision.holds))
+        more = "destroyed" if environment.destroy else self.record.drift
+        return Outcome(State.READY, "Ready", "; ".join(filter(None, (decisions.tally(self.record), more))))
+
+    async def _start(self, request: Request) -> None:
+        with step("cannot start the run"):
+            await launchers.named(self._context, request.runner).admit(self._context, request)
+            (secret,) = await self._context.children.apply([runs.secret(request)])
+        await self._follow(Run.of(secret))
+
+    def _request(
+        self, environment: Environment, given: Inputs, world: World, decision: Decision, approval: str
+    ) -> Request:
+        chosen, record = decision.start, self.record
+        assert chosen
+        request = Request(
+            number=record.last_run + 1,
+            runner=self._settings.runner_for(in_cluster=self._context.client.credentials.in_cluster),
+            environment=environment.name,
+            step=chosen.name,
+            type=chosen.type,
+            hash=chosen.hash,
+            inputs=chosen.inputs,
+            timeout=environment.timeout or self._settings.run_timeout,
+            infra=given.infra,
+            clusters=tuple(c for c in given.clusters if chosen.cluster in ("", c.name)),
+            source_digest=chosen.source.digest,
+            secrets=given.secrets,
+            labels=dict(self._settings.labels),
+            azure_login=self._context.shared(inputs.Lent).azure,
+        )
+        if chosen.cluster:
+            (cluster,) = request.clusters
+            return replace(
+                request,
+                source=cluster.addons.source if chosen.type == "Addons" else None,
+                source_field=environment.source_of(cluster),
+                kubeconfig=world.kubeconfigs[chosen.cluster],
+                preflight_image=self._settings.preflight_image,
+            )
+        return replace(
+            request,
+            source=given.infra.source,
+            source_field="spec.infra.source",
+            variables=given.variables,
+            env=given.env,
+            key=world.key,
+            only_check=decision.only_check,
+            approval="" if decision.only_check else approval,
+            unlock=self._notes.get(api.UNLOCK, ""),
+            inherited=record.inherited,
+            state_lineage=record.state_lineage,
+        )
+
+    def _running(self, name: str) -> Outcome:
+        entry = self.record.steps[name]
+        message = f"{decisions.tally(self.record)}; {name}: {entry.message}"
+        return Outcome(State.RECONCILING, decisions.RUNNING, message, is_routine=True)
+
+    def _held(self, holds: list[Hold]) -> Outcome:
+        worst = max(holds, key=lambda hold: (hold.state is State.STALLED, hold.reason != decisions.AWAITING_WINDOW))
+        counted = [decisions.tally(self.record)] if self.record.steps else []
+        message = "; ".join([*counted, *(hold.message for hold in holds)])
+        is_routine = worst.reason in (decisions.AWAITING_WINDOW, "DependencyNotReady")
+        return Outcome(worst.state, worst.reason, message, is_routine=is_routine)
+
+
+def _not_acted_on(environment: Environment, every_step: list[Step], planned: list[Step]) -> tuple[str, ...]:
+    notes = []
+    if left_out := sorted({each.type for each in every_step if each not in planned}, key=get_args(api.StepType).index):
+        notes.append(f"spec: the operator's --allowed-steps leaves out {', '.join(left_out)}")
+    wants_pools = environment.infra.az.subscription and any(cluster.infra.version for cluster in environment.clusters)
+    if wants_pools and not environment.destroy and all(each.type != "AKSPool" for each in every_step):
+        notes.append(
+            "spec.clusters[].infra.version: AKS pools are upgraded only if the operator has --credentials-file"
+        )
+    return tuple(notes)

@@ -1,0 +1,50 @@
+"""The feature, as the rest of the program sees it."""
+
+from typing import get_args
+
+from trimtab.environments import api, controller, inputs
+from trimtab.environments.environment import Environment
+from trimtab.errors import UsageError
+from trimtab.kube import objects
+from trimtab.kube.kinds import POD
+from trimtab.kube.objects import Object
+from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
+from trimtab.runtime.settings import Settings
+
+
+def _preview(obj: Object) -> Preview:
+    Environment.of(obj)
+    return Preview([], ())  # what it makes depends on what Terraform outputs
+
+
+def _check(settings: Settings) -> None:
+    inputs.Lent(settings)
+    known = get_args(api.StepType)
+    if unknown := settings.environments.allowed_steps - set(known):
+        raise UsageError(f"--allowed-steps: there is no step {min(unknown)!r}. Choose from: {', '.join(known)}")
+
+
+FEATURE = Feature(
+    name="environments",
+    resources=(
+        Resource(
+            kind=api.ENVIRONMENT,
+            description="Terraform code, the clusters that it makes and their addons, within a budget and a schedule.",
+            spec=api.EnvironmentSpec,
+            status=api.EnvironmentStatus,
+            preview=_preview,
+            columns=(Column("Plan", ".status.plan.id"),),
+        ),
+    ),
+    controllers=(
+        Controller(
+            kind=api.ENVIRONMENT,
+            reconcile=controller.reconcile,
+            owns=controller.OWNS,
+            observes=(POD,),
+            amend=controller.amend,
+            selector=lambda settings: objects.label_selector({"matchLabels": settings.environments.labels}),
+        ),
+    ),
+    check=_check,
+)

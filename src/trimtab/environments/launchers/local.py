@@ -1,0 +1,124 @@
+"""A runner as a child process. It has the operator's rights, which is why it is not the default in a cluster."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from trimtab import programs
+from trimtab.environments import processes, runs
+from trimtab.environments.launchers.base import PROGRAM, Life
+from trimtab.environments.runs import Report, Request, Run
+from trimtab.errors import TrimtabError
+from trimtab.kube import objects
+from trimtab.runtime import names
+from trimtab.runtime.context import Context
+from trimtab.runtime.failures import StepError
+from trimtab.runtime.settings import Settings
+
+_LOOK_EVERY = timedelta(seconds=2)  # nothing in the API says that a process has died
+_LONGEST_SILENCE = timedelta(seconds=6 * runs.HEARTBEAT_SECONDS)
+
+
+@dataclass(frozen=True, slots=True)
+class _Child:
+    process: subprocess.Popen[bytes]
+    complaints: IO[bytes]
+    reaper: threading.Thread
+
+
+class LocalLauncher:
+    def __init__(self, settings: Settings) -> None:
+        self._workdir = settings.environments.workdir or programs.cache() / "environments"
+        self._children: dict[str, _Child] = {}  # by the UID of the run's Secret
+        self._path = ""
+
+    async def admit(self, context: Context, request: Request) -> None:
+        try:
+            self._path = self._path or await asyncio.to_thread(_path_with_tools)
+        except TrimtabError as error:
+            raise StepError("cannot run", str(error), reason="MissingProgram", stalled=True, retry=True) from error
+
+    async def tend(self, context: Context, run: Run) -> Life:
+        child = self._children.get(objects.uid(run.secret))
+        if child is None and run.report is None:
+            await self.admit(context, run.request)
+            child = self._start(context, run)
+        if child and child.process.returncode is None:
+            return Life(look_again=context.now + _LOOK_EVERY)
+        if run.report and (child is None or child.process.pid != run.report.pid):
+            return self._of_a_stranger(run.report, context)
+        assert child
+        child.complaints.seek(0)
+        last_words = child.complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+        code = child.process.returncode
+        return Life(
+            is_over=True, detail=last_words or f"the runner ended with {f'signal {-code}' if code < 0 else code}"
+        )
+
+    async def close(self) -> None:
+        """Each runner sends OpenTofu one SIGINT, waits for it to save its state, and reports."""
+        for child in self._children.values():
+            child.process.terminate()
+        for child in self._children.values():
+            await asyncio.to_thread(child.reaper.join)
+            child.complaints.close()
+
+    def _start(self, context: Context, run: Run) -> _Child:
+        for uid, child in list(self._children.items()):
+            if child.process.returncode == 0:  # it has reported
+                self._children.pop(uid).complaints.close()
+        credentials, namespace = context.client.credentials, objects.namespace(run.secret)
+        # Providers are never shared between namespaces: one's code could replace what another's runs.
+        space = self._workdir.absolute() / names.digest(credentials.server, 8) / namespace
+        env = processes.minimal_environment(Path(tempfile.gettempdir())) | {"PATH": self._path}
+        env |= {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
+        arguments = [namespace, objects.name(run.secret), objects.uid(run.secret), str(space), "--kubeconfig-on-stdin"]
+        complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
+        with tempfile.TemporaryFile() as kubeconfig:
+            kubeconfig.write(msgspec.json.encode(credentials.kubeconfig))
+            kubeconfig.seek(0)
+            # Not asyncio's subprocess, which kills a child that it loses: this one must outlive a crash of ours.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", PROGRAM, *arguments],
+                env=env,
+                stdin=kubeconfig,
+                stdout=subprocess.DEVNULL,
+                stderr=complaints,
+                start_new_session=True,
+            )
+        child = _Child(process, complaints, threading.Thread(target=process.wait, daemon=True))
+        child.reaper.start()
+        self._children[objects.uid(run.secret)] = child
+        return child
+
+    @staticmethod
+    def _of_a_stranger(report: Report, context: Context) -> Life:
+        """The runner of an operator before us."""
+        if report.host == socket.gethostname() and not _exists(report.pid):
+            return Life(is_over=True, detail="the runner's process is gone")
+        if context.now - report.at > _LONGEST_SILENCE:
+            return Life(is_over=True, detail=f"the runner on {report.host} has gone silent")
+        return Life(look_again=context.now + _LOOK_EVERY)
+
+
+def _path_with_tools() -> str:
+    folders = [*os.get_exec_path(), *(str(programs.own_or_pinned(name).parent) for name in ("tofu", "git"))]
+    return os.pathsep.join(dict.fromkeys(folders))
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True

@@ -1,0 +1,138 @@
+"""How an Environment's status moves. Each function takes one record and returns the next."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trimtab.environments import api, plans
+from trimtab.environments.runs import Request, Result
+from trimtab.environments.steps import Step
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import models, names
+from trimtab.runtime.status import Status
+
+Record = api.EnvironmentStatus
+
+PENDING, RUNNING, READY, ERROR = "", "Running", "Ready", "Error"
+DRIFTED = "the infrastructure has drifted"
+
+_PLANNING = ("Infra", "Destroy")
+_FIRST_PAUSE = timedelta(seconds=2)
+_MAX_MESSAGE_BYTES = 2048
+
+
+def opened(obj: Object) -> Record:
+    record = msgspec.convert(dig(obj, "status", default={}), Record)
+    # Upstream never writes observedGeneration.
+    return replace(record, inherited=True) if record.steps and record.observed_generation < 0 else record
+
+
+def fields(record: Record) -> dict[str, Any]:
+    """As an Outcome takes them."""
+    own = {f.encode_name for f in msgspec.structs.fields(Record)} - {
+        f.encode_name for f in msgspec.structs.fields(Status)
+    }
+    encoded = models.encode(record)
+    return {name: encoded.get(name) for name in own}
+
+
+def hurried(record: Record, now: datetime, *, checks_drift: bool) -> Record:
+    """Somebody asked not to wait: for a retry, or for the next look at drift."""
+    steps = {name: replace(s, retry_at=now) if s.retry_at else s for name, s in record.steps.items()}
+    return replace(record, steps=steps, last_planned_at=None if checks_drift else record.last_planned_at)
+
+
+def aligned(record: Record, steps: Sequence[Step], now: datetime) -> Record:
+    """One entry for each step. What was recorded about other inputs no longer stands."""
+    entries = {step.name: _aligned(record.steps.get(step.name), step, now) for step in steps}
+    first = next((entries[step.name] for step in steps if not step.cluster), None)
+    if first and (first.attempted or first.state == READY):
+        return replace(record, steps=entries)
+    return replace(record, steps=entries, plan=None)
+
+
+def running(record: Record, request: Request, progress: str, now: datetime) -> Record:
+    """The hash goes: after a run that broke off, even the inputs of the last success need a new one."""
+    if request.only_check:
+        return record
+    old = record.steps.get(request.step)
+    entry = _moved(old, RUNNING, progress, now, failures=old.failures if old else 0)
+    return replace(
+        record, steps=record.steps | {request.step: entry}, plan=record.plan if request.type not in _PLANNING else None
+    )
+
+
+def finished(record: Record, request: Request, result: Result, now: datetime, longest_pause: timedelta) -> Record:
+    record = replace(record, last_run=request.number)
+    if request.type in _PLANNING and result.ending != "outdated":
+        record = _after_planning(record, request, result, now)
+    if request.only_check:
+        return _after_check(record, request, result, now)
+
+    old = record.steps.get(request.step)
+    match result.ending:
+        case "done":
+            entry = _moved(old, READY, result.message, now, hash=request.hash)
+        case "planned":
+            entry = _moved(old, PENDING, result.message, now, attempted=request.inputs)
+        case "outdated" if not (old and old.failures):
+            entry = _moved(old, PENDING, result.message, now, failures=1)  # a second time it is a failure
+        case _:
+            failures = (old.failures if old else 0) + 1
+            pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 20), longest_pause)
+            retry_at = None if result.ending == "failed" else now + pause
+            entry = _moved(
+                old, ERROR, result.message, now, attempted=request.inputs, failures=failures, retry_at=retry_at
+            )
+    return replace(record, steps=record.steps | {request.step: entry})
+
+
+def _after_planning(record: Record, request: Request, result: Result, now: datetime) -> Record:
+    has_planned = result.ending in ("done", "planned")
+    record = replace(record, lock=result.lock, plan=result.plan, last_planned_at=now)
+    if result.state_lineage is not None:
+        record = replace(record, state_lineage=result.state_lineage)
+    # An approval outlasts a run that got nowhere, such as one that met a lock.
+    if request.approval and (has_planned or result.may_have_applied):
+        record = replace(record, last_handled_approval=request.approval)
+    return replace(record, inherited=False, drift="") if result.ending == "done" else record
+
+
+def _after_check(record: Record, request: Request, result: Result, now: datetime) -> Record:
+    if result.ending in ("done", "outdated"):
+        return record
+    if result.plan is None:
+        return replace(record, drift=_clipped(f"cannot look for drift: {result.message}"))
+    record = replace(record, drift=f"{DRIFTED}: {plans.counts(result.plan)}")
+    if request.infra.drift and request.infra.drift.correct:
+        entry = _moved(None, PENDING, "drift is to be corrected", now)
+        return replace(record, steps=record.steps | {request.step: entry})
+    return record
+
+
+def _aligned(entry: api.StepStatus | None, step: Step, now: datetime) -> api.StepStatus:
+    if entry is None:
+        return _moved(None, PENDING, "new", now)
+    if step.source.problem:
+        return entry  # nothing is known about its inputs
+    if entry.state == RUNNING:
+        return _moved(entry, PENDING, "interrupted: its run is gone", now)
+    if entry.hash == step.hash and entry.state != ERROR:
+        return (
+            entry if entry.state == READY else _moved(entry, READY, "its inputs are as they were", now, hash=entry.hash)
+        )
+    if entry.attempted == step.inputs or (entry.state == PENDING and not entry.attempted):
+        return entry
+    return _moved(entry, PENDING, "its inputs have changed", now, hash=entry.hash)
+
+
+def _moved(old: api.StepStatus | None, state: str, message: str, now: datetime, **rest: Any) -> api.StepStatus:
+    since = old.last_transition_time if old and old.state == state else now
+    return api.StepStatus(state, since, _clipped(message), **rest)
+
+
+def _clipped(message: str) -> str:
+    return names.clipped(message, _MAX_MESSAGE_BYTES)

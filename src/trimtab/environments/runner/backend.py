@@ -1,0 +1,78 @@
+"""Making sure that the state outlives the run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from trimtab.environments.errors import RunError
+from trimtab.environments.runner import code
+from trimtab.environments.runner.place import Place
+from trimtab.environments.runner.tofu import Tofu
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import names
+
+_FILE = "trimtab_backend.tf.json"
+_DECLARATION = re.compile(rb'\bbackend\s+"?\w+"?\s*\{|\bcloud\s*\{|"(backend|cloud)"\s*:')
+# Each would otherwise be read from a KUBE_ variable that was meant for the kubernetes provider.
+_NOT_FROM_VARIABLES = (
+    "host",
+    "username",
+    "password",
+    "token",
+    "client_certificate",
+    "client_key",
+    "cluster_ca_certificate",
+    "config_context",
+    "config_context_auth_info",
+    "config_context_cluster",
+)
+
+
+def secret_suffix(environment: str) -> str:
+    """The state is in the Secret tfstate-default-<suffix>. Changing this function loses states."""
+    suffix = names.dns_label(environment)
+    # The backend keeps a last number for the parts of a large state.
+    return names.dns_label(f"{environment}.x") + "x" if re.search(r"(^|-)\d+$", suffix) else suffix
+
+
+async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *arguments: str) -> None:
+    """Run `tofu init` with the code's own backend, or else with ours."""
+    # The text is only a hint that saves a second init. OpenTofu has the last word.
+    if any(_DECLARATION.search(path.read_bytes()) for path in code.configuration(tofu.folder)):
+        await tofu.stream("init", *arguments)
+        if chosen := _chosen(tofu.folder):
+            return _refuse_a_passing_one(chosen, place)
+    kubeconfig = place.folder / "state-kubeconfig"
+    kubeconfig.write_bytes(msgspec.json.encode(place.credentials.kubeconfig))
+    settings: Object = dict.fromkeys(_NOT_FROM_VARIABLES, "")
+    settings |= {"insecure": False, "in_cluster_config": False, "labels": dict(labels)}
+    settings |= {"namespace": place.namespace, "secret_suffix": secret_suffix(tofu.environment)}
+    (tofu.folder / _FILE).unlink(missing_ok=True)  # it could be a link
+    (tofu.folder / _FILE).write_bytes(msgspec.json.encode({"terraform": {"backend": {"kubernetes": settings}}}))
+    try:
+        await tofu.stream("init", f"-backend-config=config_path={kubeconfig}", *arguments)
+    except RunError as error:
+        if "Duplicate backend" not in str(error):
+            raise
+        (tofu.folder / _FILE).unlink()
+        await tofu.stream("init", *arguments)
+        _refuse_a_passing_one(_chosen(tofu.folder), place)
+    return None
+
+
+def _chosen(folder: Path) -> Object:
+    record = folder / ".terraform" / "terraform.tfstate"
+    return dig(msgspec.json.decode(record.read_bytes()), "backend", default={}) if record.exists() else {}
+
+
+def _refuse_a_passing_one(backend: Object, place: Place) -> None:
+    if backend.get("type", "local") != "local":
+        return
+    path = Path(dig(backend, "config", "path", default=""))
+    if place.credentials.in_cluster or not path.is_absolute() or path.is_relative_to(place.folder):
+        raise RunError(
+            'the code has a "local" backend, whose state would be lost when the run ends. '
+            "Remove the block to keep the state in a Secret, or name a remote backend"
+        )

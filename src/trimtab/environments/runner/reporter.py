@@ -1,0 +1,108 @@
+"""The runner's side of the run's Secret."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from trimtab.environments import runs
+from trimtab.environments.runs import Report, Request, Result, Run
+from trimtab.environments.transcript import Transcript
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.kinds import SECRET
+from trimtab.kube.objects import Object
+
+_BETWEEN_REPORTS = 0.5
+_LAST_REPORT_SECONDS = 100
+
+
+class _WithdrawnError(Exception):
+    """The Secret is gone, as it is once the Environment is deleted."""
+
+
+class Reporter:
+    def __init__(self, client: Client, secret: Object, request: Request) -> None:
+        self._client = client
+        self._secret = secret
+        self._news = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self.request = request
+        login = [request.azure_login.client_secret] if request.azure_login else []
+        self.transcript = Transcript([*request.secrets, *login], self._heard)
+
+    @classmethod
+    async def claim(cls, client: Client, namespace: str, name: str, uid: str) -> "Reporter | None":
+        """None if the request is gone, or another runner has it."""
+        while (secret := await client.get(SECRET, namespace, name)) and objects.uid(secret) == uid:
+            run = Run.of(secret)
+            if run.report:
+                break
+            reporter = cls(client, secret, run.request)
+            try:
+                await client.patch_if_unchanged(SECRET, secret, runs.reporting(reporter._report()))
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    raise
+            else:
+                return reporter
+        return None
+
+    async def keep_reporting(self, on_withdrawal: Callable[[], None]) -> None:
+        while True:
+            await asyncio.sleep(_BETWEEN_REPORTS)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), runs.HEARTBEAT_SECONDS)
+            self._news.clear()
+            try:
+                await self._write(self._report())
+            except _WithdrawnError:
+                return on_withdrawal()
+            except KubeError:  # an apply is not given up for an API server that restarts
+                continue
+
+    async def conclude(self, result: Result) -> None:
+        result = replace(result, message=self.transcript.redact(result.message))
+        self.transcript.note(result.message)
+        with contextlib.suppress(_WithdrawnError, TimeoutError):
+            async with asyncio.timeout(_LAST_REPORT_SECONDS):
+                while not await self._is_delivered(result):  # noqa: ASYNC110 (a pause between tries)
+                    await asyncio.sleep(1)
+
+    async def _is_delivered(self, result: Result) -> bool:
+        try:
+            await self._write(self._report(result))
+        except KubeError as error:
+            if isinstance(error, ApiError) and error.code in (413, 422) and result.outputs:
+                problem = "the outputs are too large for a Secret, which holds 1 MiB; remove some"
+                return await self._is_delivered(replace(result, ending="failed", message=problem, outputs=None))
+            return False
+        return True
+
+    async def _write(self, report: Report) -> None:
+        try:
+            change = runs.reporting(report) | {"metadata": {"uid": objects.uid(self._secret)}}
+            await self._client.patch(SECRET, self._secret, change)
+        except ApiError as error:
+            if error.code in (404, 409) or "metadata.uid" in error.fields:
+                raise _WithdrawnError from error
+            raise
+
+    def _report(self, result: Result | None = None) -> Report:
+        return Report(
+            at=datetime.now(UTC),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            progress=self.transcript.progress,
+            log=tuple(self.transcript.lines),
+            result=result,
+        )
+
+    def _heard(self, line: str) -> None:
+        print(line, flush=True)  # a Job's own log
+        self._loop.call_soon_threadsafe(self._news.set)

@@ -1,0 +1,89 @@
+"""Doing what a request asks. However that ends, there is a result."""
+
+import asyncio
+import traceback
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from trimtab.environments import azure, sources
+from trimtab.environments.errors import PassingError, RunError
+from trimtab.environments.runner.infrastructure import Infrastructure
+from trimtab.environments.runner.place import Place
+from trimtab.environments.runner.tofu import LockedError
+from trimtab.environments.runs import Request, Result
+from trimtab.environments.transcript import Transcript
+from trimtab.errors import TrimtabError
+from trimtab.kube.client import connect
+from trimtab.runtime import tasks
+
+
+async def carry_out(request: Request, place: Place, transcript: Transcript, stop: asyncio.Event) -> Result:
+    infrastructure = Infrastructure(request, place, transcript)
+    results: list[Result] = []
+
+    async def work() -> None:
+        try:
+            results.append(await _do(request, place, transcript, infrastructure))
+        except Exception as error:
+            results.append(_failure(error, transcript))
+
+    azure.LOGIN.set(request.azure_login)
+    await tasks.race(work(), stop.wait(), asyncio.sleep(request.timeout))
+    if results:
+        result = results[0]
+    elif stop.is_set():
+        result = Result(ending="interrupted", message=f"interrupted during: {transcript.progress}")
+    else:
+        message = f"stopped after {request.timeout:.0f} s, during: {transcript.progress}. Raise spec.infra.timeout"
+        result = Result(ending="failed" if infrastructure.has_applied else "passing", message=message)
+    if infrastructure.has_applied and result.ending != "done":
+        result = await infrastructure.after_a_broken_apply(result)
+    return replace(result, may_have_applied=infrastructure.has_applied)
+
+
+async def _do(request: Request, place: Place, transcript: Transcript, infrastructure: Infrastructure) -> Result:
+    if request.source:
+        transcript.say("fetching the source")
+        await sources.fetch(request.source, place.tree, request.source_field)
+        digest = await asyncio.to_thread(sources.digest, place.tree, request.source.area, request.source_field)
+        if digest != request.source_digest:
+            return Result(ending="outdated", message="the source is not the one that the operator saw")
+    if request.type in ("Infra", "Destroy"):
+        return await infrastructure.converge()
+
+    (cluster,) = request.clusters
+    if request.type == "AKSPool":
+        assert request.azure_login
+        return Result(
+            ending="done", message=await azure.upgrade_pools(request.azure_login, request.infra, cluster, transcript)
+        )
+
+    from trimtab.environments import addons, preflight  # slow to import, and a plan needs neither
+
+    async with connect(_target(request, place, transcript), user_agent="trimtab-addons") as client:
+        if request.type == "Addons":
+            return Result(ending="done", message=await addons.install(client, place.tree, cluster.addons, transcript))
+        return Result(ending="done", message=await preflight.check(client, request.preflight_image, transcript))
+
+
+def _target(request: Request, place: Place, transcript: Transcript) -> Path:
+    assert request.kubeconfig
+    transcript.hide(*(value for key, value in request.kubeconfig["users"][0]["user"].items() if key != "username"))
+    path = place.folder / "target"
+    path.write_bytes(msgspec.json.encode(request.kubeconfig))
+    return path
+
+
+def _failure(error: Exception, transcript: Transcript) -> Result:
+    if isinstance(error, LockedError):
+        return Result(ending="passing", message=str(error), lock=error.lock)
+    if isinstance(error, RunError):
+        return Result(ending="passing" if isinstance(error, PassingError) else "failed", message=str(error))
+    if isinstance(error, TrimtabError | OSError):
+        return Result(ending="passing", message=str(error))
+    # Only the places and the type: the text of an unforeseen error could hold anything.
+    transcript.note("".join(traceback.format_tb(error.__traceback__)))
+    message = f"the runner failed with {type(error).__name__}. This is a bug; `trimtab logs` has the details"
+    return Result(ending="passing", message=message)
