@@ -8,6 +8,7 @@ from tests.clusters import require_real_node
 from tests.support import build
 from tests.support.programs import trimtab
 from tests.support.space import Space
+from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube import objects
 from trimtab.kube.client import Query, connect
 from trimtab.kube.kinds import NAMESPACE
@@ -36,6 +37,7 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     first, cause, second = "Hello from a ContainerizedWorkload", "can't change directory", "Hello from the second"
     assert in_order(result.out, first, "(CrashLoop)", cause, "(RolledBack)", first, second)
     assert in_order(result.out, "(ExternalResourcesNotFound)", "SonataFlow/greeting  Ready", '{"id":"greeting"')
+    assert in_order(result.out, "AwaitingApproval", '- delete  terraform_data.queue["mail"]', "Approved", "deleted=1")
     assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "+shared_preload_libraries", "Succeed", "Failed")
     assert 'FATAL:  could not access file "nope"' in result.err
     assert not (tmp_path / "cluster").exists()
@@ -50,6 +52,8 @@ async def test_on_a_simulated_node_it_says_so_and_keep_leaves_an_operator_runnin
             space = Space(None, client, "default")
             await space.apply(build.workload())
             await space.reaches("Ready")
+            await space.edit(ENVIRONMENT, {"spec": {"infra": {"vars": {"queues": []}}}}, "staging")
+            await space.reaches("AwaitingApproval", "staging", kind=ENVIRONMENT)
     finally:
         assert (await trimtab("cluster", "down", "--dir", tmp_path)).code == 0
 

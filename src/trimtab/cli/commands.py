@@ -34,7 +34,7 @@ def demo(
     ] = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Start a local cluster and the operator, then tour a workload, a workflow and a live database.
+    """Start a local cluster and the operator, then tour a workload, a workflow, Terraform and a live database.
 
     Your own kubeconfig is read only with --context.
 

@@ -12,14 +12,14 @@ from pathlib import Path
 import typer
 
 from trimtab import features
-from trimtab.cli.tour import Tour
+from trimtab.cli.tour import EXAMPLES, Tour
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube.client import Client, connect
 from trimtab.kube.kinds import NAMESPACE
 from trimtab.local import cluster, postgres
 from trimtab.local.cluster import Node
 from trimtab.runtime import crds, logs, operator, tasks
-from trimtab.runtime.settings import Settings
+from trimtab.runtime.settings import EnvironmentSettings, Settings
 
 
 def run(*, keep: bool, directory: Path | None, node: str | None, kubeconfig: Path | None, context: str | None) -> None:
@@ -53,7 +53,7 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
         if not keep:
             typer.echo("\nTaking the cluster down. To explore it yourself, run `trimtab demo --keep`.", err=True)
             return
-        log = local.start_operator()
+        log = local.start_operator("--source-root", EXAMPLES)
         stack.pop_all()
     program = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).name == "trimtab" else "trimtab"
     typer.echo(f"\nThe cluster and the operator are still running. The operator logs to {log}.\n")
@@ -85,5 +85,5 @@ async def _tour(client: Client, namespace: str, *, pods_run: bool) -> None:
             typer.echo(f"{feature.name}: {line}")
         if obstacle := await crds.obstacle(client, feature):
             raise TrimtabError(f"the demo cannot run in this cluster: {obstacle}")
-    settings = Settings(namespace, leader_election=False)
+    settings = Settings(namespace, leader_election=False, environments=EnvironmentSettings(source_roots=(EXAMPLES,)))
     await tasks.race(tour.run(), operator.run(client, features.ALL, settings, asyncio.Event()))

@@ -1,14 +1,18 @@
 """The guided tour. Everything that it prints is read back from the cluster."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable
-from importlib import resources
+from pathlib import Path
 
 from rich.text import Text
 
 from trimtab.cli import findings, status, why
 from trimtab.cli.config import change, show
+from trimtab.cli.env import actions
+from trimtab.cli.env import show as show_env
+from trimtab.environments.api import ENVIRONMENT
 from trimtab.errors import TrimtabError
 from trimtab.health import rollout
 from trimtab.health.rollback import ROLLED_BACK
@@ -21,8 +25,11 @@ from trimtab.runtime.status import is_current
 from trimtab.workflows.kinds import WORKFLOW
 from trimtab.workloads.api import WORKLOAD
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
 _NAME = "hello"
 _WORKFLOW = "greeting"
+_ENVIRONMENT = "staging"
 _DATABASE = "pg"
 _PATIENCE = 240  # seconds for one step; a cluster of the user's may have to pull the image
 
@@ -68,6 +75,7 @@ class Tour:
         await self._show_page()
 
         await self._run_a_workflow()
+        await self._provision()
         if self._pods_run:
             await self._reconfigure_a_database()
         else:
@@ -87,6 +95,32 @@ class Tour:
         self._say(f"Running after {time.monotonic() - self._step_began:.1f} s.")
         await self._show_status(f"sf/{_WORKFLOW}")
         await self._show_page(f"{_WORKFLOW}:web", _WORKFLOW)
+
+    async def _provision(self) -> None:
+        self.heading("Provision with OpenTofu, within the budget", "kubectl apply -f examples/staging.yaml")
+        (environment,) = self._example("staging.yaml")
+        await self._client.apply(ENVIRONMENT, environment, manager="trimtab-demo")
+        await self._await_environment("Ready")
+
+        change = {"spec": {"infra": {"vars": {"queues": ["orders", "refunds"]}}}}
+        patch = f"kubectl patch env {_ENVIRONMENT} --type merge -p '{json.dumps(change)}'"
+        self.heading("Make a change that deletes something", patch)
+        await self._client.patch(ENVIRONMENT, environment, change)
+        waiting = await self._await_environment("AwaitingApproval")
+        self._command(f"trimtab env plan {_ENVIRONMENT}")
+        show_env.plan(waiting, None)
+
+        self.heading("Approve that plan", f"trimtab env approve {_ENVIRONMENT}")
+        await actions.approve(self._client, waiting, None)
+        done = await self._await_environment("Ready")
+        self._command(f"trimtab env outputs {_ENVIRONMENT}")
+        await show_env.outputs(self._client, done, None, None, with_sensitive=False)
+
+    async def _await_environment(self, reason: str) -> Object:
+        found = await self._until(ENVIRONMENT, lambda obj: is_current(obj) and _reason(obj) == reason, _ENVIRONMENT)
+        said = found["status"]["steps"]["Infra"]["message"] if reason == "Ready" else "nothing was applied"
+        self._say(f"{reason} after {time.monotonic() - self._step_began:.1f} s: {said}.")
+        return found
 
     async def _reconfigure_a_database(self) -> None:
         self.heading("Start three PostgreSQL servers", "kubectl apply -f examples/postgres.yaml")
@@ -110,7 +144,7 @@ class Tour:
         self._say(f"That took {time.monotonic() - self._step_began:.1f} s.")
 
     def _example(self, name: str) -> list[Object]:
-        found = manifests.parse((resources.files("trimtab") / "examples" / name).read_bytes(), name)
+        found = manifests.parse((EXAMPLES / name).read_bytes(), name)
         return [obj | {"metadata": obj["metadata"] | {"namespace": self._namespace}} for obj in found]
 
     def heading(self, text: str, command: str = "") -> None:

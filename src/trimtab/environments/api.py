@@ -37,7 +37,7 @@ class Source(Model):
     type: Literal["git", "local"] | None = None
     """git, the default, or local."""
     url: str = ""
-    """The repository, or a folder under one of the operator's --source-root."""
+    """The repository, or a folder under a --source-root of the operator, which a relative path counts from."""
     ref: str = ""
     """A branch, tag or commit. The default is the repository's HEAD."""
     token: str = ""

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from trimtab.environments import api, azure, git, vaults
+from trimtab.environments import api, azure, git, sources, vaults
 from trimtab.environments.environment import Environment, check_variable
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, Kind
@@ -41,13 +41,15 @@ class Lent:
 
 async def resolve(context: Context, environment: Environment) -> Inputs:
     """Raises StepError if anything is missing, so that a reference's own text can never become a value."""
-    reader, infra = _Reader(context), environment.infra
+    reader, infra, chosen = _Reader(context), environment.infra, context.settings.environments
     values = {text: await reader.resolved(text, field) for field, text in environment.references()}
 
     async def source(given: api.Source) -> api.Source:
         found = replace(given, token=values[given.token])
-        if (folder := context.settings.environments.ssh_dir) and git.is_ssh(found.url) and not git.has_key(found):
+        if (folder := chosen.ssh_dir) and git.is_ssh(found.url) and not git.has_key(found):
             found = await asyncio.to_thread(_with_lent_key, found, folder)
+        if found.type == "local":
+            found = replace(found, url=await asyncio.to_thread(sources.under_a_root, found.url, chosen.roots))
         reader.secrets += git.secrets_of(found)
         return found
 

@@ -11,7 +11,7 @@ from trimtab.health.causes import LogSource
 from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
-from trimtab.kube.kinds import POD, Kind
+from trimtab.kube.kinds import POD, STORAGE_CLASS
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime.status import State
 
@@ -23,7 +23,6 @@ _CONTAINER = "curl"
 _URL = "https://kubernetes.default"
 # Any answer will do, a refusal too, so it needs neither a token nor the cluster's authority.
 _SCRIPT = f"until curl --silent --show-error --insecure --max-time 5 --output /dev/null {_URL}; do sleep 1; done"
-_STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 _IS_DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
@@ -32,7 +31,7 @@ async def check(client: Client, image: str, transcript: Transcript) -> str:
     with at(f"pod {_KEY}"):
         await _run_pod(client, image, transcript)
     with at("storage"):
-        await watching.until(client, Query(_STORAGE_CLASS), _lack_of_default, STORAGE_SECONDS, transcript)
+        await watching.until(client, Query(STORAGE_CLASS), _lack_of_default, STORAGE_SECONDS, transcript)
     return "preflight completed"
 
 

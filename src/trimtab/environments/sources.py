@@ -17,13 +17,18 @@ def folder_of(source: api.Source) -> str | None:
     return source.url if source.type == "local" else git.folder_of(source.url)
 
 
+def under_a_root(path: str, roots: Iterable[Path]) -> str:
+    """A relative path counts from the first root that has it, so that a manifest need not know where that is."""
+    return next((os.path.normpath(root / path) for root in roots if (root / path).is_dir()), path)
+
+
 def allowed_folder(source: api.Source, roots: Iterable[Path], field: str) -> Path | None:
     """The folder, if the source is on this machine. Raises RunError unless it lies under one of the roots."""
     path = folder_of(source)
     if path is None:
         return None
     if not Path(path).is_absolute():
-        raise RunError(f"{field}.url: {path} is neither a URL nor an absolute path; write it in full")
+        raise RunError(f"{field}.url: {path} is neither a URL nor a folder in a --source-root of the operator")
     folder = Path(os.path.realpath(path))
     if not any(folder.is_relative_to(root.resolve()) for root in roots):
         raise RunError(f"{field}.url: {path} is on the operator's own disk; allow it with `trimtab run --source-root`")

@@ -83,10 +83,10 @@ class Cluster:
         real_node.load(self._state, archive)
         return names
 
-    def start_operator(self) -> Path:
+    def start_operator(self, *flags: str | Path) -> Path:
         """Run `trimtab run` beside the cluster, so that it ends with it. Return the path of its log."""
         kubeconfig = self._state.root / control_plane.COMPONENT_KUBECONFIG
-        process = Process.python("__main__", "run", "--kubeconfig", kubeconfig, package="trimtab")
+        process = Process.python("__main__", "run", "--kubeconfig", kubeconfig, *flags, package="trimtab")
         self._remote.start(dataclasses.replace(process, name="operator"))
         self._wait("the operator", "/apis/coordination.k8s.io/v1/namespaces/default/leases/trimtab")
         return self._state.log("operator")

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from trimtab.kube import client, objects
 from trimtab.kube.client import Client, Query
-from trimtab.kube.kinds import CLAIM, Kind
+from trimtab.kube.kinds import CLAIM, STORAGE_CLASS, Kind
 from trimtab.kube.objects import Object
 from trimtab.local import stand_in
 
-STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 
 _CLASS = "standard"  # as on kind and minikube

@@ -51,8 +51,8 @@ def inherited(live: Object, controller_uid: str) -> list[Object]:
     for entry in entries:
         if not _is_ours(entry) and dig(entry, "fieldsV1", *reference) is not None:
             left = _cut(entry["fieldsV1"], _REPLICAS)
-            _merge(left, _cut(entry["fieldsV1"], reference[:2]))  # it may hold other owners, such as a trait
-            _merge(taken, entry["fieldsV1"])
+            merge(left, _cut(entry["fieldsV1"], reference[:2]))  # it may hold other owners, such as a trait
+            merge(taken, entry["fieldsV1"])
             entry["fieldsV1"] = left
     return _with_ours(entries, taken, live)
 
@@ -67,7 +67,7 @@ def reclaimed(live: Object, refused_fields: Iterable[str]) -> list[Object] | Non
     for path in filter(None, map(_surroundings, refused_fields)):
         for entry in entries:
             if not _is_ours(entry) and not entry.get("subresource"):
-                _merge(taken, _cut(entry["fieldsV1"], path))
+                merge(taken, _cut(entry["fieldsV1"], path))
     return _with_ours(entries, taken, live) if taken else None
 
 
@@ -116,14 +116,14 @@ def _cut(fields: FieldSet, path: Path) -> FieldSet:
     return {step: part} if part else {}
 
 
-def _merge(fields: FieldSet, more: FieldSet) -> None:
+def merge(fields: FieldSet, more: FieldSet) -> None:
     for key, inner in more.items():
-        _merge(fields.setdefault(key, {}), inner)
+        merge(fields.setdefault(key, {}), inner)
 
 
 def _with_ours(entries: list[Object], taken: FieldSet, live: Object) -> list[Object]:
     for entry in filter(_is_ours, entries):
-        _merge(taken, entry["fieldsV1"])
+        merge(taken, entry["fieldsV1"])
     ours = {
         "manager": FIELD_MANAGER,
         "operation": "Apply",

@@ -4,6 +4,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object, dig
+from trimtab.runtime import fieldsets
 from trimtab.runtime.fieldsets import FieldSet
 
 # Not the operator's own name: a job may apply an object that the operator acts on too.
@@ -41,7 +42,7 @@ def inherited(live: Object) -> list[Object] | None:
     others = []
     for entry in entries:
         if _is_client_side(entry) or (entry.get("manager"), entry["operation"]) == (MANAGER, "Apply"):
-            fields = _union(fields, entry["fieldsV1"])
+            fieldsets.merge(fields, entry["fieldsV1"])
         else:
             others.append(entry)
     return [*others, ours | {"fieldsV1": fields}]
@@ -53,7 +54,3 @@ def _is_client_side(entry: Object) -> bool:
     # An old kubectl gave one name to all its commands.
     has_applied = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{_LAST_APPLIED}") is not None
     return has_applied or entry["manager"] != "kubectl"
-
-
-def _union(first: FieldSet, second: FieldSet) -> FieldSet:
-    return {key: _union(first.get(key, {}), second.get(key, {})) for key in first | second}

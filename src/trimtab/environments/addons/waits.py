@@ -11,11 +11,10 @@ from trimtab.environments.transcript import Transcript
 from trimtab.kube import objects
 from trimtab.kube.client import Query
 from trimtab.kube.objects import Object, dig
+from trimtab.runtime import durations
 
 Check = Callable[[Object], str]  # what the object lacks, or nothing
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
 _WEEK = 7 * 24 * 3600  # what kubectl takes a negative timeout for
 
 
@@ -136,6 +135,7 @@ def _field(text: str, value: str | None) -> Check:
 
 
 def _seconds(text: str) -> float:
-    if not re.fullmatch(rf"0|-?({_SPAN})+", text):
+    seconds = durations.seconds(text.removeprefix("-"))
+    if seconds is None or (seconds and not text[-1].isalpha()):
         raise ValueError(f"--timeout {text} is not a duration such as 90s or 5m")
-    return _WEEK if text.startswith("-") else sum(float(n) * _UNITS[unit] for n, unit in re.findall(_SPAN, text))
+    return _WEEK if text.startswith("-") else seconds
