@@ -71,6 +71,7 @@ class Bench:
                 infra=self.environment.infra,
                 only_check=decision.only_check,
                 approval=approval,
+                needs_approval=self.record.steps[step.name].needs_approval,
             )
             result = results.get(step.name, Result(ending="done", message=""))
             running = ledger.running(self.record, request, "", self.now)

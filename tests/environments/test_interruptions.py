@@ -74,6 +74,18 @@ async def test_a_killed_runner_leaves_a_lock_that_is_named_and_removed_only_on_r
         assert "lock" not in (await site.reaches("Ready"))["status"]
 
 
+async def test_an_apply_outlives_a_killed_runner_and_the_next_run_waits_for_it(site, tmp_path):
+    site.repository.commit({"main.tf": terraform.gated(tmp_path)})
+    await site.apply()
+    async with site.operating():
+        await terraform.started(tmp_path)
+        os.kill(runs.Run.of(await site.space.get(SECRET, runs.secret_name("app"))).report.pid, signal.SIGKILL)
+        await site.space.event("InfraError")
+        await site.reaches("Running", "Infra: starting")
+        (tmp_path / "open").touch()
+        assert said(await site.reaches("Ready")) == "terraform plan: nothing to do"
+
+
 async def test_a_local_apply_outlives_a_killed_operator(site, tmp_path):
     site.repository.commit({"main.tf": terraform.gated(tmp_path)})
     await site.apply()

@@ -265,7 +265,7 @@ async def test_one_waits_for_another_takes_its_outputs_and_corrects_drift(site, 
 
 
 async def test_a_planted_secret_shows_nowhere(site, tmp_path, capfd):
-    planted = 'pl4nted"s3cret'
+    planted = 'pl4nted" <s3cret'
     spy = f"echo $TOKEN; echo $TOKEN | base64; cat /proc/[0-9]*/cmdline > {tmp_path}/lines; env > {tmp_path}/env"
     spy += f"; find {tmp_path}/work -perm /077 ! -type l > {tmp_path}/readable; exit $CODE"
     code = f"""
@@ -275,6 +275,8 @@ resource "terraform_data" "spy" {{
   provisioner "local-exec" {{ command = "{spy}" }}
 }}
 output "careless" {{ value = {{ url = "db://me:${{var.password}}@host" }} }}
+output "encoded" {{ value = jsonencode([var.password]) }}
+output "in_a_url" {{ value = urlencode(var.password) }}
 output "plain" {{ value = "fine" }}
 """
     site.repository.commit({"main.tf": code})
@@ -342,6 +344,44 @@ async def test_bad_input_is_named_with_its_place_and_changes_nothing(site, tmp_p
             failed = await site.reaches("Failed", words)
         assert await site.secret_version("tfstate-default-app") == state
         assert "It is tried again at" in message(failed)
+
+
+async def test_approving_drift_applies_that_plan_and_no_other(site, tmp_path):
+    code = 'resource "local_file" "f" {\n for_each = toset(["a", "b"])\n filename = "%s/${each.key}"\n content = "x"\n}'
+    site.repository.commit({"main.tf": code % tmp_path})
+    await site.apply(drift={})
+    async with site.operating():
+        await site.reaches("Ready")
+        (tmp_path / "a").unlink()
+        await site.settle()
+        drifted = await site.reaches("Ready", "1 to add")
+        (tmp_path / "b").unlink()
+        await site.annotate(api.APPROVE, drifted["status"]["plan"]["id"])
+        waiting = await site.reaches("AwaitingApproval", "it corrects drift")
+        await site.settle()  # plans again, with no approval
+        await site.reaches("AwaitingApproval", "2 to add", after=waiting)
+        assert not (tmp_path / "a").exists()
+        await site.edit(drift=None)
+        await site.space.until(api.ENVIRONMENT, lambda obj: objects.condition(obj, "Drifted")["status"] == "False")
+
+
+async def test_an_output_that_no_secret_can_hold_does_not_stop_its_correction(site):
+    site.repository.commit({"main.tf": 'output "größe" { value = 1 }'})
+    await site.apply(outputsSecret="out")
+    async with site.operating():
+        await site.reaches("InvalidSpec", "the output größe cannot be a key of a Secret")
+        site.repository.commit({"main.tf": 'output "size" { value = 1 }'})
+        assert (await site.at_rest())["status"]["stateSecret"] == "tfstate-default-app"
+        assert await site.secret("out") == {"size": "1"}
+
+
+async def test_a_destroy_after_a_takeover_does_not_take_a_missing_state_for_success(site):
+    site.repository.commit({"main.tf": THINGS})
+    await site.apply(budget={"deleteLimit": 99}, spec={"destroy": True})
+    step = {"state": "Ready", "lastTransitionTime": "2022-02-01T00:00:00Z"}
+    await site.space.edit(api.ENVIRONMENT, {"status": {"steps": {"Infra": step}}}, subresource="status")
+    async with site.operating():
+        await site.reaches("AwaitingApproval", "has gone missing")
 
 
 async def test_a_new_commit_is_found_with_nobody_asking(site):

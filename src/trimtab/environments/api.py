@@ -304,6 +304,8 @@ class StepStatus(Model):
     """(Trimtab) The same for the run that failed, or whose plan waits. Other inputs start a new run."""
     failures: int = 0
     """(Trimtab) How many runs in a row have failed."""
+    needs_approval: bool = False
+    """(Trimtab) It runs only because a correction of drift was approved, so it applies no other plan."""
     retry_at: datetime | None = None
     """(Trimtab) When a failed step is tried again. Without it, an Error waits for other inputs or a reset."""
 
@@ -366,5 +368,7 @@ class EnvironmentStatus(Status):
     """(Trimtab) The value of the annotation trimtab.dev/approve that is used up."""
     state_lineage: str = ""
     """(Trimtab) Identifies the state that holds the resources, so that its loss is noticed."""
+    state_secret: str = ""
+    """(Trimtab) The Secret that holds the state, unless the code has a backend of its own."""
     inherited: bool = False
     """(Trimtab) Another operator ran this object, and no plan has been accepted since."""

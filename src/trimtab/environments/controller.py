@@ -1,7 +1,7 @@
 """Reconciling an Environment. No pass waits for a step: it starts a run, or looks at the one under way."""
 
 import dataclasses
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import get_args
 
 from msgspec.structs import replace
@@ -35,6 +35,8 @@ from trimtab.runtime.failures import StepError, step
 from trimtab.runtime.status import Outcome, State
 
 OWNS = (SECRET, CONFIG_MAP, JOB)
+
+_RETRY_AFTER = timedelta(seconds=10)
 
 
 async def reconcile(context: Context) -> Outcome:
@@ -71,6 +73,7 @@ class _Pass:
         self._now = context.now.replace(microsecond=0)  # as the status keeps it
         self._notes = objects.annotations(context.obj)
         self._before = self.record = ledger.opened(context.obj)
+        self._unpublished: StepError | None = None
         self.wake_at: list[datetime | None] = []
 
     async def run(self) -> Outcome:
@@ -88,6 +91,8 @@ class _Pass:
 
         with step("cannot plan"):
             environment = Environment.of(context.obj)
+            if environment.drift_interval is None:
+                self.record = ledger.without_drift(self.record)
             remembered = await self._remember(environment)
             if not environment.destroy and (hold := await dependencies.hold(context, environment)):
                 return self._held([hold])
@@ -96,7 +101,8 @@ class _Pass:
         every_step = list(steps.plan(environment, given, world))
         planned = [each for each in every_step if self._settings.allows(each.type)]
         self.record = ledger.aligned(self.record, planned, self._now)
-        await self._publish(environment, remembered, planned)
+        if any(not each.cluster and self.record.steps[each.name].state == ledger.READY for each in planned):
+            await self._publish(environment, remembered, is_settled=True)
 
         outcome = await self._act(environment, given, world, planned, is_busy=run is not None)
         return dataclasses.replace(outcome, unsupported=_not_acted_on(environment, every_step, planned))
@@ -120,14 +126,18 @@ class _Pass:
         await children.apply([remembered.secret(environment.name, self._settings.labels)])
         if remembered.outputs is not None:
             self.record = replace(self.record, outputs=outputs.shown(remembered.outputs))
-            if not environment.destroy:  # a deleted Secret returns even while an input is missing
-                await publishing.publish(self._context, environment, remembered.outputs, is_settled=False)
+        if not environment.destroy:  # a deleted Secret returns even while an input is missing
+            await self._publish(environment, remembered, is_settled=False)
         return remembered
 
-    async def _publish(self, environment: Environment, remembered: Memory, planned: list[Step]) -> None:
-        first = next((self.record.steps[each.name] for each in planned if not each.cluster), None)
-        if remembered.outputs is not None and first and first.state == ledger.READY:
-            await publishing.publish(self._context, environment, remembered.outputs, is_settled=True)
+    async def _publish(self, environment: Environment, remembered: Memory, *, is_settled: bool) -> None:
+        """A failure must not stop the run that would give other outputs. It only keeps the Environment from Ready."""
+        try:
+            if remembered.outputs is not None:
+                with step("cannot write the outputs"):
+                    await publishing.publish(self._context, environment, remembered.outputs, is_settled=is_settled)
+        except StepError as error:
+            self._unpublished = error
 
     async def _world(self, environment: Environment, given: Inputs, remembered: Memory) -> World:
         context, revisions = self._context, self._context.shared(Revisions)
@@ -146,10 +156,9 @@ class _Pass:
     async def _act(
         self, environment: Environment, given: Inputs, world: World, planned: list[Step], *, is_busy: bool
     ) -> Outcome:
-        if environment.destroy and not planned:
-            return self._held(
-                [Hold(State.STALLED, "StepNotAllowed", "Destroy is not among the operator's --allowed-steps")]
-            )
+        if not planned:
+            problem = "the operator's --allowed-steps has none of its steps"
+            return self._held([Hold(State.STALLED, "StepNotAllowed", problem)])
         approval = self._notes.get(api.APPROVE, "")
         if approval == self.record.last_handled_approval:
             approval = ""
@@ -167,6 +176,9 @@ class _Pass:
             return self._running(decision.start.name)
         if decision.holds:
             return self._held(list(decision.holds))
+        if self._unpublished:
+            self.wake_at.append(self._now + _RETRY_AFTER if self._unpublished.retry else None)
+            return status.of_failure(self._unpublished)
         more = "destroyed" if environment.destroy else self.record.drift
         return Outcome(State.READY, "Ready", "; ".join(filter(None, (decisions.tally(self.record), more))))
 
@@ -181,6 +193,7 @@ class _Pass:
     ) -> Request:
         chosen, record = decision.start, self.record
         assert chosen
+        entry = record.steps[chosen.name]
         request = Request(
             number=record.last_run + 1,
             runner=self._settings.runner_for(in_cluster=self._context.client.credentials.in_cluster),
@@ -216,6 +229,7 @@ class _Pass:
             only_check=decision.only_check,
             approval="" if decision.only_check else approval,
             unlock=self._notes.get(api.UNLOCK, ""),
+            needs_approval=not decision.only_check and (entry.state == ledger.READY or entry.needs_approval),
             inherited=record.inherited,
             state_lineage=record.state_lineage,
         )

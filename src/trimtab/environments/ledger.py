@@ -45,6 +45,12 @@ def hurried(record: Record, now: datetime, *, checks_drift: bool) -> Record:
     return replace(record, steps=steps, last_planned_at=None if checks_drift else record.last_planned_at)
 
 
+def without_drift(record: Record) -> Record:
+    """For a spec that no longer asks about it."""
+    is_done = (infra := record.steps.get("Infra")) is not None and infra.state == READY
+    return replace(record, drift="", plan=None if is_done else record.plan)
+
+
 def aligned(record: Record, steps: Sequence[Step], now: datetime) -> Record:
     """One entry for each step. What was recorded about other inputs no longer stands."""
     entries = {step.name: _aligned(record.steps.get(step.name), step, now) for step in steps}
@@ -59,7 +65,9 @@ def running(record: Record, request: Request, progress: str, now: datetime) -> R
     if request.only_check:
         return record
     old = record.steps.get(request.step)
-    entry = _moved(old, RUNNING, progress, now, failures=old.failures if old else 0)
+    entry = _moved(
+        old, RUNNING, progress, now, failures=old.failures if old else 0, needs_approval=request.needs_approval
+    )
     return replace(
         record, steps=record.steps | {request.step: entry}, plan=record.plan if request.type not in _PLANNING else None
     )
@@ -72,21 +80,21 @@ def finished(record: Record, request: Request, result: Result, now: datetime, lo
     if request.only_check:
         return _after_check(record, request, result, now)
 
-    old = record.steps.get(request.step)
+    old, still = record.steps.get(request.step), {"attempted": request.inputs, "needs_approval": request.needs_approval}
     match result.ending:
         case "done":
             entry = _moved(old, READY, result.message, now, hash=request.hash)
         case "planned":
-            entry = _moved(old, PENDING, result.message, now, attempted=request.inputs)
+            entry = _moved(old, PENDING, result.message, now, **still)
         case "outdated" if not (old and old.failures):
-            entry = _moved(old, PENDING, result.message, now, failures=1)  # a second time it is a failure
+            entry = _moved(
+                old, PENDING, result.message, now, failures=1, needs_approval=request.needs_approval
+            )  # a second time it is a failure
         case _:
             failures = (old.failures if old else 0) + 1
             pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 20), longest_pause)
             retry_at = None if result.ending == "failed" else now + pause
-            entry = _moved(
-                old, ERROR, result.message, now, attempted=request.inputs, failures=failures, retry_at=retry_at
-            )
+            entry = _moved(old, ERROR, result.message, now, failures=failures, retry_at=retry_at, **still)
     return replace(record, steps=record.steps | {request.step: entry})
 
 
@@ -95,6 +103,8 @@ def _after_planning(record: Record, request: Request, result: Result, now: datet
     record = replace(record, lock=result.lock, plan=result.plan, last_planned_at=now)
     if result.state_lineage is not None:
         record = replace(record, state_lineage=result.state_lineage)
+    if result.state_secret is not None:
+        record = replace(record, state_secret=result.state_secret)
     # An approval outlasts a run that got nowhere, such as one that met a lock.
     if request.approval and (has_planned or result.may_have_applied):
         record = replace(record, last_handled_approval=request.approval)
@@ -119,7 +129,7 @@ def _aligned(entry: api.StepStatus | None, step: Step, now: datetime) -> api.Ste
     if step.source.problem:
         return entry  # nothing is known about its inputs
     if entry.state == RUNNING:
-        return _moved(entry, PENDING, "interrupted: its run is gone", now)
+        return _moved(entry, PENDING, "interrupted: its run is gone", now, needs_approval=entry.needs_approval)
     if entry.hash == step.hash and entry.state != ERROR:
         return (
             entry if entry.state == READY else _moved(entry, READY, "its inputs are as they were", now, hash=entry.hash)

@@ -15,11 +15,13 @@ from trimtab.environments.errors import RunError
 from trimtab.environments.runs import Output
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import marks
+from trimtab.runtime import marks, models
+from trimtab.runtime.failures import InvalidError
 
 Outputs = Mapping[str, Output]
 
 _MAX_STATUS_BYTES = 32 * 1024
+_MAX_SECRET_BYTES = 2**20
 _CLUSTER_KEY = "cluster"
 _IN_A_KUBECONFIG = {
     "host": "server",
@@ -94,7 +96,8 @@ def secrets(environment: Environment, outputs: Outputs, labels: Mapping[str, str
             record = about | {"Config": msgspec.json.encode(kubeconfig(outputs, cluster.name))}
             made.append(secret(environment.secret_of(cluster), {_CLUSTER_KEY: msgspec.json.encode(record)}))
     if name := environment.infra.outputs_secret:
-        made.append(secret(name, {key: as_text(output.value).encode() for key, output in outputs.items()}))
+        _check_they_fit(outputs)
+        made.append(secret(name, {key: models.as_text(output.value).encode() for key, output in outputs.items()}))
     return made
 
 
@@ -122,8 +125,15 @@ def shown(outputs: Outputs) -> dict[str, Any]:
     return fitting
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+def _check_they_fit(outputs: Outputs) -> None:
+    field, sizes = (
+        "spec.infra.outputsSecret",
+        {name: len(models.as_text(o.value).encode()) for name, o in outputs.items()},
+    )
+    if odd := [name for name in outputs if not name.isascii()]:
+        raise InvalidError(field, f"the output {odd[0]} cannot be a key of a Secret; give it a name in ASCII")
+    if sum(sizes.values()) > _MAX_SECRET_BYTES:
+        raise InvalidError(field, f"a Secret holds 1 MiB; make the output {max(sizes, key=sizes.__getitem__)} smaller")
 
 
 def _about(environment: Environment, cluster: api.Cluster) -> Object:

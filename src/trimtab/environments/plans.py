@@ -46,7 +46,13 @@ def summarize(plan: Object, inputs: object, key: bytes, redact: Callable[[str], 
 
 
 def objections(
-    plan: api.Plan, budget: api.Budget, *, is_destroy: bool, is_inherited: bool, is_state_lost: bool
+    plan: api.Plan,
+    budget: api.Budget,
+    *,
+    is_destroy: bool,
+    is_inherited: bool,
+    is_state_lost: bool,
+    is_drift: bool = False,
 ) -> tuple[str, ...]:
     """Why the plan needs approval."""
     limits = (
@@ -61,6 +67,7 @@ def objections(
         and budget.delete_limit is None,
         "it is the first plan since this object was taken over from another operator": is_inherited,
         "the state that was once applied has gone missing, so what exists is not in this plan": is_state_lost,
+        "it corrects drift, and spec.infra.drift.correct is not set": is_drift,
     }
     return tuple(reason for reason, holds in found.items() if holds)
 

@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from trimtab.environments.errors import PassingError
 
@@ -15,7 +18,7 @@ GRACE_SECONDS = 600  # a provider may be in the middle of a slow call, whose res
 # All that a program sees of our own environment.
 _INHERITED = ("PATH", "LANG", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "TF_CLI_CONFIG_FILE")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
-_LAST_OUTPUT_SECONDS = 1
+_READ_EVERY = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,60 +39,72 @@ async def run(
     cwd: Path,
     env: Mapping[str, str],
     on_line: Callable[[str], None] | None = None,
+    output: Path | None = None,
     grace: float = GRACE_SECONDS,
 ) -> Finished:
     """Anybody on the machine can read `command`, so secrets go in `env` or in a private file.
 
-    With `on_line`, standard output goes there as it comes, and is not kept. A cancellation sends one SIGINT and
-    waits up to `grace` seconds. Whatever is then left of the program's process group is killed.
+    With `on_line`, standard output goes there as it comes. A cancellation sends one SIGINT and waits up to `grace`
+    seconds. Whatever is then left of the program's process group is killed.
+
+    The program writes to files, since a pipe would kill it if we died. `output` names the one for standard output,
+    which stays locked for as long as the program lives: see `await_end`.
     """
-    try:
-        transport, listener = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Listener(on_line),
-            *map(str, command),
-            cwd=cwd,
-            env=env,
-            stdin=asyncio.subprocess.DEVNULL,
-            start_new_session=True,  # or Ctrl-C would reach it as a second SIGINT, which makes OpenTofu drop its state
+    with output.open("w+b") if output else tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        fcntl.flock(out, fcntl.LOCK_EX)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                cwd=cwd,
+                env=env,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,  # or Ctrl-C would reach it as a second SIGINT, and OpenTofu drops its state
+            )
+        except OSError as error:
+            raise PassingError(f"cannot run {Path(command[0]).name}: {error.strerror}") from error
+        lines = _Lines(out, on_line)
+        try:
+            await lines.until_exit(process)
+        except asyncio.CancelledError:
+            with contextlib.suppress(ProcessLookupError, TimeoutError):
+                process.send_signal(signal.SIGINT)
+                await asyncio.wait_for(lines.until_exit(process), grace)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+            raise
+        return Finished(
+            process.returncode or 0, *(_read(f, at).decode(errors="replace") for f, at in ((out, lines.end), (err, 0)))
         )
-    except OSError as error:
-        raise PassingError(f"cannot run {Path(command[0]).name}: {error.strerror}") from error
-    try:
-        await listener.exited.wait()
-    except asyncio.CancelledError:
-        with contextlib.suppress(ProcessLookupError):
-            transport.send_signal(signal.SIGINT)
-        await _at_most(grace, listener.exited)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
-        raise
-    finally:
-        await _at_most(_LAST_OUTPUT_SECONDS, listener.drained)  # a daemon that it started can hold the pipes for ever
-        transport.close()
-    return Finished(transport.get_returncode() or 0, *(text.decode(errors="replace") for text in listener.output))
 
 
-async def _at_most(seconds: float, event: asyncio.Event) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+def await_end(output: Path) -> None:
+    """Block until no program is left that was started with this `output`, even by a process that has died since."""
+    with contextlib.suppress(FileNotFoundError), output.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
 
 
-class _Listener(asyncio.SubprocessProtocol):
-    def __init__(self, on_line: Callable[[str], None] | None) -> None:
-        self._on_line = on_line
-        self.output = (bytearray(), bytearray())
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+class _Lines:
+    def __init__(self, file: IO[bytes], listener: Callable[[str], None] | None) -> None:
+        self._file = file
+        self._listener = listener
+        self.end = 0  # of what was passed on
 
-    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        assert isinstance(data, bytes)
-        self.output[fd - 1].extend(data)
-        if fd == 1 and self._on_line and b"\n" in data:
-            *lines, self.output[0][:] = self.output[0].split(b"\n")
-            for line in lines:
-                self._on_line(line.decode(errors="replace"))
+    async def until_exit(self, process: asyncio.subprocess.Process) -> None:
+        has_exited = False
+        while not has_exited:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_READ_EVERY if self._listener else None):
+                    await process.wait()
+                has_exited = True
+            for line in _read(self._file, self.end).split(b"\n")[:-1] if self._listener else ():
+                self.end += len(line) + 1
+                assert self._listener
+                self._listener(line.decode(errors="replace"))
 
-    def process_exited(self) -> None:
-        self.exited.set()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
+def _read(file: IO[bytes], start: int) -> bytes:
+    """Without moving the position, which the program shares."""
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size - start, start)

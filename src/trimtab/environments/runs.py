@@ -47,6 +47,7 @@ class Request(msgspec.Struct, kw_only=True):
     only_check: bool = False  # plan, and apply nothing
     approval: str = ""
     unlock: str = ""
+    needs_approval: bool = False  # whatever the budget says
     inherited: bool = False
     state_lineage: str = ""
     kubeconfig: Object | None = None  # of the step's cluster
@@ -79,6 +80,7 @@ class Result(msgspec.Struct, kw_only=True):
     plan: api.Plan | None = None
     lock: api.Lock | None = None
     outputs: dict[str, Output] | None = None  # None if they are not known
+    state_secret: str | None = None  # likewise; empty for another backend
     state_lineage: str | None = None  # likewise; empty if the state holds nothing
 
 

@@ -5,7 +5,7 @@ import json
 from collections import deque
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from trimtab.runtime import names
 
@@ -56,11 +56,18 @@ class Transcript:
             self._listener(self.lines[-1])
 
 
+def _in_json(text: str) -> set[str]:
+    plain = json.dumps(text, ensure_ascii=False)[1:-1]
+    as_go_does = plain.translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"})
+    return {plain, as_go_does, json.dumps(text)[1:-1]}
+
+
 def _forms(secret: str) -> set[str]:
     """The ways in which programs print a value."""
     parts = {part.strip() for part in (secret, *secret.splitlines()) if len(part.strip()) >= _SHORTEST_SECRET}
     if not parts:
         return parts
     whole = secret.strip()
-    escaped = {json.dumps(whole)[1:-1], json.dumps(whole, ensure_ascii=False)[1:-1], quote(whole, safe="")}
+    escaped = _in_json(whole) | {quote(whole, safe=""), quote_plus(whole)}
+    escaped |= {twice for once in escaped for twice in _in_json(once)}
     return parts | escaped | {base64.b64encode(form.encode()).decode().rstrip("=") for form in (secret, whole)}

@@ -12,8 +12,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from trimtab.environments import processes
 from trimtab.environments.runner import work
-from trimtab.environments.runner.place import Place
+from trimtab.environments.runner.place import OUTPUT, Place
 from trimtab.environments.runner.reporter import Reporter
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import connect
@@ -61,6 +62,7 @@ def _folder(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with path.with_name(f".{path.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        processes.await_end(path / OUTPUT)  # an apply can outlive a runner that was killed
         shutil.rmtree(path, ignore_errors=True)
         path.mkdir()
         try:

@@ -30,25 +30,23 @@ _NOT_FROM_VARIABLES = (
 )
 
 
-def secret_suffix(environment: str) -> str:
-    """The state is in the Secret tfstate-default-<suffix>. Changing this function loses states."""
-    suffix = names.dns_label(environment)
-    # The backend keeps a last number for the parts of a large state.
-    return names.dns_label(f"{environment}.x") + "x" if re.search(r"(^|-)\d+$", suffix) else suffix
-
-
-async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *arguments: str) -> None:
-    """Run `tofu init` with the code's own backend, or else with ours."""
+async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *arguments: str) -> str:
+    """Run `tofu init` with the code's own backend, or else with ours. Returns the name of our Secret, if any."""
     # The text is only a hint that saves a second init. OpenTofu has the last word.
     if any(_DECLARATION.search(path.read_bytes()) for path in code.configuration(tofu.folder)):
         await tofu.stream("init", *arguments)
         if chosen := _chosen(tofu.folder):
-            return _refuse_a_passing_one(chosen, place)
+            _refuse_a_passing_one(chosen, place)
+            return ""
+    suffix = names.dns_label(tofu.environment)
+    if (tofu.folder / "terraform.tfstate").exists():
+        problem = f"push it to Secret/tfstate-default-{suffix} with `tofu state push`, and remove it from the source"
+        raise RunError(f"the source holds a terraform.tfstate, which no run could write back; {problem}")
     kubeconfig = place.folder / "state-kubeconfig"
     kubeconfig.write_bytes(msgspec.json.encode(place.credentials.kubeconfig))
     settings: Object = dict.fromkeys(_NOT_FROM_VARIABLES, "")
     settings |= {"insecure": False, "in_cluster_config": False, "labels": dict(labels)}
-    settings |= {"namespace": place.namespace, "secret_suffix": secret_suffix(tofu.environment)}
+    settings |= {"namespace": place.namespace, "secret_suffix": suffix}
     (tofu.folder / _FILE).unlink(missing_ok=True)  # it could be a link
     (tofu.folder / _FILE).write_bytes(msgspec.json.encode({"terraform": {"backend": {"kubernetes": settings}}}))
     try:
@@ -59,7 +57,8 @@ async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *argum
         (tofu.folder / _FILE).unlink()
         await tofu.stream("init", *arguments)
         _refuse_a_passing_one(_chosen(tofu.folder), place)
-    return None
+        return ""
+    return f"tfstate-default-{suffix}"
 
 
 def _chosen(folder: Path) -> Object:

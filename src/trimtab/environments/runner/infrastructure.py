@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from trimtab.environments import api, azure, outputs, paths, plans, processes, templating
 from trimtab.environments.errors import RunError
 from trimtab.environments.runner import backend, code
-from trimtab.environments.runner.place import Place
+from trimtab.environments.runner.place import OUTPUT, Place
 from trimtab.environments.runner.tofu import LockedError, Tofu
 from trimtab.environments.runs import Output, Request, Result
 from trimtab.environments.transcript import Transcript
 from trimtab.kube.objects import Object
+from trimtab.runtime import models
 
 _UNSAVED_STATE = "errored.tfstate"
 _TRIES_TO_SAVE = 12
@@ -43,6 +44,7 @@ class Infrastructure:
         self._transcript = transcript
         self._is_destroy = request.type == "Destroy"
         self._tofu: Tofu
+        self.state_secret: str | None = None
         self.has_applied = False  # set as the apply begins
 
     async def converge(self) -> Result:
@@ -50,7 +52,7 @@ class Infrastructure:
         self._tofu = tofu = await asyncio.to_thread(self._prepare)
         variables = f"-var-file={self._place.folder / 'variables.tfvars.json'}"
         say("tofu init")
-        await backend.initialize(tofu, self._place, request.labels, variables)
+        self.state_secret = await backend.initialize(tofu, self._place, request.labels, variables)
         inputs = [await asyncio.to_thread(code.fingerprints, self._place.tree.resolve(), tofu.folder)]
 
         say("tofu plan")
@@ -58,6 +60,8 @@ class Infrastructure:
         has_changes = await self._plan(saved, variables)
         before = await self._state() if request.state_lineage or not has_changes else _State()
         is_state_lost = request.state_lineage not in ("", before.lineage) and (has_changes or not before.resources)
+        # Upstream may have kept the state on its own disk. Then nothing to destroy does not mean that nothing is left.
+        is_state_lost |= request.inherited and self._is_destroy and not has_changes and not before.resources
         if not has_changes and not is_state_lost:
             return self._done("terraform plan: nothing to do", before)
 
@@ -70,6 +74,7 @@ class Infrastructure:
             is_destroy=self._is_destroy,
             is_inherited=request.inherited,
             is_state_lost=is_state_lost,
+            is_drift=request.needs_approval,
         )
         if request.only_check or (objections and plan.id != request.approval):
             return self._held(replace(plan, held_because=objections))
@@ -116,7 +121,15 @@ class Infrastructure:
         program = shutil.which("tofu")
         if program is None:
             raise RunError("the runner has no tofu on its PATH; give --runner-image an image that has")
-        return Tofu(Path(program), request.environment, main, str(main.relative_to(tree)), env, self._transcript)
+        return Tofu(
+            Path(program),
+            request.environment,
+            main,
+            str(main.relative_to(tree)),
+            env,
+            self._transcript,
+            place.folder / OUTPUT,
+        )
 
     async def _plan(self, saved: str, variables: str) -> bool:
         arguments = ["-detailed-exitcode", f"-out={saved}", variables, *(["-destroy"] if self._is_destroy else [])]
@@ -153,7 +166,7 @@ class Infrastructure:
 
     def _holds_a_secret(self, value: Any) -> bool:
         """Whether the code passes on a secret of ours without marking it sensitive."""
-        return self._transcript.redact(text := outputs.as_text(value)) != text
+        return self._transcript.redact(text := models.as_text(value)) != text
 
     async def _save_state(self) -> bool:
         for _ in range(_TRIES_TO_SAVE):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from trimtab.kube.credentials import Credentials
 
+OUTPUT = "output"  # in a run's folder: the file that OpenTofu writes to
+
 
 @dataclass(frozen=True, slots=True)
 class Place:

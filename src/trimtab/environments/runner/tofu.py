@@ -37,6 +37,7 @@ class Tofu:
     shown_as: str  # the folder's path within the source
     env: Mapping[str, str]
     transcript: Transcript
+    output: Path
 
     async def stream(self, command: str, *arguments: str, failure: type[RunError] = PassingError) -> int:
         """Run a command that reports as it goes. Returns its exit code, which is 0 or a plan's 2."""
@@ -54,7 +55,7 @@ class Tofu:
                 self.transcript.note(event.get("@message", ""))
 
         line: list[str | Path] = [self.program, command, "-json", "-no-color", "-input=false", *arguments]
-        done = await processes.run(line, cwd=self.folder, env=self.env, on_line=hear)
+        done = await processes.run(line, cwd=self.folder, env=self.env, on_line=hear, output=self.output)
         if done.code == 0 or (done.code == 2 and command == "plan" and "panic:" not in done.err):
             return done.code
         self.transcript.note(done.err)

@@ -40,7 +40,7 @@ async def carry_out(request: Request, place: Place, transcript: Transcript, stop
         result = Result(ending="failed" if infrastructure.has_applied else "passing", message=message)
     if infrastructure.has_applied and result.ending != "done":
         result = await infrastructure.after_a_broken_apply(result)
-    return replace(result, may_have_applied=infrastructure.has_applied)
+    return replace(result, may_have_applied=infrastructure.has_applied, state_secret=infrastructure.state_secret)
 
 
 async def _do(request: Request, place: Place, transcript: Transcript, infrastructure: Infrastructure) -> Result:
