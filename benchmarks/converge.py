@@ -25,7 +25,7 @@ from trimtab.local import cluster
 from trimtab.runtime import converge, status
 from trimtab.runtime.settings import Settings
 from trimtab.workloads import controller
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.render import render
 from trimtab.workloads.workload import Workload
 

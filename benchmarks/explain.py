@@ -18,7 +18,7 @@ from trimtab.kube import objects, watch
 from trimtab.kube.client import Query, connect
 from trimtab.kube.kinds import EVENT, NAMESPACE, POD, SERVICE
 from trimtab.local import cluster
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 MAX_SECONDS = 5
 

@@ -11,7 +11,7 @@ from trimtab.kube.client import connect
 from trimtab.kube.kinds import CRD, DEPLOYMENT
 from trimtab.local import cluster
 from trimtab.reconfigure.api import CONSTRAINT
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 
 @pytest.fixture(scope="module")

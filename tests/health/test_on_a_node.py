@@ -12,7 +12,7 @@ from trimtab.cli import why
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Query
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, STATEFUL_SET
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 pytestmark = pytest.mark.real_node
 

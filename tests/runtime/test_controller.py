@@ -13,8 +13,8 @@ from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT
 from trimtab.runtime import marks
 from trimtab.runtime.feature import Controller
 from trimtab.runtime.status import Outcome, State
-from trimtab.workloads.api import WORKLOAD
 from trimtab.workloads.feature import FEATURE
+from trimtab.workloads.kinds import WORKLOAD
 
 READY = Outcome(State.READY, "Ready", "fine")
 

@@ -1,7 +1,7 @@
 """Small manifests for tests."""
 
 from trimtab.local.images import BUSYBOX
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 ROLLBACK = {"trimtab.dev/rollback": "true"}
 SERVE = "trap exit TERM; httpd -f -p 8080 -h /www & wait $!"

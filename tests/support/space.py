@@ -6,11 +6,13 @@ import secrets
 
 import pytest
 
+from tests.support import build
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Query
-from trimtab.kube.kinds import DEPLOYMENT, EVENT, NAMESPACE, SERVICE
+from trimtab.kube.discovery import Discovery
+from trimtab.kube.kinds import CRD, DEPLOYMENT, EVENT, NAMESPACE, SERVICE
 from trimtab.runtime import marks, status
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 PATIENCE = 90
 OPERATOR = "trimtab"
@@ -29,6 +31,24 @@ class Space:
     async def apply(self, manifest, kind=WORKLOAD, manager="test"):
         placed = manifest | {"metadata": manifest["metadata"] | {"namespace": self.name}}
         return await self.client.apply(kind, placed, manager=manager)
+
+    async def put(self, *manifests):
+        """Apply objects of any kind."""
+        discovery = Discovery(self.client)
+        return [await self.apply(m, await discovery.kind(m["apiVersion"], m["kind"])) for m in manifests]
+
+    async def install(self, kind, crd=None):
+        """Have the cluster serve a kind, by default with no schema."""
+        root = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": kind.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
+        names = {"kind": kind.name, "plural": kind.plural}
+        spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
+        await self.client.apply(CRD, crd or build.manifest(CRD, kind.resource, spec=spec), manager="test")
+
+        async def is_served():
+            return await self.all(kind) is not None and await Discovery(self.client).kind(kind.api_version, kind.name)
+
+        await eventually(is_served, ignoring=Exception)
 
     async def create(self, manifest, kind, manager="test"):
         params = {"fieldManager": manager}

@@ -37,23 +37,8 @@ async def plain(own_cluster):
 
 async def install(space, *kinds):
     for kind in kinds:
-        if kind in (KNATIVE_SERVICE, ROUTE):
-            (crd,) = samples.parsed(samples.ROOT / f"workflows/crds/{kind.group}_{kind.plural}.yaml")
-        else:
-            root = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-            version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
-            names = {"kind": kind.name, "plural": kind.plural}
-            crd = build.manifest(
-                CRD,
-                kind.resource,
-                spec={"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]},
-            )
-        await space.client.apply(CRD, crd, manager="test")
-
-        async def is_served(kind=kind):
-            return await space.all(kind) is not None
-
-        await eventually(is_served, ignoring=Exception)
+        real = samples.ROOT / f"workflows/crds/{kind.group}_{kind.plural}.yaml"
+        await space.install(kind, samples.parsed(real)[0] if kind in (KNATIVE_SERVICE, ROUTE) else None)
 
 
 def condition(type_, status="True", **more):

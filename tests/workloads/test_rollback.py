@@ -9,7 +9,7 @@ from trimtab.health import rollback
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, POD, SECRET, SERVICE, STATEFUL_SET
 from trimtab.runtime import marks
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 PASSES = {"exec": {"command": ["true"]}, "periodSeconds": 1}
 REFUSED = {"nodeSelector": {"not a label": "x"}}

@@ -7,7 +7,7 @@ from tests.support.programs import operating
 from tests.support.space import message, ready
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, REPLICA_SET, SERVICE, STATEFUL_SET
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.render.storage import fnv1a
 from trimtab.workloads.workload import APP, COMPONENT, UID
 

@@ -57,7 +57,7 @@ def install(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Install or update the CRDs and the built-in ConfigConstraints. Repeating it changes nothing.
+    """Install or update the CRDs, and the built-in definitions and constraints. Repeating it changes nothing.
 
     A feature whose CRDs belong to another operator is skipped.
 

@@ -15,7 +15,12 @@ from trimtab.runtime.status import State
 
 UNKNOWN = "Unknown"
 
-_WARNING = ("FlowValid", "Discovered", "Drifted")  # conditions that have a message only when something is amiss
+_WARNING = (
+    "FlowValid",
+    "Discovered",
+    "Drifted",
+    "ScalingActive",
+)  # conditions that have a message only when something is amiss
 _STYLES = {State.READY.value: "green", State.RECONCILING.value: "yellow", State.STALLED.value: "red"}
 
 

@@ -8,12 +8,13 @@ from trimtab import features
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
+from trimtab.kube.discovery import Discovery
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import Kind
-from trimtab.kube.objects import Key, Object
-from trimtab.runtime import marks
+from trimtab.kube.kinds import SECRET, Kind
+from trimtab.kube.objects import Key, Object, dig
+from trimtab.runtime import converge, marks
 
-OUR_KINDS = tuple(resource.kind for resource in features.RESOURCES)
+OUR_KINDS = tuple(resource.kind for resource in features.RESOURCES if resource.status)
 
 
 class NotInstalledError(TrimtabError):
@@ -61,20 +62,46 @@ async def every(client: Client, kind: Kind, namespace: str | None, *, limit_to: 
         raise
 
 
-async def marked(client: Client, kinds: Sequence[Kind], namespace: str | None) -> dict[Key, list[Object]]:
-    """What Trimtab has made, by namespace and owner's title. Kinds that are absent or forbidden are left out."""
-    found: dict[Key, list[Object]] = defaultdict(list)
-    for kind in kinds:
+class Made:
+    """What Trimtab has made. Each kind is listed once; one that is absent or forbidden counts as empty."""
+
+    def __init__(self, client: Client, namespace: str | None) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._discovery = Discovery(client)
+        self._listed: dict[Kind, dict[Key, list[Object]]] = {}
+
+    async def marked_for(self, owner: Object, kind: Kind) -> list[Object]:
+        if kind not in self._listed:
+            self._listed[kind] = defaultdict(list)
+            for obj in await self._list(kind):
+                self._listed[kind][Key(objects.namespace(obj), objects.annotations(obj).get(marks.OWNER, ""))].append(
+                    obj
+                )
+        return self._listed[kind][Key(objects.namespace(owner), objects.title(owner))]
+
+    async def children(self, owner: Object) -> list[Object]:
+        """All but the Secrets that a controller keeps for itself."""
+        kinds = [kind for kind in child_kinds(owner) if kind != SECRET]
+        for each in dig(owner, "status", "memberKinds", default=()):
+            kinds += filter(None, [await self._discovery.kind(each["apiVersion"], each["kind"])])
+        return [obj for kind in kinds for obj in await self.marked_for(owner, kind) if converge.belongs(obj, owner)]
+
+    async def _list(self, kind: Kind) -> list[Object]:
         try:
-            listed = await client.select(Query(kind, namespace, marks.MANAGED_SELECTOR))
+            return await self._client.select(
+                Query(kind, self._namespace, marks.MANAGED_SELECTOR, metadata_only=kind == SECRET)
+            )
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
-            continue
-        for obj in listed:
-            found[Key(objects.namespace(obj), objects.annotations(obj).get(marks.OWNER, ""))].append(obj)
-    return found
+            return []
 
 
-def child_kinds(kind: Kind) -> tuple[Kind, ...]:
-    return next(c.owns for feature in features.ALL for c in feature.controllers if c.kind == kind)
+def is_ours(obj: Object) -> bool:
+    return any(objects.is_of(obj, kind) for kind in OUR_KINDS)
+
+
+def child_kinds(owner: Object) -> tuple[Kind, ...]:
+    controllers = (controller for feature in features.ALL for controller in feature.controllers)
+    return next((controller.owns for controller in controllers if objects.is_of(owner, controller.kind)), ())

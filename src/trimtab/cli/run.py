@@ -45,6 +45,15 @@ def run(
         list[str] | None,
         typer.Option("--allow-namespace", help="One that objects elsewhere may refer to, or '*'; may be repeated."),
     ] = None,
+    other_kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-kind", metavar="KIND.GROUP", help="One more that applications may create; may be repeated."
+        ),
+    ] = None,
+    host_paths: Annotated[
+        bool, typer.Option("--allow-host-paths", help="Let VolumeTraits mount nodes' folders.")
+    ] = False,
     cluster_domain: Annotated[str, typer.Option(help="The cluster's DNS domain.")] = "cluster.local",
     dev_image: Annotated[
         str | None,
@@ -116,6 +125,8 @@ def run(
         lease_name=lease_name,
         log_excerpts=log_excerpts,
         other_namespaces=frozenset(other_namespaces or ()),
+        other_kinds=frozenset(name.strip() for names in other_kinds or () for name in names.split(",")),
+        host_paths=host_paths,
         cluster_domain=cluster_domain,
         dev_image=dev_image or DEV_IMAGE,
         recovery_attempts=recovery_attempts,

@@ -10,14 +10,14 @@ from trimtab.cli import findings, lookup
 from trimtab.cli.findings import Finding
 from trimtab.cli.options import Format
 from trimtab.errors import UsageError
-from trimtab.health import pods, rollout, verdict
+from trimtab.health import members, pods, rollout, verdict
 from trimtab.health.causes import Clock
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import POD, SECRET, Kind
-from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import converge, marks
+from trimtab.kube.kinds import POD, Kind
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import marks
 from trimtab.runtime.status import State
 
 
@@ -35,12 +35,14 @@ async def show(client: Client, target: str | None, namespace: str | None, output
 
 
 async def gather(client: Client, target: str | None, namespace: str | None) -> list[Finding]:
-    trees = []
-    for kind, owners in (await _owners(client, target, namespace)).items():
-        shown = [child_kind for child_kind in lookup.child_kinds(kind) if child_kind != SECRET]
-        made = await lookup.marked(client, [*shown, POD] if shown and owners else [], namespace)
-        trees += [_tree(owner, made[Key(objects.namespace(owner), objects.title(owner))]) for owner in owners]
-    return trees
+    """An object that is in another's tree gets none of its own."""
+    owners = [owner for found in (await _owners(client, target, namespace)).values() for owner in found]
+    made, uids = lookup.Made(client, namespace), set(map(objects.uid, owners))
+
+    def is_nested(obj: Object) -> bool:
+        return marks.OWNER in objects.annotations(obj) and dig(objects.controller(obj), "uid") in uids
+
+    return [await _tree(client, made, owner) for owner in owners if not is_nested(owner)]
 
 
 async def _owners(client: Client, target: str | None, namespace: str | None) -> dict[Kind, list[Object]]:
@@ -76,10 +78,18 @@ def lines(node: Finding, *, with_namespace: bool = False, lead: str = "", indent
         yield from lines(child, lead=indent + branch, indent=indent + below)
 
 
-def _tree(owner: Object, made: list[Object]) -> Finding:
+async def _tree(client: Client, made: lookup.Made, owner: Object) -> Finding:
     tree = findings.from_status(owner)
-    own_pods = [obj for obj in made if obj["kind"] == POD.name]
-    tree.children = [_child(obj, own_pods) for obj in made if obj["kind"] != POD.name and converge.belongs(obj, owner)]
+    for child in await made.children(owner):
+        if lookup.is_ours(child):
+            tree.children.append(await _tree(client, made, child))
+        elif not members.has_rollout(child):
+            tree.children.append(_child(child, []))
+        elif marks.OWNER in dig(child, "spec", "template", "metadata", "annotations", default={}):
+            tree.children.append(_child(child, await made.marked_for(owner, POD)))
+        else:
+            reader = lookup.Reader(client, objects.namespace(owner))
+            tree.children.append(_child(child, await reader.select(POD, child["spec"]["selector"])))
     return tree
 
 
@@ -103,9 +113,14 @@ def _child(obj: Object, own_pods: list[Object]) -> Finding:
             return Finding.about(obj, message=f"{obj['spec']['type']} {obj['spec'].get('clusterIP', '')} {ports}")
         case "ConfigMap" if objects.annotations(obj).get(marks.OWNER, "").startswith("Environment/"):
             return Finding.about(obj, message="the log of its runs")
+        case "HorizontalPodAutoscaler":
+            return Finding.about(obj, message=f"{dig(obj, 'status', 'currentReplicas', default=0)} pods")
         case "ConfigMap":
             return Finding.about(obj, message=", ".join(obj.get("data", ())))
-    return Finding.about(obj, message=dig(obj, "status", "phase", default=""))
+    if obj["kind"] in ("DaemonSet", "Job") or objects.condition(obj, "Ready"):
+        health = members.by_its_status(obj)
+        return Finding.about(obj, state=health.state.value, message=health.summary)
+    return Finding.about(obj, message=str(dig(obj, "status", "phase", default="")))
 
 
 def _pod(pod: Object) -> Finding:

@@ -23,7 +23,7 @@ from trimtab.kube.kinds import CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.status import is_current
 from trimtab.workflows.kinds import WORKFLOW
-from trimtab.workloads.api import WORKLOAD
+from trimtab.workloads.kinds import WORKLOAD
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

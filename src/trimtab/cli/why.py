@@ -9,13 +9,13 @@ from trimtab.cli import findings, lookup
 from trimtab.cli.findings import Finding
 from trimtab.cli.options import Format
 from trimtab.errors import UsageError
-from trimtab.health import examiner, verdict
+from trimtab.health import examiner, members, verdict
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object
-from trimtab.runtime import converge
 from trimtab.runtime.status import State
+from trimtab.workloads.kinds import APPLICATION
 
 
 async def show(client: Client, target: str, namespace: str, output: Format | None) -> bool:
@@ -36,17 +36,29 @@ async def explain(client: Client, target: str, namespace: str) -> Finding:
     if kind in examiner.KINDS:
         return await _examined(client, obj)
 
-    # Looked at afresh: the status has only a short excerpt or none, and the operator may not be running.
-    finding = findings.from_status(obj)
-    for child_kind in lookup.child_kinds(kind):
-        child = await client.get(child_kind, namespace, name) if child_kind in examiner.KINDS else None
-        if child is None or not converge.belongs(child, obj):
+    return await _explained(client, lookup.Made(client, namespace), obj)
+
+
+async def _explained(client: Client, made: lookup.Made, obj: Object) -> Finding:
+    """Rollouts are looked at afresh: the status has only a short excerpt or none, and the operator may be down."""
+    finding, children = findings.from_status(obj), await made.children(obj)
+    has_members = objects.is_of(obj, APPLICATION)
+    for child in children:
+        if lookup.is_ours(child):
+            below = await _explained(client, made, child)
+        elif members.has_rollout(child):
+            below = await _examined(client, child)
+        elif has_members:
+            health = members.by_its_status(child)
+            below = Finding.about(child, state=health.state.value, reason=health.reason, message=health.summary)
+        else:
             continue
-        fresh = await _examined(client, child)
-        if fresh.reason == finding.reason:
-            finding.message, finding.fix, finding.excerpt = fresh.message, fresh.fix, fresh.excerpt or finding.excerpt
-        elif fresh.state != State.READY.value:
-            finding.children.append(fresh)
+        if below.reason == finding.reason and not has_members and not lookup.is_ours(child):
+            finding.message, finding.fix, finding.excerpt = below.message, below.fix, below.excerpt or finding.excerpt
+        elif has_members or below.state != State.READY.value:
+            finding.children.append(below)
+    if finding.children and has_members:
+        finding.excerpt = ""  # the member has it
     return finding
 
 

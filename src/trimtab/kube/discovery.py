@@ -36,6 +36,17 @@ class Discovery:
         versions = [version for version in await self._api_versions() if version.rpartition("/")[0] == group]
         return await self._find(versions, lambda kind: kind.name == name)
 
+    async def resource(self, name: str, version: str = "") -> Kind | None:
+        """The kind whose CRD has that name, such as `deployments.apps`. By default in the preferred version."""
+
+        def is_wanted(kind: Kind) -> bool:
+            return kind.resource == name and version in ("", kind.version)
+
+        if known := [kind for kinds in self._served.values() for kind in kinds if is_wanted(kind) and version]:
+            return known[0]
+        group = name.partition(".")[2]
+        return await self._find([v for v in await self._api_versions() if v.rpartition("/")[0] == group], is_wanted)
+
     async def named(self, word: str) -> Kind | None:
         """What kubectl takes `po`, `Pod`, `deployments.apps` or `deployments.v1.apps` for."""
         versions = await self._api_versions()

@@ -44,8 +44,10 @@ class Kind:
         return "/".join(parts)
 
 
+AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", ("hpa",))
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", ("pvc",))
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", ("cm",))
+CONTROLLER_REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", ("ds",))
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", ("deploy",))

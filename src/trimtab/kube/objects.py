@@ -56,6 +56,15 @@ def title(obj: Object) -> str:
     return f"{obj['kind']}/{name(obj)}"
 
 
+def group(obj: Object) -> str:
+    return str(obj["apiVersion"]).rpartition("/")[0]
+
+
+def identity(obj: Object) -> tuple[str, str]:
+    """What tells the objects of a namespace apart. The version does not: one object is served in several."""
+    return group(obj), title(obj)
+
+
 def is_of(obj: Object, kind: Kind) -> bool:
     """A kind's name is not enough: Knative has a Service too."""
     return (obj["apiVersion"], obj["kind"]) == (kind.api_version, kind.name)

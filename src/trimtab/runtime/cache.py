@@ -26,13 +26,13 @@ class _Entry(msgspec.Struct, gc=False):
     data: bytes
 
     @classmethod
-    def of(cls, obj: Object) -> "_Entry":
+    def of(cls, obj: Object, owner: str | None) -> "_Entry":
         metadata = obj["metadata"] | {"managedFields": fieldsets.ours_only(obj)}
         if marks.LAST_APPLIED in (notes := objects.annotations(obj)):
             metadata["annotations"] = {key: value for key, value in notes.items() if key != marks.LAST_APPLIED}
         # The copy drops the slack that the encoder leaves at the end of its buffer.
         data = bytes(memoryview(msgspec.json.encode(obj | {"metadata": metadata})))
-        return cls(metadata["resourceVersion"], notes.get(marks.OWNER), data)
+        return cls(metadata["resourceVersion"], owner, data)
 
 
 class Cache:
@@ -40,6 +40,8 @@ class Cache:
         self.query = query
         self.synced = asyncio.Event()
         self.listeners: list[Callable[[Change], None]] = []
+        self.readers: list[Callable[[Key], None]] = []  # unlike listeners, they hear of our own writes too
+        self.owner_of: Callable[[Object], str | None] = lambda obj: objects.annotations(obj).get(marks.OWNER)
         self.is_served = False  # whether the cluster has the kind
         self.doubt = ""  # why that cannot be told for now
         self.on_served_change: list[Callable[[], None]] = []
@@ -52,7 +54,7 @@ class Cache:
         return msgspec.json.decode(entry.data, type=Object) if entry else None
 
     def marked_for(self, owner: Object) -> list[Object]:
-        """The objects that name `owner` in their annotation. That is a hint, and no proof of ownership."""
+        """The objects that name `owner`. That is a hint, and no proof of ownership."""
         namespace = objects.namespace(owner)
         names = self._names_by_owner.get(Key(namespace, objects.title(owner)), ())
         return [msgspec.json.decode(self._entries[Key(namespace, name)].data) for name in sorted(names)]
@@ -61,7 +63,7 @@ class Cache:
         """Take in the answer to our own write, so that the next pass sees it and its echo wakes nobody."""
         # If the watch is past this version, it may have reported a deletion that we must not undo.
         if objects.is_newer(obj["metadata"]["resourceVersion"], self._position) and self._is_news(obj):
-            self._store(Key.of(obj), _Entry.of(obj))
+            self._store(Key.of(obj), self._entry(obj))
 
     def keys(self) -> list[Key]:
         return list(self._entries)
@@ -83,7 +85,7 @@ class Cache:
                 case watch.ListStarted():
                     snapshot = {}
                 case watch.Listed(listed):
-                    snapshot.update((Key.of(obj), _Entry.of(obj)) for obj in listed)
+                    snapshot.update((Key.of(obj), self._entry(obj)) for obj in listed)
                 case watch.ListFinished(version):
                     self._swap_in(snapshot)
                     snapshot, self._position = {}, version
@@ -91,12 +93,15 @@ class Cache:
                 case watch.Changed(obj):
                     self._position = obj["metadata"]["resourceVersion"]
                     if self._is_news(obj):
-                        self._change(Key.of(obj), _Entry.of(obj))
+                        self._change(Key.of(obj), self._entry(obj))
                 case watch.Deleted(obj):
                     self._position = obj["metadata"]["resourceVersion"]
                     known = self._entries.get(Key.of(obj))
                     if known and not objects.is_newer(known.version, self._position):
                         self._change(Key.of(obj), None)
+
+    def _entry(self, obj: Object) -> _Entry:
+        return _Entry.of(obj, self.owner_of(obj))
 
     def _set_served(self, is_served: bool) -> None:
         has_changed = self.synced.is_set() and (is_served != self.is_served or bool(self.doubt))
@@ -134,3 +139,5 @@ class Cache:
             self._entries[key] = entry
             if entry.owner:
                 self._names_by_owner.setdefault(Key(key.namespace, entry.owner), set()).add(key.name)
+        for reader in self.readers:
+            reader(key)

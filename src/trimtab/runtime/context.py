@@ -1,6 +1,6 @@
 """What a reconcile function is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -10,7 +10,8 @@ import structlog
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
-from trimtab.kube.errors import KubeError
+from trimtab.kube.discovery import Discovery
+from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import EVENT, POD, Kind
 from trimtab.kube.objects import Key, Object
 from trimtab.runtime import marks
@@ -39,8 +40,11 @@ class Services:
     references: References[Key]
     kind: Kind
     event_parent: Kind | None
-    child_caches: Mapping[Kind, Cache]
+    child_caches: dict[Kind, Cache]
     observed_caches: Mapping[Kind, Cache]
+    read_caches: Mapping[Kind, Cache]
+    own: Callable[[Kind], Awaitable[bool]]
+    discovery: Discovery
     shared: dict[Callable[[Settings], Any], Any]
 
 
@@ -53,6 +57,7 @@ class Context:
         self.now = datetime.now(UTC)
         self.client = services.client
         self.settings = services.settings
+        self.discovery = services.discovery
         self.topics: set[Topic] = set()
         self._reported: set[str] = set()
 
@@ -77,6 +82,19 @@ class Context:
             raise KubeError(cache.doubt)
         return cache.is_served
 
+    async def own(self, kind: Kind) -> bool:
+        """Make it a kind of the controller's children, as if declared. False if the cluster does not serve it."""
+        try:
+            return await self._services.own(kind)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return False
+
+    def attached(self, kind: Kind) -> list[Object]:
+        """The objects of one of the controller's attached kinds that point to this object."""
+        return self._services.observed_caches[kind].marked_for(self.obj)
+
     def pods(self) -> list[Object]:
         """The pods of templates that were marked for this object. The controller must observe pods."""
         return self._services.observed_caches[POD].marked_for(self.obj)
@@ -87,6 +105,8 @@ class Context:
         """Raises ElsewhereError for another namespace, unless the administrator allows it."""
         namespace = self._allowed(namespace)
         await self._subscribe(kind, namespace, name)
+        if cache := self._services.read_caches.get(kind):
+            return cache.get(Key(namespace if kind.namespaced else "", name))
         return await self.client.get(kind, namespace, name, metadata_only=metadata_only)
 
     async def select(self, kind: Kind, selector: Object, *, namespace: str | None = None) -> list[Object]:
@@ -105,6 +125,9 @@ class Context:
             self.obj = await self.client.patch(kind, self.obj, [guard, *change])
         else:
             self.obj = await self.client.patch_if_unchanged(kind, self.obj, change)
+
+    async def follow_all(self, kind: Kind) -> None:
+        await self._subscribe(kind, objects.namespace(self.obj), ANY_NAME)
 
     async def follow_warnings(self, about: Object) -> None:
         await self._subscribe(EVENT, objects.namespace(about), objects.name(about))

@@ -1,18 +1,20 @@
 """Running one controller: from a change in a cache, through the queue and one pass, to the status."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Iterable
 from datetime import UTC, datetime
 
 import structlog
 
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
+from trimtab.kube.discovery import Discovery
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object
 from trimtab.runtime import marks, status
 from trimtab.runtime.cache import Cache, Change
+from trimtab.runtime.caches import Caches
 from trimtab.runtime.context import Context, Services
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.failures import OutdatedError, StepError, step
@@ -32,16 +34,20 @@ class Runner:
         client: Client,
         settings: Settings,
         recorder: Recorder,
-        cache_for: Callable[[Query], Cache],
+        caches: Caches,
     ) -> None:
         def marked(kinds: tuple[Kind, ...]) -> dict[Kind, Cache]:
-            return {kind: cache_for(Query(kind, settings.namespace, marks.MANAGED_SELECTOR)) for kind in kinds}
+            return {kind: caches.declare(Query(kind, settings.namespace, marks.MANAGED_SELECTOR)) for kind in kinds}
+
+        def whole(kinds: Iterable[Kind]) -> dict[Kind, Cache]:
+            return {kind: caches.declare(Query(kind, settings.namespace)) for kind in kinds}
 
         self._controller = controller
         self._client = client
         self._queue: Queue[Key] = Queue()
         self._passes: set[asyncio.Task[None]] = set()
-        self._cache = cache_for(Query(controller.kind, settings.namespace, controller.selector(settings)))
+        self._caches = caches
+        self._cache = caches.declare(Query(controller.kind, settings.namespace, controller.selector(settings)))
         self.references = References(client, settings.namespace, self._queue.add)
         self._services = Services(
             client=client,
@@ -51,13 +57,19 @@ class Runner:
             kind=controller.kind,
             event_parent=controller.event_parent,
             child_caches=marked(controller.owns),
-            observed_caches=marked(controller.observes),
+            observed_caches=marked(controller.observes) | whole(controller.attached),
+            read_caches=whole(controller.reads),
+            own=self._own,
+            discovery=Discovery(client),
             shared={},
         )
         self._cache.listeners.append(lambda change: self._queue.add(change.key, urgent=not change.initial))
         for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
-            cache.listeners.append(self._wake_owner)
-            cache.on_served_change.append(self._wake_all)
+            self._listen_to(cache)
+        for kind, target_of in controller.attached.items():
+            self._services.observed_caches[kind].owner_of = target_of
+        for cache in self._services.read_caches.values():
+            self.references.hear_from(cache)
 
     async def dispatch(self) -> None:
         """Start passes until cancelled. Those under way go on until `stop`."""
@@ -89,6 +101,17 @@ class Runner:
         await self.stop(grace=0)
         await self.references.close()
         await asyncio.gather(*(value.close() for value in self._services.shared.values() if hasattr(value, "close")))
+
+    def _listen_to(self, cache: Cache) -> None:
+        cache.listeners.append(self._wake_owner)
+        cache.on_served_change.append(self._wake_all)
+
+    async def _own(self, kind: Kind) -> bool:
+        cache = await self._caches.started(Query(kind, self._services.settings.namespace, marks.MANAGED_SELECTOR))
+        if kind not in self._services.child_caches:
+            self._services.child_caches[kind] = cache
+            self._listen_to(cache)
+        return cache.is_served
 
     def _wake_all(self) -> None:
         for key in self._cache.keys():  # noqa: SIM118 (it is no mapping)

@@ -75,9 +75,9 @@ class Children:
 
     async def prune(self, wanted: Iterable[Object], spare: Callable[[Object], bool] = lambda child: False) -> None:
         """Delete the children that are neither wanted nor spared."""
-        titles = {(obj["apiVersion"], objects.title(obj)) for obj in wanted}
+        kept = set(map(objects.identity, wanted))
         for child in self.all():
-            if (child["apiVersion"], objects.title(child)) in titles or objects.is_terminating(child) or spare(child):
+            if objects.identity(child) in kept or objects.is_terminating(child) or spare(child):
                 continue
             if objects.is_controlled_by(child, self.owner):
                 with step(f"cannot gc the {child['kind'].lower()}"):
@@ -106,7 +106,7 @@ class Children:
             await self._confirm_owner()
 
         applied = await self._update(kind, manifest, live)
-        if not intact:
+        if not intact and applied["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"]:
             verb = "repaired" if _was_applied(manifest, live) else "updated"
             self.report(f"{kind.name} {verb}", f"{verb} {objects.title(manifest)}")
         return applied
@@ -157,7 +157,7 @@ class Children:
     async def _adopt_strays(self) -> bool:
         """Find the owner's children that lack our label, which the caches cannot see. True if there were any."""
         found = False
-        for kind in (kind for kind, cache in self.caches.items() if cache.is_served):
+        for kind in [kind for kind, cache in self.caches.items() if cache.is_served]:
             query = Query(kind, objects.namespace(self.owner), labels=f"!{marks.MANAGED}", metadata_only=True)
             for stray in await self.client.select(query):
                 if objects.is_controlled_by(stray, self.owner) and not objects.is_terminating(stray):

@@ -25,7 +25,7 @@ def definition(resource: Resource) -> Object:
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         {"name": "Message", "type": "string", "jsonPath": f"{_READY}.message", "priority": 1},
     ]
-    root = {
+    root: Object = {
         "type": "object",
         "description": resource.description,
         "properties": {
@@ -33,18 +33,19 @@ def definition(resource: Resource) -> Object:
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": schema.of(resource.spec),
-            # kstatus takes an object with no status for one that is up to date.
-            "status": schema.of(resource.status) | {"default": {"observedGeneration": -1}},
         },
     }
-    version = {
+    version: Object = {
         "name": kind.version,
         "served": True,
         "storage": True,
         "schema": {"openAPIV3Schema": root},
-        "subresources": {"status": {}} | ({"scale": resource.scale} if resource.scale else {}),
-        "additionalPrinterColumns": columns,
     }
+    if resource.status:
+        # kstatus takes an object with no status for one that is up to date.
+        root["properties"]["status"] = schema.of(resource.status) | {"default": {"observedGeneration": -1}}
+        version["subresources"] = {"status": {}} | ({"scale": resource.scale} if resource.scale else {})
+        version["additionalPrinterColumns"] = columns
     names = {
         "kind": kind.name,
         "listKind": f"{kind.name}List",
@@ -82,8 +83,9 @@ async def install(client: Client, feature: Feature, *, take_over: bool) -> Async
     for resource in feature.resources:
         manifest = converge.fingerprinted(definition(resource))
         verb = await _put(client, CRD, manifest, found[resource.kind.resource])
-        await _established(client, resource.kind.resource)
         yield f"CRD {resource.kind.resource} {verb}"
+    for resource in feature.resources:
+        await _established(client, resource.kind.resource)
     for kind, manifest in feature.built_ins():
         yield f"{kind.name} {objects.name(manifest)} {await _put_built_in(client, kind, manifest)}"
 

@@ -16,6 +16,7 @@ class InvalidError(TrimtabError):
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
+        self.field, self.problem = field, problem
 
 
 class StepError(TrimtabError):
@@ -26,6 +27,7 @@ class StepError(TrimtabError):
     ) -> None:
         super().__init__(f"{step}: {cause}")
         self.step = step
+        self.cause = cause
         self.reason = reason
         self.stalled = stalled
         self.retry = retry

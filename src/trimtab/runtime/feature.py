@@ -1,7 +1,7 @@
 """How a feature describes itself. The operator, `install` and the command line are driven by these descriptions."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
@@ -35,7 +35,8 @@ class Resource:
     kind: Kind
     description: str
     spec: type[Model]
-    status: type[Status]
+    status: type[Status] | None
+    """None for a kind that only describes, and has no controller."""
     preview: Callable[[Object], Preview] | None = None
     """The children of a new object, with no cluster at hand. Raises InvalidError."""
     categories: tuple[str, ...] = ()
@@ -58,6 +59,10 @@ class Controller:
     """The kinds of its children."""
     observes: tuple[Kind, ...] = ()
     """Kinds that its children make, such as pods. Those marked for an object are cached, and wake it."""
+    attached: Mapping[Kind, Callable[[Object], str | None]] = field(default_factory=dict)
+    """Kinds whose objects point to one of ours, which the function gives as `Kind/name`. They wake it."""
+    reads: tuple[Kind, ...] = ()
+    """Kinds that it reads so often that `Context.read` takes them from a cache. Only in the object's namespace."""
     optional: tuple[Kind, ...] = ()
     """Those of these kinds that a cluster may lack. `Context.serves` tells, and a change wakes every object."""
     finalize: Callable[[Context], Awaitable[None]] | None = None

@@ -33,11 +33,16 @@ def ours_only(obj: Object) -> list[Object]:
 
 def still_own(live: Object, manifest: Object) -> bool:
     """Whether every field that `manifest` sets is still ours in `live`."""
-    tracked = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
+    tracked = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
     tracked["metadata"] = {k: v for k, v in manifest["metadata"].items() if k not in _UNTRACKED_METADATA}
     return any(
         _is_ours(entry) and entry["fieldsV1"] and _covers(entry["fieldsV1"], tracked) for entry in _entries(live)
     )
+
+
+def is_ours(live: Object, *path: str) -> bool:
+    fields = [f"f:{step}" for step in path]
+    return any(_is_ours(entry) and dig(entry, "fieldsV1", *fields) is not None for entry in _entries(live))
 
 
 def inherited(live: Object, controller_uid: str) -> list[Object]:

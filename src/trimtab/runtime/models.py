@@ -41,6 +41,11 @@ def encode(model: Model) -> Object:
     return plain
 
 
+def as_text(value: Any) -> str:
+    """A string as it is, nothing for null, and anything else as JSON."""
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+
+
 def _explained(problem: str, model: type[Model], at: str, path: str) -> InvalidError:
     if missing := re.fullmatch(r"Object missing required field `(.+)`", problem):
         return InvalidError(f"{at}{path}.{missing[1]}", "is required; add it")

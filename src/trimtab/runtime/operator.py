@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import structlog
 
 from trimtab.errors import TrimtabError
-from trimtab.kube.client import Client, Query
+from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
-from trimtab.runtime import crds, lease, optional, tasks
-from trimtab.runtime.cache import Cache
+from trimtab.runtime import crds, lease, tasks
+from trimtab.runtime.caches import Caches
 from trimtab.runtime.controller import Runner
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.feature import Feature
@@ -40,7 +40,7 @@ class _Operator:
         self._settings = settings
         self._recorder = Recorder(client)
         self._recording = asyncio.create_task(self._recorder.run())
-        self._caches: dict[Query, Cache] = {}
+        self._caches = Caches(client)
         self._runners: list[Runner] = []
         # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
         home = client.credentials.namespace if client.credentials.in_cluster else "default"
@@ -55,16 +55,13 @@ class _Operator:
                 "nothing to run: " + "; ".join(f"{name} is off: {why}" for name, why in obstacles.items())
             )
         self._runners = [
-            Runner(controller, self._client, self._settings, self._recorder, self._cache_for)
+            Runner(controller, self._client, self._settings, self._recorder, self._caches)
             for feature in features
             if not obstacles[feature.name]
             for controller in feature.controllers
         ]
         may_lack = {kind for feature in features for controller in feature.controllers for kind in controller.optional}
-        runs = [cache.run(self._client) for cache in self._caches.values() if cache.query.kind not in may_lack]
-        if uncertain := [cache for cache in self._caches.values() if cache.query.kind in may_lack]:
-            runs.append(optional.keep(self._client, uncertain))
-        await tasks.race(self._work(obstacles), *runs)
+        await tasks.race(self._work(obstacles), self._caches.run(may_lack))
 
     async def finish_work(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -74,14 +71,14 @@ class _Operator:
 
     async def close(self) -> None:
         await asyncio.gather(*(runner.close() for runner in self._runners))
+        await self._caches.close()
         self._recording.cancel()
         await asyncio.gather(self._recording, return_exceptions=True)
         if self._lease:
             await self._lease.release()
 
     async def _work(self, obstacles: dict[str, str | None]) -> None:
-        for cache in self._caches.values():
-            await cache.synced.wait()
+        await self._caches.synced()
         leading = await self._first_claim()
         for name, why in obstacles.items():
             if why:
@@ -108,6 +105,3 @@ class _Operator:
                 f"cannot use the Lease {self._settings.lease_name}: {error}. "
                 "Fix that, or run a single copy with --no-leader-elect"
             ) from error
-
-    def _cache_for(self, query: Query) -> Cache:
-        return self._caches.setdefault(query, Cache(query))

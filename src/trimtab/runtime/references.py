@@ -12,6 +12,7 @@ from trimtab.kube import objects, watch
 from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import EVENT, Kind
 from trimtab.kube.objects import Key, Object
+from trimtab.runtime.cache import Cache
 
 S = TypeVar("S", bound=Hashable)
 
@@ -40,12 +41,21 @@ class References(Generic[S]):
         self._wake = wake
         self._subscribers: dict[Topic, set[S]] = {}
         self._topics: dict[S, set[Topic]] = {}
+        self._cached: set[Kind] = set()
         self._watches: dict[_Scope, tuple[asyncio.Task[None], asyncio.Future[None]]] = {}
+
+    def hear_from(self, cache: Cache) -> None:
+        """The cache has every object of its kind, so topics that name one need no watch of their own."""
+        kind = cache.query.kind
+        self._cached.add(kind)
+        cache.readers.append(lambda key: self._notify(Topic(kind, key)))
 
     async def subscribe(self, subscriber: S, topic: Topic) -> None:
         """Once this returns, no change is missed. So subscribe first, then read."""
         self._subscribers.setdefault(topic, set()).add(subscriber)
         self._topics.setdefault(subscriber, set()).add(topic)
+        if topic.kind in self._cached and topic.key.name != ANY_NAME and "=" not in topic.key.name:
+            return
         # An operator for one namespace watches another only if an object refers to it.
         scope = _Scope(topic.kind, self._namespace and topic.key.namespace)
         if scope not in self._watches:

@@ -44,6 +44,8 @@ class Settings:
     lease_name: str = "trimtab"
     log_excerpts: bool = True
     other_namespaces: frozenset[str] = frozenset()  # those that objects may refer to from outside; * for all
+    other_kinds: frozenset[str] = frozenset()  # that applications may create, each as KIND.GROUP or *.GROUP
+    host_paths: bool = False
     cluster_domain: str = "cluster.local"
     dev_image: str = DEV_IMAGE
     recovery_attempts: int = 3

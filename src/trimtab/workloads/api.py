@@ -5,12 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from trimtab.health.rollback import Revisions
-from trimtab.kube.kinds import Kind
 from trimtab.runtime.models import Model
 from trimtab.runtime.status import Status
-
-WORKLOAD = Kind("core.oam.dev/v1alpha2", "ContainerizedWorkload", "containerizedworkloads", ("cw",))
-APPLICATION = Kind("core.oam.dev/v1alpha2", "ApplicationConfiguration", "applicationconfigurations", ("appconfig",))
 
 Quantity = str | int | float
 Scalar = str | int | float | bool
@@ -253,6 +249,8 @@ class WorkloadStatus(Status):
     """(Trimtab) The number of pods wanted."""
     ready_replicas: int = 0
     """(Trimtab) The number of pods that are ready."""
+    traits: dict[str, str] = field(default_factory=dict)
+    """(Trimtab) The built-in traits that the children were made with, each with a hash of its spec."""
     applied_revision: str = ""
     """(Trimtab) A hash of the spec that the children were last made from."""
     revisions: Revisions | None = None

@@ -7,7 +7,8 @@ from trimtab.kube import quantities
 from trimtab.kube.kinds import STATEFUL_SET
 from trimtab.runtime import names
 from trimtab.runtime.failures import InvalidError
-from trimtab.workloads.api import WORKLOAD, Container, Probe, Quantity
+from trimtab.workloads.api import Container, Probe, Quantity
+from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.workload import Workload, distinct_ports
 
 _PORT_NAME = re.compile(r"(?=.*[a-z])(?=.{1,15}$)[a-z0-9]+(-[a-z0-9]+)*")

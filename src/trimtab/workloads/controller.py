@@ -10,12 +10,13 @@ from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import status, volumes
+from trimtab.runtime import volumes
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import StepError, step
 from trimtab.runtime.status import Outcome, State
-from trimtab.workloads import dependencies, takeover
+from trimtab.workloads import dependencies, synced, takeover
 from trimtab.workloads.render import render
+from trimtab.workloads.traits import folding
 from trimtab.workloads.workload import MAIN_KINDS, Workload
 
 OWNS = (*MAIN_KINDS, CONFIG_MAP, SERVICE, CLAIM, SECRET)
@@ -28,7 +29,8 @@ async def reconcile(context: Context) -> Outcome:
     trial = Trial(context)
     try:
         with step("cannot render workload"):
-            workload = Workload.of(context.obj, trial.spec)
+            workload = Workload.of(context.obj, trial.spec, _attached(context))
+            workload.traits.check(allow_host_paths=context.settings.host_paths)
             rendered = render(workload, context.children.all())
         if waiting := await _wait_at_the_gate(context, workload, trial):
             return replace(waiting, unsupported=rendered.unsupported)
@@ -57,24 +59,26 @@ async def reconcile(context: Context) -> Outcome:
     blameless = health.state is State.STALLED and _would_run_the_same_pods(context, trial.fallback, rendered.main)
     outcome = trial.conclude(health, blameless=blameless)
     others = [child for kind in (CONFIG_MAP, SERVICE, CLAIM) for child in applied if child["kind"] == kind.name]
-    made = {"resources": [objects.reference(child) for child in (main, *others)], "appliedRevision": workload.revision}
+    made = {
+        "resources": [objects.reference(child) for child in (main, *others)],
+        "appliedRevision": workload.revision,
+        "traits": workload.traits.digests or None,
+    }
     return replace(outcome, fields={**outcome.fields, **made}, unsupported=rendered.unsupported)
 
 
 def amend(context: Context, outcome: Outcome) -> Outcome:
-    """Count the pods that there are, and add upstream's condition: whether the children were written."""
-    if outcome.failed_step:
-        synced = status.condition("Synced", False, "ReconcileError", outcome.message)
-    else:
-        synced = status.condition("Synced", True, "ReconcileSuccess", "")
-    if synced["message"] != objects.condition(context.obj, "Synced").get("message", ""):
-        synced["lastTransitionTime"] = objects.format_time(context.now)  # upstream's moves with the content
+    """Count the pods that there are."""
     mains = _mains(context)
     counts = {
         "replicas": max(map(rollout.desired, mains), default=0),
         "readyReplicas": sum(rollout.count(main, "readyReplicas") for main in mains),
     }
-    return replace(outcome, fields={**outcome.fields, **counts}, conditions=(synced,))
+    return synced.amend(context, replace(outcome, fields={**outcome.fields, **counts}))
+
+
+def _attached(context: Context) -> list[Object]:
+    return [trait for kind in folding.KINDS for trait in context.attached(kind)]
 
 
 def _mains(context: Context) -> list[Object]:
@@ -103,7 +107,7 @@ async def _scaled_like_its_forerunner(context: Context, main: Object) -> Object:
 
 
 def _would_run_the_same_pods(context: Context, spec: Object | None, main: Object) -> bool:
-    other = render(Workload.of(context.obj, spec), context.children.all()).main if spec else None
+    other = render(Workload.of(context.obj, spec, _attached(context)), context.children.all()).main if spec else None
     return other is not None and (other["kind"], other["spec"]["template"]) == (main["kind"], main["spec"]["template"])
 
 

@@ -5,7 +5,8 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 from trimtab.runtime.context import Context
-from trimtab.workloads.api import WORKLOAD, Dependency
+from trimtab.workloads.api import Dependency
+from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.workload import APP, COMPONENT, MAIN_KINDS, Workload
 
 

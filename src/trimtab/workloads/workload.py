@@ -1,6 +1,6 @@
 """A ContainerizedWorkload read into its model, and the labels that follow from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trimtab.health import rollback
@@ -9,11 +9,13 @@ from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks, models, names
 from trimtab.workloads.api import Container, Port, WorkloadSpec
+from trimtab.workloads.traits.folding import Traits
 
 UID = "containerizedworkload.oam.crossplane.io"
 APP = "oam.runtime.app.id"
 COMPONENT = "oam.runtime.component.id"
 CHILD_KIND = "app.oam.dev/childResource"
+GENERATION = "app.oam.dev/generation"  # an annotation that every edit of the application changes
 
 MAIN_KINDS = (DEPLOYMENT, STATEFUL_SET)
 
@@ -31,12 +33,13 @@ class Workload:
     obj: Object
     spec: WorkloadSpec
     revision: str
+    traits: Traits
 
     @classmethod
-    def of(cls, obj: Object, spec: Object | None = None) -> "Workload":
+    def of(cls, obj: Object, spec: Object | None = None, attached: Iterable[Object] = ()) -> "Workload":
         """With `spec`, the workload as it would be with that spec. Raises InvalidError."""
         spec = spec or obj.get("spec") or {}
-        return cls(obj, models.decode(spec, WorkloadSpec, "spec"), rollback.revision_id(spec))
+        return cls(obj, models.decode(spec, WorkloadSpec, "spec"), rollback.revision_id(spec), Traits.of(obj, attached))
 
     @property
     def name(self) -> str:
@@ -74,7 +77,7 @@ class Workload:
         passed_on = {
             key: value
             for key, value in objects.annotations(self.obj).items()
-            if "last-applied" not in key and not key.startswith((marks.PREFIX, "deployment.kubernetes.io/"))
+            if "last-applied" not in key and not key.startswith((marks.PREFIX, "deployment.kubernetes.io/", GENERATION))
         }
         return {
             "name": name,

@@ -8,12 +8,12 @@ from rich.text import Text
 from trimtab.cli import findings
 from trimtab.cli.options import Format
 from trimtab.environments import api, ledger, memory, plans
-from trimtab.environments.outputs import as_text
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
+from trimtab.runtime.models import as_text
 
 _SIGNS = {
     "delete": ("-", "red"),

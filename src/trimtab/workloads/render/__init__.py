@@ -42,16 +42,18 @@ def render(workload: Workload, live: Sequence[Object] = ()) -> Rendered:
     checks.check(workload)
     storage = Storage(workload)
     live_main = running(workload.main_kind)
-    if live_main and converge.is_inherited(live_main):
-        _check_no_data_is_unmounted(live_main, storage)
     selector = dig(live_main, "spec", "selector") or {"matchLabels": {UID: objects.uid(workload.obj)}}
     selected_by = selector.get("matchLabels", {})
     template = pod.template(workload, storage, selected_by)
-    is_exclusive = storage.is_tied_to_a_node or any(p.host_port for c in workload.spec.containers for p in c.ports)
+    template["spec"] = workload.traits.with_volumes(template["spec"], workload.name)
+    if live_main and converge.is_inherited(live_main):
+        _check_no_data_is_unmounted(live_main, template["spec"].get("volumes", []))
+    has_host_port = any(port.host_port for container in workload.spec.containers for port in container.ports)
+    is_exclusive = storage.is_tied_to_a_node or workload.traits.has_own_claim or has_host_port
     return Rendered(
         config_maps=storage.config_maps(),
         claims=storage.claims(),
-        main=_main(workload, selector, template, is_exclusive, live_main),
+        main=workload.traits.with_replicas(_main(workload, selector, template, is_exclusive, live_main), live_main),
         service=service.service(workload, template["metadata"]["labels"], running(SERVICE), live_main),
         unsupported=(*checks.not_acted_on(workload), *_pinned_by_selector(workload, selected_by)),
         is_exclusive=is_exclusive,
@@ -59,7 +61,7 @@ def render(workload: Workload, live: Sequence[Object] = ()) -> Rendered:
 
 
 def _main(workload: Workload, selector: Object, template: Object, is_exclusive: bool, live: Object | None) -> Object:
-    """Never has `replicas`, which belongs to whoever scales the workload."""
+    """Without `replicas`, which belongs to whoever scales the workload."""
     kind, containers = workload.main_kind, workload.spec.containers
     spec: Object = {"selector": selector, "template": template}
     if not all(container.readiness_probe for container in containers):
@@ -87,13 +89,17 @@ def _pinned_by_selector(workload: Workload, selected_by: dict[str, str]) -> Iter
             yield f"spec.{field}: the selector of {child} pins {label}={selected_by[label]}; delete it to make it anew"
 
 
-def _check_no_data_is_unmounted(inherited: Object, storage: Storage) -> None:
+def _check_no_data_is_unmounted(inherited: Object, volumes: list[Object]) -> None:
     """Upstream's VolumeTrait patches volumes into the child. Taking the child over would take them out again."""
-    rendered = {volume["name"] for volume in storage.volumes}
+
+    def data_of(volume: Object) -> object:
+        return dig(volume, "persistentVolumeClaim", "claimName") or dig(volume, "hostPath", "path")
+
+    names, mounted = {volume["name"] for volume in volumes}, {None, *map(data_of, volumes)}
     for volume in dig(inherited, "spec", "template", "spec", "volumes", default=()):
-        if volume["name"] not in rendered and ("persistentVolumeClaim" in volume or "hostPath" in volume):
+        if volume["name"] not in names and data_of(volume) not in mounted:
             problem = (
                 f"{objects.title(inherited)} mounts the volume {volume['name']}, which this spec lacks, so it is left "
-                "as it is. Declare a volume of that name, or remove it from the child"
+                "as it is. Declare it, here or in a VolumeTrait, or remove it from the child"
             )
             raise InvalidError("spec.containers[*].resources.volumes", problem)

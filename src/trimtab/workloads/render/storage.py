@@ -5,8 +5,9 @@ from collections import defaultdict
 
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks, names
+from trimtab.runtime import names
 from trimtab.runtime.failures import InvalidError
+from trimtab.workloads import claims
 from trimtab.workloads.api import ConfigFile, Container, SecretKey, Volume
 from trimtab.workloads.workload import Workload
 
@@ -63,7 +64,7 @@ class Storage:
             {
                 "apiVersion": CLAIM.api_version,
                 "kind": CLAIM.name,
-                "metadata": self._workload.child_metadata(name, annotations={marks.KEEP: "true"}),
+                "metadata": self._workload.child_metadata(name, annotations=claims.keeping(self._workload.obj)),
                 "spec": {
                     "accessModes": ["ReadWriteMany" if volume.sharing_policy == "Shared" else "ReadWriteOnce"],
                     "resources": {"requests": {"storage": str(volume.disk.required)}},

@@ -1,0 +1,103 @@
+"""An application's status: upstream's lists, and one verdict from its members' health."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from trimtab.health.verdict import Health
+from trimtab.kube import objects
+from trimtab.kube.objects import Object
+from trimtab.runtime import models
+from trimtab.runtime.status import PROGRESSING, Outcome, State
+from trimtab.workloads.api import Reference
+from trimtab.workloads.apps import api, members
+from trimtab.workloads.apps.members import Member, Part
+
+_NAMED = 3  # of the members that are not ready
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    title: str
+    health: Health
+    is_unwritten: bool = False  # the trouble is that we could not apply it
+
+
+def workloads(
+    parts: Sequence[Part], before: Sequence[api.WorkloadRecord], notes: Mapping[Member, str]
+) -> list[api.WorkloadRecord]:
+    """The text that other controllers have written into the entries stays."""
+
+    def record(part: Part) -> api.WorkloadRecord:
+        old = next((r for r in before if members.is_same(r.workload_ref, part.workload)), api.WorkloadRecord())
+
+        def of_trait(trait: Member) -> api.TraitRecord:
+            text = next((each.status for each in old.traits if members.is_same(each.trait_ref, trait)), "")
+            return api.TraitRecord(_reference(trait), notes.get(trait, trait.note), text)
+
+        texts = {(each.scope_ref.kind, each.scope_ref.name): each.status for each in old.scopes}
+        scopes = [api.ScopeEntry(e.scope_ref, texts.get((e.scope_ref.kind, e.scope_ref.name), "")) for e in part.scopes]
+        traits = tuple(map(of_trait, part.traits))
+        return api.WorkloadRecord(
+            part.component, part.revision, _reference(part.workload), traits, tuple(scopes), old.status
+        )
+
+    return list(map(record, parts))
+
+
+def references(recorded: api.ApplicationStatus) -> Iterator[Reference]:
+    """Every member that the status names."""
+    yield from recorded.resources
+    yield from filter(None, (record.workload_ref for record in recorded.history_workloads))
+    for record in recorded.workloads:
+        yield from filter(None, (record.workload_ref, *(trait.trait_ref for trait in record.traits)))
+
+
+def is_history(child: Object, parts: Sequence[Part]) -> bool:
+    """Whether it is the workload of an earlier revision that is to stay. Its labels say so, never its name alone."""
+    labels = objects.labels(child)
+    is_a_revision = labels.get(members.ROLE) == "WORKLOAD" and labels.get(members.REVISION) == objects.name(child)
+    return is_a_revision and any(
+        part.keeps_history and labels.get(members.COMPONENT) == part.component for part in parts
+    )
+
+
+def history(children: Sequence[Object]) -> list[Object]:
+    return [{"revision": objects.name(child), "workloadRef": objects.reference(child)} for child in children]
+
+
+def rolled_up(findings: Sequence[Finding], count: int) -> Outcome:
+    """The worst member gives the state and the reason. `count` is the number of components."""
+    recheck_at = min(filter(None, (each.health.recheck_at for each in findings)), default=None)
+    ill = sorted((each for each in findings if each.health.state is not State.READY), key=_gravity, reverse=True)
+    if not ill:
+        message = f"{count} of {count} components are ready" if count else "it has no components"
+        return Outcome(State.READY, "Ready", message, recheck_at=recheck_at)
+    said = [
+        f"{each.title}: {each.health.as_outcome().message.rstrip('.') or each.health.reason}" for each in ill[:_NAMED]
+    ]
+    more = [f"and {len(ill) - _NAMED} more"] if len(ill) > _NAMED else []
+    worst = ill[0].health
+    return Outcome(
+        worst.state,
+        worst.reason,
+        "; ".join([*said, *more]),
+        worst.excerpt,
+        failed_step="CannotApplyComponents" if any(each.is_unwritten for each in ill) else None,
+        recheck_at=recheck_at,
+        is_routine=worst.state is not State.STALLED and not ill[0].is_unwritten,
+    )
+
+
+def _gravity(finding: Finding) -> tuple[bool, ...]:
+    """A member that only waits for another is never the cause."""
+    health = finding.health
+    return (
+        health.state is State.STALLED,
+        finding.is_unwritten,
+        health.reason not in (PROGRESSING, "AwaitingData"),
+        health.reason != "AwaitingData",
+    )
+
+
+def _reference(member: Member) -> Reference:
+    return models.decode(member.reference, Reference, "")

@@ -1,0 +1,51 @@
+"""PersistentVolumeClaims. They hold data, so they stay unless the user has said that they may go."""
+
+from trimtab.kube import objects, quantities
+from trimtab.kube.kinds import CLAIM
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import converge, marks
+from trimtab.runtime.context import Context
+from trimtab.runtime.failures import InvalidError, step
+
+
+def keeping(owner: Object) -> dict[str, str]:
+    """The annotation for the owner's claims."""
+    return {marks.KEEP: str(objects.annotations(owner).get(marks.KEEP, "").lower() != "false").lower()}
+
+
+def render(owner: Object, name: str, *, size: str, field: str, storage_class: str, access_mode: str = "") -> Object:
+    if not quantities.parse(size):
+        raise InvalidError(field, f"{size!r} is not a size; write one like 10Gi")
+    spec = {"accessModes": [access_mode or "ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return {
+        "apiVersion": CLAIM.api_version,
+        "kind": CLAIM.name,
+        "metadata": {"name": name, "labels": objects.labels(owner), "annotations": keeping(owner)},
+        "spec": spec | ({"storageClassName": storage_class} if storage_class else {}),
+    }
+
+
+async def provide(context: Context, manifests: list[Object]) -> list[Object]:
+    """Make the claims, and return them. One that somebody else has made is used as it is."""
+    claims = []
+    for manifest in manifests:
+        name = objects.name(manifest)
+        with step("cannot read the claim"):
+            live = context.children.get(CLAIM, name) or await context.read(CLAIM, name)
+            if live and (not converge.belongs(live, context.obj) or converge.is_inherited(live)):
+                claims.append(await _released(context, live) if marks.is_set(manifest, marks.KEEP) else live)
+                continue
+        if storage_class := dig(live, "spec", "storageClassName"):  # the default, which cannot be taken back
+            manifest = manifest | {"spec": {"storageClassName": storage_class} | manifest["spec"]}
+        claims += await context.children.apply([manifest])
+    await context.children.prune(manifests)
+    return claims
+
+
+async def _released(context: Context, claim: Object) -> Object:
+    """Upstream's claims have an owner, and would be collected with it."""
+    owners = claim["metadata"].get("ownerReferences", [])
+    others = [ref for ref in owners if ref["uid"] != objects.uid(context.obj)]
+    if others == owners:
+        return claim
+    return await context.client.patch_if_unchanged(CLAIM, claim, {"metadata": {"ownerReferences": others}})

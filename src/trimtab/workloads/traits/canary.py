@@ -1,0 +1,58 @@
+"""CanaryTrait: dividing a Service's requests between its stable pods and a canary's, with Istio."""
+
+from trimtab.kube import objects
+from trimtab.kube.kinds import SERVICE, Kind
+from trimtab.kube.objects import Object
+from trimtab.runtime import models
+from trimtab.runtime.context import Context
+from trimtab.runtime.failures import InvalidError, step
+from trimtab.runtime.status import Outcome, State
+from trimtab.workloads import allowance
+from trimtab.workloads.traits import api
+
+DESTINATION_RULE = Kind("networking.istio.io/v1alpha3", "DestinationRule", "destinationrules")
+VIRTUAL_SERVICE = Kind("networking.istio.io/v1alpha3", "VirtualService", "virtualservices")
+OWNS = (DESTINATION_RULE, VIRTUAL_SERVICE)
+
+
+async def reconcile(context: Context) -> Outcome:
+    with step("cannot render the routes"):
+        spec = models.decode(context.obj.get("spec", {}), api.CanarySpec, "spec")
+        # Upstream takes the trait's name for the Service's, which a trait with a generated name cannot have.
+        host = objects.name(context.obj)
+        if spec.workload_ref and spec.workload_ref.name not in ("", host) and not await context.read(SERVICE, host):
+            host = spec.workload_ref.name
+        manifests = render(context.obj, spec, host)
+        if missing := [kind for kind in OWNS if not context.serves(kind)]:
+            problem = allowance.not_installed(missing[0].api_version, missing[0].name)
+            return Outcome(State.RECONCILING, "KindNotInstalled", f"it needs Istio: {problem}")
+    made = await context.children.apply(manifests)
+    share = f"{100 - spec.proportion}% of" if spec.type == "traffic" else "the matching"
+    message = f"the canary gets {share} requests to Service/{host}"
+    return Outcome(State.READY, "Ready", message, fields={"resources": list(map(objects.reference, made))})
+
+
+def render(trait: Object, spec: api.CanarySpec, host: str) -> list[Object]:
+    def to(subset: str, **more: int) -> Object:
+        return {"destination": {"host": host, "subset": subset}} | more
+
+    def manifest(kind: Kind, **spec: object) -> Object:
+        metadata = {"name": objects.name(trait), "labels": objects.labels(trait)}
+        return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
+
+    routes: list[Object]
+    if spec.type == "traffic":
+        routes = [{"route": [to("v1", weight=spec.proportion), to("v2", weight=100 - spec.proportion)]}]
+    elif spec.header:
+        headers = {
+            name.lower(): how if isinstance(how, dict) else {"exact": models.as_text(how)}
+            for name, how in spec.header.items()
+        }
+        routes = [{"match": [{"headers": headers}], "route": [to("v2")]}, {"route": [to("v1")]}]
+    else:
+        raise InvalidError("spec.header", "is required for the type header; name the headers of the canary's requests")
+    subsets = [{"name": version, "labels": {"version": version}} for version in ("v1", "v2")]
+    return [
+        manifest(DESTINATION_RULE, host=host, subsets=subsets),
+        manifest(VIRTUAL_SERVICE, hosts=[host], http=routes),
+    ]
