@@ -45,9 +45,10 @@ async def test_no_crds_gives_one_clear_line(bare, arguments):
 
 
 async def test_install_is_repeatable_and_kubectl_can_explain_and_list(bare):
-    assert (await command(bare, "install")).out == f"workloads: CRD {WORKLOAD.resource} created\n"
+    first = (await command(bare, "install")).out
+    assert f"workloads: CRD {WORKLOAD.resource} created\n" in first
     mark = bare.audit_mark()
-    assert (await command(bare, "install")).out == f"workloads: CRD {WORKLOAD.resource} unchanged\n"
+    assert (await command(bare, "install")).out == first.replace("created", "unchanged")
     requests = [line for line in bare.cluster.audit_log.read_bytes()[mark:].splitlines() if b"trimtab-cli" in line]
     assert requests
     assert not [line for line in requests if b'"verb":"patch"' in line]
@@ -116,7 +117,7 @@ async def test_another_operators_feature_is_left_off_until_it_is_taken_over(bare
     assert await bare.get(CRD, WORKLOAD.resource) == theirs
     assert "workloads is off: another operator" in (await command(bare, "run")).err
 
-    assert (await command(bare, "install", "--take-over")).out.endswith("taken over\n")
+    assert f"{WORKLOAD.resource} taken over\n" in (await command(bare, "install", "--take-over")).out
     assert (await command(bare, "install")).out.endswith("unchanged\n")
     async with operating(bare):
         assert objects.is_controlled_by(await bare.until(DEPLOYMENT), stored)

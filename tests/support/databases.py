@@ -20,8 +20,9 @@ exec redis-server /opt/bitnami/redis/etc/redis.conf --port "$REDIS_PORT_NUMBER" 
 """
 _MYSQL = b"""#!/bin/sh
 password=${MYSQL_ROOT_PASSWORD:-$(cat "$MYSQL_ROOT_PASSWORD_FILE")}
-base="--basedir=/ --datadir=/data/mysql --user=root --plugin-dir=/tmp --secure-file-priv=NULL"
-if [ ! -e /data/mysql ]; then
+data=/data/mysql; [ -d /var/lib/mysql ] && data=/var/lib/mysql/data
+base="--basedir=/ --datadir=$data --user=root --plugin-dir=/tmp --secure-file-priv=NULL"
+if [ ! -e $data ]; then
   printf 'ALTER USER root@localhost IDENTIFIED BY "%s";\\n' "$password" > /tmp/init.sql
   mysqld --no-defaults --initialize-insecure $base --init-file=/tmp/init.sql --innodb-redo-log-capacity=8M
 fi
@@ -46,7 +47,8 @@ def image(engine, archive):
         return images.build("redis:8", archive, programs=[server, server.with_name("redis-cli")])
     server = programs.find("mysqld")
     files = {"/bin/start": _MYSQL, "/etc/my.cnf": b"[mysqld]\n!includedir /etc/mysql/conf.d/\n"}
-    return images.build("mysql:9", archive, programs=[server, programs.find("mysql")], files=files | postgres.USERS)
+    client = programs.find("mysql")
+    return images.build("mysql:9", archive, programs=[server, client], files=files | postgres.USERS, command=["start"])
 
 
 def _stateful_set(replicas, mount, probe, *, scratch=(), user=None, **container):

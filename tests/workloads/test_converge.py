@@ -6,9 +6,9 @@ from tests.support import build
 from tests.support.programs import operating
 from tests.support.space import is_stalled, message, ready
 from trimtab.kube import objects
-from trimtab.kube.kinds import CLAIM, CONFIG_MAP, CRD, DEPLOYMENT, EVENT, SERVICE, STATEFUL_SET
+from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, EVENT, SERVICE, STATEFUL_SET
 from trimtab.runtime import marks
-from trimtab.workloads.api import APPLICATION, WORKLOAD
+from trimtab.workloads.kinds import APPLICATION, WORKLOAD
 
 CONTAINER = "/spec/template/spec/containers/0"
 PAGE = "app-main-2316253666"
@@ -243,14 +243,8 @@ async def test_fault_18_one_change_is_one_write_to_each_thing_that_it_changes(id
 
 
 async def test_events_go_on_the_application(space):
-    version = {"name": "v1alpha2", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    names = {"kind": APPLICATION.name, "plural": APPLICATION.plural}
-    spec = {"group": APPLICATION.group, "scope": "Namespaced", "names": names, "versions": [version]}
-    await space.client.apply(CRD, build.manifest(CRD, APPLICATION.resource, spec=spec))
-    await space.until(
-        CRD, lambda crd: objects.condition(crd, "Established").get("status") == "True", APPLICATION.resource
-    )
-    application = await space.apply(build.manifest(APPLICATION, "shop"), APPLICATION)
+    suspended = {"annotations": {"trimtab.dev/suspend": "true"}}
+    application = await space.apply(build.manifest(APPLICATION, "shop", suspended), APPLICATION)
     manifest = build.workload()
     manifest["metadata"] |= build.owned_by(application)
     await space.run(manifest)

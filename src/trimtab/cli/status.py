@@ -86,7 +86,16 @@ async def _tree(client: Client, made: lookup.Made, owner: Object) -> Finding:
         elif not members.has_rollout(child):
             tree.children.append(_child(child, []))
         elif marks.OWNER in dig(child, "spec", "template", "metadata", "annotations", default={}):
-            tree.children.append(_child(child, await made.marked_for(owner, POD)))
+            tree.children.append(
+                _child(
+                    child,
+                    [
+                        pod
+                        for pod in await made.marked_for(owner, POD)
+                        if objects.matches(pod, child["spec"]["selector"])
+                    ],
+                )
+            )
         else:
             reader = lookup.Reader(client, objects.namespace(owner))
             tree.children.append(_child(child, await reader.select(POD, child["spec"]["selector"])))

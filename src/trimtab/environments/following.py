@@ -13,6 +13,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import OutdatedError, StepError, step
+from trimtab.runtime.packing import DamagedError
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ async def current(context: Context, record: Record) -> Run | None:
         return None
     try:
         run = Run.of(secret)
-    except runs.DamagedError:
+    except DamagedError:
         run = None
     if run and (run.request.number > record.last_run or run.result is None):
         return run

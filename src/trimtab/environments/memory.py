@@ -6,11 +6,10 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trimtab.environments import runs
 from trimtab.environments.runs import Output, Run
 from trimtab.kube.kinds import CONFIG_MAP, SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import names
+from trimtab.runtime import names, packing
 
 _MAX_LOG_BYTES = 256 * 1024
 _MAX_LOGS = 20
@@ -25,15 +24,15 @@ class Memory:
     def of(cls, secret: Object | None) -> "Memory":
         """A lost Secret gives a new key. That changes every hash, so the steps run again and the outputs return."""
         data = dig(secret, "data", default={})
-        with contextlib.suppress(KeyError, runs.DamagedError):
-            outputs = runs.unpack(data["outputs"], dict[str, Output]) if "outputs" in data else None
+        with contextlib.suppress(KeyError, packing.DamagedError):
+            outputs = packing.unpack(data["outputs"], dict[str, Output]) if "outputs" in data else None
             return cls(base64.b64decode(data["key"]), outputs)
         return cls(secrets.token_bytes(32))
 
     def secret(self, environment: str, labels: Mapping[str, str]) -> Object:
         data = {"key": base64.b64encode(self.key).decode()}
         if self.outputs is not None:
-            data["outputs"] = runs.pack(self.outputs)
+            data["outputs"] = packing.pack(self.outputs)
         metadata = {"name": secret_name(environment), "labels": dict(labels)}
         return {"apiVersion": "v1", "kind": SECRET.name, "metadata": metadata, "data": data}
 

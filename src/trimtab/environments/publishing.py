@@ -23,11 +23,8 @@ async def publish(context: Context, environment: Environment, known: Outputs, *,
     with step("cannot take over a cluster's Secret"):
         await _take_over(context, environment, names)
     await context.children.apply(wanted)
-    for child in context.children.all() if is_settled else ():
-        if marks.is_set(child, marks.KEEP) and objects.name(child) not in names:
-            with step("cannot gc the secret"):
-                if await context.client.delete(SECRET, child):
-                    context.report("Secret deleted", f"deleted {objects.title(child)}")
+    if is_settled:
+        await context.children.prune(wanted, lambda child: not marks.is_set(child, marks.KEEP), unowned_too=True)
 
 
 async def kubeconfigs(context: Context, environment: Environment, known: Outputs | None) -> dict[str, Object]:

@@ -5,11 +5,9 @@ version, so a request is carried out at most once however often a runner is star
 that Secret, and so one run at a time. Both parts are stored: a new field needs a default.
 """
 
-import base64
-import zlib
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,12 +15,9 @@ from trimtab.environments import api, azure
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
+from trimtab.runtime.packing import pack, unpack
 
 HEARTBEAT_SECONDS = 10
-
-_MAX_UNPACKED = 32 * 2**20
-
-T = TypeVar("T")
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -111,10 +106,6 @@ class Run:
         return self.report.result if self.report else None
 
 
-class DamagedError(Exception):
-    """Somebody has edited what only Trimtab should write."""
-
-
 def secret_name(environment: str) -> str:
     return names.shortened(environment, 200) + "-trimtab-run"
 
@@ -127,15 +118,3 @@ def secret(request: Request) -> Object:
 def reporting(report: Report) -> Object:
     """The merge patch that records a report."""
     return {"data": {"report": pack(report)}}
-
-
-def pack(value: object) -> str:
-    return base64.b64encode(zlib.compress(msgspec.json.encode(value))).decode()
-
-
-def unpack(text: str, type_: type[T]) -> T:
-    try:
-        data = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED)
-        return msgspec.json.decode(data, type=type_)
-    except (zlib.error, ValueError) as error:
-        raise DamagedError from error

@@ -7,12 +7,19 @@ from trimtab.health.causes import Clock
 from trimtab.health.rollback import Revisions
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
-from trimtab.kube.kinds import SECRET
+from trimtab.kube.kinds import POD, SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, models
 from trimtab.runtime.context import Context
-from trimtab.runtime.failures import StepError
+from trimtab.runtime.failures import StepError, step
 from trimtab.runtime.status import Outcome, State
+
+
+async def replace_stuck_pods(context: Context, workload: Object, pods: list[Object]) -> None:
+    with step("cannot replace a stuck pod"):
+        for pod in rollback.stuck_pods(workload, pods, context.now):
+            if await context.client.delete(POD, pod):
+                context.report("Pod deleted", f"deleted {objects.title(pod)}, which was stuck on an earlier revision")
 
 
 class Trial:

@@ -108,12 +108,18 @@ class Client:
         return await self._write("PATCH", path, obj, "application/apply-patch+yaml", params)
 
     async def patch(
-        self, kind: Kind, obj: Object, change: Object | list[Object], *, subresource: str | None = None
+        self,
+        kind: Kind,
+        obj: Object,
+        change: Object | list[Object],
+        *,
+        subresource: str | None = None,
+        manager: str = FIELD_MANAGER,
     ) -> Object:
         """Send a merge patch or, given a list, a JSON patch."""
         path = kind.path(objects.namespace(obj), objects.name(obj), subresource)
         form = "json" if isinstance(change, list) else "merge"
-        return await self._write("PATCH", path, change, f"application/{form}-patch+json")
+        return await self._write("PATCH", path, change, f"application/{form}-patch+json", {"fieldManager": manager})
 
     async def patch_if_unchanged(self, kind: Kind, obj: Object, change: Object) -> Object:
         """A merge patch that fails with 409 if the object has changed since `obj` was read."""

@@ -1,5 +1,6 @@
 """Reading API objects, which travel as plain dictionaries."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -91,6 +92,11 @@ def reference(obj: Object) -> Object:
 def condition(obj: Object, type_: str) -> Object:
     """The status condition of that type; empty if there is none."""
     return next((c for c in dig(obj, "status", "conditions", default=()) if c.get("type") == type_), {})
+
+
+def difference(present: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str | None]:
+    """The merge patch from one flat map to another."""
+    return {key: wanted.get(key) for key in (*present, *wanted) if present.get(key) != wanted.get(key)}
 
 
 def is_newer(version: str, than: str) -> bool:

@@ -1,5 +1,7 @@
 """Why a change does not begin."""
 
+from datetime import datetime
+
 from trimtab.errors import TrimtabError
 
 
@@ -15,4 +17,8 @@ class AbsentError(RefusedError):
 
 
 class NotYetError(TrimtabError):
-    """The change has to wait, and a watch will tell for how long."""
+    """The change has to wait, until a watch tells, or at most `until`."""
+
+    def __init__(self, message: str, until: datetime | None = None) -> None:
+        super().__init__(message)
+        self.until = until

@@ -1,13 +1,15 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import SECRET, Kind
+from trimtab.kube.kinds import POD, SECRET, Kind
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import api, engines, requests
+from trimtab.reconfigure.api import cluster as cluster_api
 from trimtab.reconfigure.api.configuration import ConfigurationSpec, ConfigurationStatus
 from trimtab.reconfigure.api.constraint import ConstraintSpec, ConstraintStatus
 from trimtab.reconfigure.api.request import RequestSpec, RequestStatus
+from trimtab.reconfigure.clusters import blueprint, support, termination
 from trimtab.reconfigure.constraint import Constraint
-from trimtab.reconfigure.controllers import configuration, constraint, request
+from trimtab.reconfigure.controllers import cluster, configuration, constraint, request
 from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
 
 _CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
@@ -35,6 +37,16 @@ def _preview_request(obj: Object) -> Preview:
     return Preview([], ())
 
 
+def _preview_cluster(obj: Object) -> Preview:
+    blueprint.checked_cluster(obj)
+    return Preview([], tuple(support.not_acted_on(obj["spec"], cluster_api.ClusterSpec)))
+
+
+def _preview_definition(obj: Object) -> Preview:
+    blueprint.checked_definition(obj)
+    return Preview([], tuple(support.not_acted_on(obj["spec"], cluster_api.DefinitionSpec)))
+
+
 def _request(kind: Kind, cluster_field: str) -> Resource:
     return Resource(
         kind=kind,
@@ -55,6 +67,37 @@ def _request(kind: Kind, cluster_field: str) -> Resource:
 FEATURE = Feature(
     name="reconfigure",
     resources=(
+        Resource(
+            kind=api.CLUSTER,
+            description="A database or other service, made from a ClusterDefinition. Each component has one role.",
+            spec=cluster_api.ClusterSpec,
+            status=cluster_api.ClusterStatus,
+            preview=_preview_cluster,
+            categories=("kubeblocks",),
+            columns=(
+                Column("Definition", ".spec.clusterDefinitionRef"),
+                Column("Version", ".spec.clusterVersionRef"),
+                Column("Termination-Policy", ".spec.terminationPolicy"),
+                Column("Status", ".status.phase"),
+            ),
+        ),
+        Resource(
+            kind=api.CLUSTER_DEFINITION,
+            description="The pods, Services and configuration templates of a kind of Cluster.",
+            spec=cluster_api.DefinitionSpec,
+            status=cluster_api.DefinitionStatus,
+            preview=_preview_definition,
+            categories=("kubeblocks",),
+            columns=(Column("Status", ".status.phase"),),
+        ),
+        Resource(
+            kind=api.CLUSTER_VERSION,
+            description="The images of one version of a ClusterDefinition.",
+            spec=cluster_api.VersionSpec,
+            status=cluster_api.DefinitionStatus,
+            categories=("kubeblocks",),
+            columns=(Column("Definition", ".spec.clusterDefinitionRef"), Column("Status", ".status.phase")),
+        ),
         Resource(
             kind=api.CONFIGURATION,
             description="The configuration files of a StatefulSet or Deployment, with their overrides and history.",
@@ -81,6 +124,29 @@ FEATURE = Feature(
     ),
     controllers=(
         Controller(
+            kind=api.CLUSTER,
+            reconcile=cluster.reconcile,
+            owns=cluster.OWNS,
+            observes=(POD,),
+            reads=(api.CLUSTER_DEFINITION, api.CLUSTER_VERSION),
+            finalize=termination.finalize,
+            foreign_finalizers=("cluster.kubeblocks.io/finalizer",),
+            amend=cluster.amend,
+        ),
+        Controller(
+            api.CLUSTER_DEFINITION,
+            cluster.check_definition,
+            foreign_finalizers=("clusterdefinition.kubeblocks.io/finalizer",),
+            amend=cluster.amend_definition,
+        ),
+        Controller(
+            api.CLUSTER_VERSION,
+            cluster.check_version,
+            reads=(api.CLUSTER_DEFINITION,),
+            foreign_finalizers=("clusterversion.kubeblocks.io/finalizer",),
+            amend=cluster.amend_definition,
+        ),
+        Controller(
             kind=api.CONFIGURATION,
             reconcile=configuration.reconcile,
             owns=(SECRET,),
@@ -90,7 +156,12 @@ FEATURE = Feature(
             amend=configuration.amend,
         ),
         *(
-            Controller(kind, request.reconcile, foreign_finalizers=("opsrequest.kubeblocks.io/finalizer",))
+            Controller(
+                kind,
+                request.reconcile,
+                reads=(api.CLUSTER,),
+                foreign_finalizers=("opsrequest.kubeblocks.io/finalizer",),
+            )
             for kind in api.REQUEST_KINDS
         ),
         Controller(api.CONSTRAINT, constraint.reconcile, foreign_finalizers=(_CONFIG_FINALIZER,)),

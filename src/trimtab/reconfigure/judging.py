@@ -67,7 +67,7 @@ def obstacle(change: Change, place: Place, findings: Findings) -> str | None:
         return f"{place.file} changes as a whole"
     if not constraint.has_trigger and not constraint.engine:
         return f"the constraint {constraint.name} has no way to reload"
-    if constraint.format_name == "dotenv":
+    if constraint.format_name == "dotenv" or place.is_env:
         return "a program reads its environment only at start"
     if not place.is_refreshed:
         how = "is mounted by subPath, so it never changes in a running pod" if place.path else "is copied at start"

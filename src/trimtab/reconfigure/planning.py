@@ -77,7 +77,7 @@ async def for_overrides(
         findings[key] = await inspection.inspect(_instances(situation, plan, key), own, files.get(key, ""))
     await asyncio.to_thread(choosing.validate, target, plan, files, found, findings)
 
-    base = situation.files if situation.is_edited else situation.written.base
+    base = (situation.files if situation.is_edited else situation.written.base) | target.rendered
     ordered = tuple(sorted(wanted, key=lambda o: (o.item, o.file, o.name)))
     decided = choosing.decide(target, plan, found, findings, policies or {})
     plan.snapshot = Snapshot(situation.written.config_maps, base, files, ordered, situation.files, decided)

@@ -1,7 +1,6 @@
-"""Reading OpsRequests of every shape, and the order in which they get their turns. All of this is pure."""
+"""Reading OpsRequests of every shape, and the order in which they get their turns."""
 
 import contextlib
-import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,11 +8,12 @@ from trimtab.formats import EditError
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import changes
+from trimtab.reconfigure.api import REQUEST_KINDS
 from trimtab.reconfigure.api.configuration import ConfigurationStatus
 from trimtab.reconfigure.api.request import Parameter, Policy, Reconfigure, RequestSpec
 from trimtab.reconfigure.errors import RefusedError
 from trimtab.reconfigure.overrides import Override
-from trimtab.reconfigure.target import Files, Target
+from trimtab.reconfigure.target import Files, Reader, Target
 from trimtab.runtime import marks, models, names
 from trimtab.runtime.failures import InvalidError
 
@@ -26,8 +26,6 @@ NOT_ENDED = {"matchExpressions": [{"key": ENDED_LABEL, "operator": "DoesNotExist
 
 # Conditions by which a request tells its Configurations how its other components have fared.
 ALL_DONE, ONE_FAILED = "ReconfigureSucceed", "ReconfigureFailed"
-
-_FILE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +100,13 @@ def active(found: list[Object]) -> list[Request]:
     return sorted(alive, key=lambda request: request.turn)
 
 
+async def of_cluster(reader: Reader, cluster: str) -> list[Request]:
+    """Those that have not ended, in the order of their turns."""
+    selector = NOT_ENDED | {"matchLabels": {marks.INSTANCE: cluster_label(cluster)}}
+    found = active([obj for kind in REQUEST_KINDS for obj in await reader.select(kind, selector)])
+    return [request for request in found if request.cluster == cluster]
+
+
 def unserved(admitted: list[Request], status: ConfigurationStatus) -> list[Request]:
     """Those for which the Configuration has yet to begin a revision. One that an outside edit stopped begins again."""
     served = {revision.request_uid for revision in status.revisions if revision.result != "Superseded"}
@@ -129,7 +134,7 @@ def check(request: Request) -> None:
                 here = f"{at}.configurations[{position}].keys[{number}]"
                 if bool(file.parameters) == bool(file.file_content):
                     raise InvalidError(here, "needs either parameters or fileContent")
-                if not _FILE_NAME.fullmatch(file.key):
+                if not names.is_key(file.key):
                     raise InvalidError(f"{here}.key", "must be a file's name: letters, digits, '-', '_' and '.'")
                 lists[f"{here}.parameters"] = file.parameters
         for here, parameters in lists.items():

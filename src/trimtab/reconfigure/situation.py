@@ -1,11 +1,14 @@
 """Where a Configuration stands: its target, and the content that it last had."""
 
+import asyncio
+import contextlib
 from dataclasses import dataclass
 
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import overrides, snapshots
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api.configuration import ConfigurationStatus
+from trimtab.reconfigure.errors import RefusedError
 from trimtab.reconfigure.snapshots import Snapshot
 from trimtab.reconfigure.target import Files, Reader, Target
 from trimtab.runtime import models
@@ -39,9 +42,20 @@ class Situation:
             base |= {
                 key: text for key, text in written.base.items() if key in files and written.files.get(key) == files[key]
             }
-        found = Snapshot(config_maps, base, files)
+        found = Snapshot(
+            config_maps, base | target.rendered, files, await asyncio.to_thread(_rendered_in, target, files)
+        )
         return cls(reader, configuration, status, target, found, found, files, False)
 
     @property
     def is_edited(self) -> bool:
         return self.files != self.written.files
+
+
+def _rendered_in(target: Target, files: Files) -> tuple[overrides.Override, ...]:
+    """A Cluster's files are written with the spec's overrides, so those are in force from the start."""
+    wanted = overrides.of(target.spec) if target.rendered else frozenset()
+    with contextlib.suppress(RefusedError):
+        if overrides.applied(target, files, wanted) == files:
+            return tuple(sorted(wanted, key=repr))
+    return ()

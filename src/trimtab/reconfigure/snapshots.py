@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import zlib
 
 import msgspec
 
@@ -14,9 +13,9 @@ from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure.changes import Change
 from trimtab.reconfigure.overrides import Override
 from trimtab.reconfigure.target import Files
+from trimtab.runtime import packing
 
 _KEY = "snapshot.json.gz"
-_MAX_BYTES = 32 * 2**20
 
 
 class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -54,7 +53,6 @@ async def load(client: Client, configuration: Object, number: int) -> Snapshot |
     if stored is None or not objects.is_controlled_by(stored, configuration):
         return None
     try:
-        packed = base64.b64decode(dig(stored, "data", _KEY, default=""))
-        return msgspec.json.decode(zlib.decompressobj(wbits=31).decompress(packed, _MAX_BYTES), type=Snapshot)
-    except (zlib.error, msgspec.DecodeError):
+        return packing.unpack(dig(stored, "data", _KEY, default=""), Snapshot)
+    except packing.DamagedError:
         return None

@@ -10,6 +10,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
+from trimtab.reconfigure import envfrom, renderings
 from trimtab.reconfigure.api import CONFIGURATION, CONSTRAINT
 from trimtab.reconfigure.api.configuration import ConfigurationSpec, Item
 from trimtab.reconfigure.constraint import Constraint
@@ -21,7 +22,7 @@ Files = dict[str, str]  # by "ConfigMap/file"
 
 KINDS = {kind.name: kind for kind in (STATEFUL_SET, DEPLOYMENT)}
 
-_RENDERED_FROM = ("ContainerizedWorkload", "SonataFlow")
+_RENDERED_FROM = ("ContainerizedWorkload", "SonataFlow", "ApplicationConfiguration")
 _constraints: dict[str, Constraint] = {}  # by name; one can be hundreds of kilobytes, so it is read once a generation
 
 
@@ -46,6 +47,7 @@ class Source:
     projection: dict[str, str] | None  # each file's path in the volume, if only some files are in it
     keys: tuple[str, ...]
     constraint: Constraint | None
+    as_env: bool = False  # containers take its parameters as variables
 
     def key(self, file: str) -> str:
         return f"{self.config_map}/{file}"
@@ -66,6 +68,7 @@ class Place:
     is_used: bool  # by any container, an init container included
     path: str = ""  # in `container`; empty if only an init container sees it
     is_refreshed: bool = False  # false for a subPath mount
+    is_env: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,12 @@ class Target:
     @property
     def files(self) -> Files:
         return files_of(self.config_maps)
+
+    @property
+    def rendered(self) -> Files:
+        """For a Cluster, the files as its templates gave them."""
+        found = {name: renderings.of(config_map) for name, config_map in self.config_maps.items()}
+        return files_of({name: {"data": rendering.files} for name, rendering in found.items() if rendering})
 
     def source(self, item: str) -> Source:
         for source in self.sources:
@@ -95,9 +104,18 @@ class Target:
         containers = sorted(pod["spec"]["containers"], key=lambda container: container["name"] != preferred)
         for container in containers:
             if mounted := _mounted(container, source, file):
-                return Place(source.name, file, source.constraint_of(file), container, True, *mounted)
+                return Place(
+                    source.name, file, source.constraint_of(file), container, True, *mounted, is_env=source.as_env
+                )
         is_copied = any(_mounted(container, source, file) for container in pod["spec"].get("initContainers", ()))
-        return Place(source.name, file, source.constraint_of(file), containers[0], is_copied)
+        return Place(
+            source.name,
+            file,
+            source.constraint_of(file),
+            containers[0],
+            is_copied or source.as_env,
+            is_env=source.as_env,
+        )
 
     async def pods(self, reader: Reader) -> list[Object]:
         """Those that run, or are meant to."""
@@ -111,6 +129,16 @@ class Target:
 
 def files_of(config_maps: dict[str, Object]) -> Files:
     return {f"{name}/{file}": text for name, cm in config_maps.items() for file, text in cm.get("data", {}).items()}
+
+
+def data_of(config_map: str, files: Files) -> dict[str, str]:
+    return {key.partition("/")[2]: text for key, text in files.items() if key.startswith(f"{config_map}/")}
+
+
+def cluster_of(obj: Object) -> str | None:
+    """The Cluster that has made the object."""
+    kind, _, name = objects.annotations(obj).get(marks.OWNER, "").partition("/")
+    return name if kind == "Cluster" else None
 
 
 async def resolve(reader: Reader, configuration: Object, *, opted_in: bool = False) -> Target:
@@ -185,7 +213,10 @@ async def _source(reader: Reader, workload: Object, item: Item, at: str) -> Sour
     projection = {entry["key"]: entry["path"] for entry in volumes[wanted].get("items", ())} or None
     name = item.config_spec.constraint_ref
     constraint = await _constraint(reader, name, f"{at}.configSpec.constraintRef") if name else None
-    return Source(item.name, wanted, volumes[wanted]["name"], projection, item.config_spec.keys, constraint)
+    as_env = bool(item.config_spec.as_env_from) and envfrom.name_for(volumes[wanted]["name"]) in _config_maps_used(
+        workload
+    )
+    return Source(item.name, wanted, volumes[wanted]["name"], projection, item.config_spec.keys, constraint, as_env)
 
 
 async def _constraint(reader: Reader, name: str, at: str) -> Constraint:

@@ -100,10 +100,19 @@ class Context:
         return self._services.observed_caches[POD].marked_for(self.obj)
 
     async def read(
-        self, kind: Kind, name: str, *, metadata_only: bool = False, namespace: str | None = None
+        self,
+        kind: Kind,
+        name: str,
+        *,
+        metadata_only: bool = False,
+        namespace: str | None = None,
+        is_vouched_for: bool = False,
     ) -> Object | None:
-        """Raises ElsewhereError for another namespace, unless the administrator allows it."""
-        namespace = self._allowed(namespace)
+        """Raises ElsewhereError for another namespace, unless the administrator allows it.
+
+        `is_vouched_for`: a cluster-scoped object names it, which only an administrator can write.
+        """
+        namespace = namespace if namespace and is_vouched_for else self._allowed(namespace)
         await self._subscribe(kind, namespace, name)
         if cache := self._services.read_caches.get(kind):
             return cache.get(Key(namespace if kind.namespaced else "", name))

@@ -73,16 +73,31 @@ class Children:
                 applied.append(await self._apply(self._kind_of(manifest), as_child(manifest, self.owner)))
         return applied
 
-    async def prune(self, wanted: Iterable[Object], spare: Callable[[Object], bool] = lambda child: False) -> None:
-        """Delete the children that are neither wanted nor spared."""
+    async def prune(
+        self,
+        wanted: Iterable[Object],
+        spare: Callable[[Object], bool] = lambda child: False,
+        *,
+        unowned_too: bool = False,
+    ) -> None:
+        """Delete the children that are neither wanted nor spared. Those marked to keep stay, unless `unowned_too`."""
         kept = set(map(objects.identity, wanted))
         for child in self.all():
-            if objects.identity(child) in kept or objects.is_terminating(child) or spare(child):
-                continue
-            if objects.is_controlled_by(child, self.owner):
-                with step(f"cannot gc the {child['kind'].lower()}"):
-                    if await self.client.delete(self._kind_of(child), child):
-                        self.report(f"{child['kind']} deleted", f"deleted {objects.title(child)}")
+            is_ours_to_delete = unowned_too or objects.is_controlled_by(child, self.owner)
+            if is_ours_to_delete and objects.identity(child) not in kept and not spare(child):
+                await self.delete(child)
+
+    async def delete(self, child: Object) -> None:
+        with step(f"cannot gc the {child['kind'].lower()}"):
+            if not objects.is_terminating(child) and await self.client.delete(self._kind_of(child), child):
+                self.report(f"{child['kind']} deleted", f"deleted {objects.title(child)}")
+
+    async def release(self, child: Object) -> None:
+        """Take the owner's reference off, so that the child outlives it."""
+        owners = child["metadata"].get("ownerReferences", [])
+        others = [ref for ref in owners if ref["uid"] != objects.uid(self.owner)]
+        if others != owners:
+            await self.client.patch_if_unchanged(self._kind_of(child), child, {"metadata": {"ownerReferences": others}})
 
     async def adopt(self, kind: Kind, name: str, *, controlled_by: Object | None = None) -> None:
         """Take over an object that another operator made for the owner, or for one of its children."""

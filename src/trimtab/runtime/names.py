@@ -25,6 +25,11 @@ def is_object_name(text: str) -> bool:
     return len(text) <= MAX_NAME and all(map(_DNS_LABEL.fullmatch, text.split(".")))
 
 
+def is_key(text: str) -> bool:
+    """Of a ConfigMap or a Secret."""
+    return re.fullmatch(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}", text) is not None
+
+
 def shortened(text: str, limit: int = MAX_LABEL) -> str:
     """`text` if it fits. Otherwise its start and a digest, so that different texts stay different."""
     return text if len(text) <= limit else _with_digest(text, text, limit)

@@ -12,7 +12,6 @@ from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.workload import Workload, distinct_ports
 
 _PORT_NAME = re.compile(r"(?=.*[a-z])(?=.{1,15}$)[a-z0-9]+(-[a-z0-9]+)*")
-_FILE_NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _SERVICE_TYPES = ("ClusterIP", "NodePort", "LoadBalancer")
 _MAX_STATEFUL_SET_NAME = 52  # longer ones are accepted, and then fail to make pods
 
@@ -122,7 +121,7 @@ def _check_config(at: str, container: Container) -> None:
         if file.value is None and file.from_secret is None:
             raise InvalidError(f"{at}.config[{index}]", "has neither value nor fromSecret; set one of them")
         directory, _, base = file.path.strip().rpartition("/")
-        if file.value is not None and not _FILE_NAME.fullmatch(base):
+        if file.value is not None and not names.is_key(base):
             problem = f"{file.path!r} must end in a file name of letters, digits, '-', '_' and '.'"
             raise InvalidError(f"{at}.config[{index}].path", problem)
         if file.value is not None and not directory and not file.sub_path:

@@ -33,19 +33,12 @@ async def provide(context: Context, manifests: list[Object]) -> list[Object]:
         with step("cannot read the claim"):
             live = context.children.get(CLAIM, name) or await context.read(CLAIM, name)
             if live and (not converge.belongs(live, context.obj) or converge.is_inherited(live)):
-                claims.append(await _released(context, live) if marks.is_set(manifest, marks.KEEP) else live)
+                if marks.is_set(manifest, marks.KEEP):  # upstream's claims would be collected with their owner
+                    await context.children.release(live)
+                claims.append(live)
                 continue
         if storage_class := dig(live, "spec", "storageClassName"):  # the default, which cannot be taken back
             manifest = manifest | {"spec": {"storageClassName": storage_class} | manifest["spec"]}
         claims += await context.children.apply([manifest])
     await context.children.prune(manifests)
     return claims
-
-
-async def _released(context: Context, claim: Object) -> Object:
-    """Upstream's claims have an owner, and would be collected with it."""
-    owners = claim["metadata"].get("ownerReferences", [])
-    others = [ref for ref in owners if ref["uid"] != objects.uid(context.obj)]
-    if others == owners:
-        return claim
-    return await context.client.patch_if_unchanged(CLAIM, claim, {"metadata": {"ownerReferences": others}})

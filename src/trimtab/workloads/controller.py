@@ -3,12 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from trimtab.health import rollback, rollout
+from trimtab.health import rollout
 from trimtab.health.examiner import Examiner
-from trimtab.health.trial import Trial
+from trimtab.health.trial import Trial, replace_stuck_pods
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
-from trimtab.kube.kinds import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE
+from trimtab.kube.kinds import CLAIM, CONFIG_MAP, SECRET, SERVICE
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import volumes
 from trimtab.runtime.context import Context
@@ -112,10 +112,7 @@ def _would_run_the_same_pods(context: Context, spec: Object | None, main: Object
 
 
 async def _examine(context: Context, workload: Workload, main: Object) -> Health:
-    with step("cannot replace a stuck pod"):
-        for pod in rollback.stuck_pods(main, context.pods(), context.now):
-            if await context.client.delete(POD, pod):
-                context.report("Pod deleted", f"deleted {objects.title(pod)}, which was stuck on an earlier revision")
+    await replace_stuck_pods(context, main, context.pods())
     seconds = workload.spec.progress_deadline_seconds
     deadline = timedelta(seconds=seconds) if seconds else None
     with step("cannot examine the pods"):

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Change configuration safely.", no_args_is_help=True)
 
-Subject = Annotated[str, typer.Argument(metavar="KIND/NAME", help="A StatefulSet, a Deployment or a Configuration.")]
+Subject = Annotated[
+    str, typer.Argument(metavar="KIND/NAME", help="A StatefulSet, Deployment, Cluster or Configuration.")
+]
+Component = Annotated[str | None, typer.Option(help="For a Cluster that has several.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the change and print it, but write nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a restart that stops service or loses data.")]
 
@@ -37,6 +40,7 @@ def set_values(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    component: Component = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -50,6 +54,7 @@ def set_values(
     Examples:
       trimtab config set statefulset/pg work_mem=64MB
       trimtab config set sts/cache maxmemory=4gb --unset save --dry-run
+      trimtab config set cluster/shop --component mysql max_connections=500
       trimtab config set deploy/api log.level=debug --engine my-api
     """
     from trimtab.cli.config import change
@@ -57,7 +62,9 @@ def set_values(
     asked = change.parameters(assignments or [], removals or [], policy)
 
     async def work(client: "Client") -> bool:
-        session = change.Session(client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes)
+        session = change.Session(
+            client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes, component=component
+        )
         return await session.set(subject, asked, engine=engine, file=file, policy=policy)
 
     raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
@@ -68,6 +75,7 @@ def get_values(
     subject: Subject,
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
     output: Output = None,
+    component: Component = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -81,13 +89,16 @@ def get_values(
     """
     from trimtab.cli.config import show
 
-    connected(lambda client: show.values(client, namespace, subject, names or [], output), kubeconfig, context)
+    connected(
+        lambda client: show.values(client, namespace, subject, names or [], output, component), kubeconfig, context
+    )
 
 
 @app.command("history")
 def list_revisions(
     subject: Subject,
     output: Output = None,
+    component: Component = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -100,7 +111,7 @@ def list_revisions(
     """
     from trimtab.cli.config import show
 
-    connected(lambda client: show.history(client, namespace, subject, output), kubeconfig, context)
+    connected(lambda client: show.history(client, namespace, subject, output, component), kubeconfig, context)
 
 
 @app.command("rollback")
@@ -109,6 +120,7 @@ def roll_back(
     to: Annotated[int | None, typer.Option(help="The revision.", show_default="the one before the live one")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    component: Component = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -123,7 +135,9 @@ def roll_back(
     from trimtab.cli.config import change
 
     async def work(client: "Client") -> bool:
-        session = change.Session(client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes)
+        session = change.Session(
+            client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes, component=component
+        )
         return await session.roll_back(subject, to)
 
     raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)

@@ -43,6 +43,7 @@ class Session:
     namespace: str
     dry_run: bool = False
     yes: bool = False
+    component: str | None = None
 
     @property
     def _reader(self) -> lookup.Reader:
@@ -51,7 +52,7 @@ class Session:
     async def set(
         self, subject: str, asked: list[Object], *, engine: str | None, file: str | None, policy: str | None
     ) -> bool:
-        configuration = await subjects.find(self._reader, subject)
+        configuration = await subjects.find(self._reader, subject, self.component)
         if configuration["kind"] != CONFIGURATION.name:
             configuration = await subjects.drafted(self._reader, configuration, engine, file)
         situation = await Situation.of(self._reader, configuration, opted_in=True)
@@ -70,7 +71,7 @@ class Session:
         return await self._carry_out(situation, {"configurations": items})
 
     async def roll_back(self, subject: str, number: int | None) -> bool:
-        situation = await Situation.of(self._reader, await subjects.stored(self._reader, subject))
+        situation = await Situation.of(self._reader, await subjects.stored(self._reader, subject, self.component))
         state = situation.status
         if number is None:
             good = [r.number for r in state.revisions if r.result == "Succeed" and r.has_content]

@@ -34,9 +34,16 @@ class Row(msgspec.Struct, omit_defaults=True):
     live: dict[str, str] = {}  # by pod
 
 
-async def values(client: Client, namespace: str | None, subject: str, names: list[str], output: Format | None) -> None:
+async def values(
+    client: Client,
+    namespace: str | None,
+    subject: str,
+    names: list[str],
+    output: Format | None,
+    component: str | None = None,
+) -> None:
     reader = lookup.Reader(client, namespace or client.credentials.namespace)
-    configuration = await subjects.find(reader, subject)
+    configuration = await subjects.find(reader, subject, component)
     if configuration["kind"] != CONFIGURATION.name:
         configuration = await subjects.drafted(reader, configuration, None, None)
     target = await targets.resolve(reader, configuration, opted_in=True)
@@ -70,8 +77,12 @@ async def values(client: Client, namespace: str | None, subject: str, names: lis
     return _print_table(["FILE", "NAME", "VALUE", "OVERRIDE", "LIVE" if names else ""], table)
 
 
-async def history(client: Client, namespace: str | None, subject: str, output: Format | None) -> None:
-    configuration = await subjects.stored(lookup.Reader(client, namespace or client.credentials.namespace), subject)
+async def history(
+    client: Client, namespace: str | None, subject: str, output: Format | None, component: str | None = None
+) -> None:
+    configuration = await subjects.stored(
+        lookup.Reader(client, namespace or client.credentials.namespace), subject, component
+    )
     revisions: list[Object] = dig(configuration, "status", "revisions", default=[])
     if output:
         return findings.print_data(revisions, output)

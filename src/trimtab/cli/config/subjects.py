@@ -8,28 +8,42 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import target as targets
-from trimtab.reconfigure.api import CONFIGURATION, CONSTRAINT
+from trimtab.reconfigure.api import CLUSTER, CONFIGURATION, CONSTRAINT
 from trimtab.reconfigure.constraint import Constraint
 from trimtab.runtime import names
 
 _PROGRAMS = {"postgresql": "postgres|postgis|timescale", "mysql": "mysql|percona-server", "redis": "redis"}
 
 
-async def stored(reader: lookup.Reader, subject: str) -> Object:
-    configuration = await find(reader, subject)
+async def stored(reader: lookup.Reader, subject: str, component: str | None = None) -> Object:
+    configuration = await find(reader, subject, component)
     if configuration["kind"] != CONFIGURATION.name:
         raise TrimtabError(f"{objects.title(configuration)} has no Configuration yet. `trimtab config set` makes one")
     return configuration
 
 
-async def find(reader: lookup.Reader, subject: str) -> Object:
+async def find(reader: lookup.Reader, subject: str, component: str | None = None) -> Object:
     """The Configuration; or the workload, if it has none."""
-    kinds, name = lookup.parse(subject, (*targets.KINDS.values(), CONFIGURATION))
+    kinds, name = lookup.parse(subject, (*targets.KINDS.values(), CONFIGURATION, CLUSTER))
     if not name:
         raise UsageError(f"name one object, as in {subject.rstrip('/')}/NAME")
     kind, obj = await lookup.one(reader.client, kinds, reader.namespace, name)
     existing = sorted(await lookup.every(reader.client, CONFIGURATION, reader.namespace), key=targets.age)
+    if kind == CLUSTER:
+        return _of_component(obj, existing, component)
+    if component:
+        raise UsageError(f"--component: goes only with cluster/NAME, not with {objects.title(obj)}")
     return next((c for c in existing if dig(c, "spec", "workloadRef") == {"kind": kind.name, "name": name}), obj)
+
+
+def _of_component(cluster: Object, configurations: list[Object], component: str | None) -> Object:
+    title, known = objects.title(cluster), [each["name"] for each in dig(cluster, "spec", "componentSpecs", default=())]
+    if (component is None and len(known) != 1) or component not in (None, *known):
+        raise UsageError(f"{title} has the components {', '.join(known) or '(none)'}. Choose one with --component")
+    wanted = {"clusterRef": objects.name(cluster), "componentName": component or known[0]}
+    if found := next((c for c in configurations if wanted.items() <= c.get("spec", {}).items()), None):
+        return found
+    raise TrimtabError(f"{title} has no Configuration yet. See `trimtab why {title.lower()}`")
 
 
 async def drafted(reader: lookup.Reader, workload: Object, engine: str | None, file: str | None) -> Object:

@@ -2,6 +2,11 @@
 
 from trimtab.kube.kinds import Kind
 
+CLUSTER = Kind("apps.kubeblocks.io/v1alpha1", "Cluster", "clusters")
+CLUSTER_DEFINITION = Kind(
+    "apps.kubeblocks.io/v1alpha1", "ClusterDefinition", "clusterdefinitions", ("cd",), namespaced=False
+)
+CLUSTER_VERSION = Kind("apps.kubeblocks.io/v1alpha1", "ClusterVersion", "clusterversions", ("cv",), namespaced=False)
 CONFIGURATION = Kind("apps.kubeblocks.io/v1alpha1", "Configuration", "configurations")
 CONSTRAINT = Kind("apps.kubeblocks.io/v1alpha1", "ConfigConstraint", "configconstraints", ("cc",), namespaced=False)
 REQUEST = Kind("apps.kubeblocks.io/v1alpha1", "OpsRequest", "opsrequests", ("ops",))

@@ -31,15 +31,15 @@ class ConfigSpec(Model):
     keys: tuple[str, ...] = ()
     """The files that the constraint describes; all by default."""
     template_ref: str = ""
-    """Not acted on with workloadRef."""
+    """For a Cluster, a copy from its definition."""
     namespace: str = ""
     """The namespace of templateRef."""
     default_mode: int | None = None
-    """Not acted on with workloadRef."""
+    """For a Cluster, a copy from its definition."""
     as_env_from: tuple[str, ...] = ()
-    """Not acted on with workloadRef."""
+    """For a Cluster, a copy from its definition."""
     legacy_rendered_config_spec: dict[str, Any] | None = None
-    """Not acted on with workloadRef."""
+    """Has an effect only in a Cluster's definition."""
 
 
 class FileParams(Model):
@@ -57,9 +57,9 @@ class Item(Model):
     config_file_params: dict[str, FileParams] = field(default_factory=dict)
     """The overrides, by file. A request adds its own once it has succeeded."""
     version: str = ""
-    """Not acted on with workloadRef."""
+    """For a Cluster: a new value renders the files afresh, which drops edits by hand and keeps the overrides."""
     import_template_ref: dict[str, Any] | None = None
-    """Not acted on with workloadRef."""
+    """For a Cluster: {templateRef, namespace, policy}, a template to lay over the definition's."""
 
 
 class ConfigurationSpec(Model):

@@ -9,7 +9,6 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import changes, fleet, overrides, planning, requests
 from trimtab.reconfigure import target as targets
-from trimtab.reconfigure.api import REQUEST_KINDS
 from trimtab.reconfigure.api.configuration import Origin, Revision, Run
 from trimtab.reconfigure.choosing import Plan
 from trimtab.reconfigure.controllers import files
@@ -20,7 +19,7 @@ from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
 from trimtab.reconfigure.overrides import Overrides
 from trimtab.reconfigure.requests import Request
 from trimtab.reconfigure.situation import Situation
-from trimtab.runtime import marks, names, status
+from trimtab.runtime import names, status
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import StepError
 from trimtab.runtime.status import Outcome, State
@@ -68,8 +67,7 @@ def amend(context: Context, outcome: Outcome) -> Outcome:
 
 async def _admitted_requests(context: Context, situation: Situation) -> list[Request]:
     spec = situation.target.spec
-    selector = requests.NOT_ENDED | {"matchLabels": {marks.INSTANCE: requests.cluster_label(spec.cluster_ref)}}
-    found = requests.active([obj for kind in REQUEST_KINDS for obj in await context.select(kind, selector)])
+    found = await requests.of_cluster(context, spec.cluster_ref)
     return [
         r for r in found if r.phase in ("Running", "Cancelling") and r.concerns(spec.cluster_ref, spec.component_name)
     ]

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
+from trimtab.reconfigure import envfrom
+from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.choosing import Plan
 from trimtab.reconfigure.target import Files, Target
 from trimtab.runtime import borrowed, volumes
@@ -15,11 +17,11 @@ from trimtab.runtime.context import Context
 async def write(context: Context, config_maps: Mapping[str, Object], files: Files) -> None:
     """Fails with 409 if one has changed since it was read, so that nobody's edit is ever overwritten."""
     for name, config_map in config_maps.items():
-        present = config_map.get("data", {})
-        wanted = {key.partition("/")[2]: text for key, text in files.items() if key.startswith(f"{name}/")}
-        change = {file: wanted.get(file) for file in present | wanted if present.get(file) != wanted.get(file)}
+        wanted = targets.data_of(name, files)
+        change = objects.difference(config_map.get("data", {}), wanted)
         if change or borrowed.is_held(config_map):
             await borrowed.patch(context.client, CONFIG_MAP, config_map, {"data": change})
+        await envfrom.keep_in_step(context, config_map, wanted)
 
 
 async def deliver(context: Context, pods: list[Object]) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import overrides, snapshots
+from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api.configuration import (
     ConfigurationSpec,
     ConfigurationStatus,
@@ -113,7 +114,7 @@ class Ledger:
         fields = {name: stored.get(name) for name in _OWN_FIELDS} | {
             "configurationStatus": [models.encode(item) for item in self._items(spec, phase, message)]
         }
-        unsupported = tuple(_not_acted_on(spec))
+        unsupported = () if targets.cluster_of(self.context.obj) else tuple(_not_acted_on(spec))
         return Outcome(state, reason, message, excerpt, fields, unsupported=unsupported, recheck_at=recheck_at)
 
     def _items(self, spec: ConfigurationSpec, phase: str, message: str) -> Iterator[ItemStatus]:
@@ -150,4 +151,4 @@ def _not_acted_on(spec: ConfigurationSpec) -> Iterator[str]:
         templated = ("templateRef", "defaultMode", "asEnvFrom", "legacyRenderedConfigSpec")
         fields += [f"configSpec.{name}" for name in templated if name in given.get("configSpec", {})]
         for field in fields:
-            yield f"spec.configItemDetails[{index}].{field}: with workloadRef, the files are the workload's own"
+            yield f"spec.configItemDetails[{index}].{field}: without a Cluster, the files are the workload's own"

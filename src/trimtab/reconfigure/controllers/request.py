@@ -7,8 +7,9 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure import changes, planning, requests, snapshots
 from trimtab.reconfigure import target as targets
-from trimtab.reconfigure.api import CONFIGURATION, REQUEST_KINDS
+from trimtab.reconfigure.api import CLUSTER, CONFIGURATION, REQUEST_KINDS
 from trimtab.reconfigure.api.configuration import ConfigurationStatus
+from trimtab.reconfigure.clusters import admission
 from trimtab.reconfigure.controllers.configuration import INVALID_TARGET
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
 from trimtab.reconfigure.reporting import Part, Report
@@ -56,8 +57,11 @@ async def _label(context: Context, request: Request) -> None:
         if requests.ENDED_LABEL in wanted or requests.ENDED_LABEL not in objects.labels(context.obj)
         else {requests.ENDED_LABEL: None}
     )
-    if stale or not wanted.items() <= objects.labels(context.obj).items():
-        await context.patch({"metadata": {"labels": wanted | stale}})
+    metadata: Object = {"labels": wanted | stale}
+    if not context.obj["metadata"].get("ownerReferences") and (cluster := await context.read(CLUSTER, request.cluster)):
+        metadata["ownerReferences"] = [objects.reference(cluster)]
+    if stale or "ownerReferences" in metadata or not wanted.items() <= objects.labels(context.obj).items():
+        await context.patch({"metadata": metadata})
 
 
 async def _keep_or_delete(context: Context, request: Request) -> Outcome:
@@ -84,21 +88,26 @@ async def _admit(context: Context, request: Request, report: Report) -> Outcome:
         return report.ended("Cancelled", "it was cancelled before its turn. Nothing was changed")
 
     configurations: dict[str, Object] = {}
+    cluster = await context.read(CLUSTER, request.cluster)
     try:
+        if cluster and dig(cluster, "status", "phase") != "Updating":  # which may be the doing of one that is ahead
+            admission.check(cluster, request, context.now)
         configurations = await _configurations(context, request)
         situations = [await Situation.of(context, configuration) for configuration in configurations.values()]
         await _await_turn(context, request, situations)
+        if cluster:
+            admission.check(cluster, request, context.now)
         plans = [await planning.for_request(situation, request) for situation in situations]
     except NotYetError as error:
-        return report.pending(str(error))
+        return report.pending(str(error), error.until)
     except RefusedError as error:
         patience = min(request.spec.pre_condition_deadline_seconds or request.spec.ttl_seconds_before_abort, 10**9)
         deadline = objects.parse_time(context.obj["metadata"]["creationTimestamp"]) + timedelta(seconds=patience)
         if isinstance(error, AbsentError) and patience > 0 and context.now < deadline:
             return report.pending(str(error), deadline)
-        return report.refused(str(error), "ValidateFailed" if configurations else "ClusterNotFound")
+        return report.refused(str(error), "ValidateFailed" if configurations or cluster else "ClusterNotFound")
     warnings = [warning for plan in plans for warning in plan.warnings]
-    return report.validated(warnings, situations[0].configuration["metadata"]["generation"])
+    return report.validated(warnings, (cluster or situations[0].configuration)["metadata"]["generation"])
 
 
 async def _configurations(context: Context, request: Request) -> dict[str, Object]:
