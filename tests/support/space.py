@@ -143,7 +143,9 @@ class Space:
     def requests_since(self, mark):
         """The operator's requests in this namespace, from the API server's audit log."""
         with self.cluster.audit_log.open() as log:
-            log.seek(mark)
+            if mark:  # which may lie within a line that was being written
+                log.seek(mark - 1)
+                log.readline()
             entries = [json.loads(line) for line in log if line.endswith("\n")]
         ours = [e for e in entries if e.get("userAgent") == OPERATOR and "objectRef" in e]
         return [e for e in ours if e["objectRef"].get("namespace") == self.name]

@@ -7,7 +7,17 @@ from tests.support.apps import app, component, entry, reaches, scaler, synced
 from tests.support.programs import operating
 from tests.support.space import Space, message
 from trimtab.kube import objects
-from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, SECRET, SERVICE, Kind
+from trimtab.kube.kinds import (
+    AUTOSCALER,
+    CLAIM,
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    JOB,
+    SECRET,
+    SERVICE,
+    Kind,
+)
 from trimtab.runtime import marks
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import kinds
@@ -100,6 +110,9 @@ async def test_members_are_named_labelled_and_recorded_as_upstream_does_and_then
             "InvalidSpec",
             "components[1].dataInputs[0]: data flows in a cycle, ContainerizedWorkload/web -> Containerized",
         ),
+        (entry("node"), "InvalidSpec", "Deployment/node spec.template.spec.volumes[0].hostPath: reaches into the node"),
+        (entry("key"), "InvalidSpec", "Secret/key stringData[...]: expected a string, got an integer"),
+        (entry("odd", apps.volume(size="1Gi")), "InvalidSpec", "odd spec.template.spec.containers: expected a list"),
         (entry("role"), "KindNotAllowed", "Role is an RBAC kind, which no --allow-kind admits"),
         (entry("namespace"), "KindNotAllowed", "Namespace is not namespaced"),
         (entry("account"), "KindNotAllowed", "run the operator with --allow-kind ServiceAccount"),
@@ -113,6 +126,9 @@ async def test_a_mistake_is_reported_with_its_place_and_what_was_running_stays(i
     }
     await idle.put(*(component(name, {"apiVersion": v, "kind": kind}) for name, (v, kind) in others.items()))
     await idle.put(component(image=IMAGE, far="spec.containers[5].image", typo="spec.typo"))
+    for name, pod in (("node", {"volumes": [{"name": "a", "hostPath": {"path": "/"}}]}), ("odd", {"containers": "x"})):
+        await idle.put(component(name, build.rollout(DEPLOYMENT, "", pod)))
+    await idle.put(component("key", build.manifest(SECRET, "", stringData={"pin": 1234})))
     await idle.put(component("strict", image={"required": True, "fieldPaths": [IMAGE]}))
     await idle.put(component("note", note(), text="data.text"), app(entry("note"), entry()))
     async with operating(idle, other_kinds=frozenset({"Namespace"})):
@@ -125,7 +141,7 @@ async def test_a_mistake_is_reported_with_its_place_and_what_was_running_stays(i
     assert (await idle.get(WORKLOAD, "web"))["metadata"]["generation"] == 1
 
 
-async def test_removed_fields_and_members_go_and_a_name_like_a_revision_is_no_protection(space):
+async def test_faults_21_to_23_removed_fields_and_members_go_and_the_revision_label_moves(space):
     await space.put(component("note", note(a="1", b="2")))
     like_a_revision = note() | {"metadata": {"name": "note-v1", "namespace": "default"}}
     await space.put(component("other", like_a_revision), app(entry("note"), entry("other")))
@@ -145,6 +161,8 @@ async def test_a_member_removed_while_the_operator_was_down_is_pruned(idle):
     await idle.put(component("key", build.manifest(SECRET, "", stringData={"k": "v"})), app(entry("key")))
     async with operating(idle):
         await reaches(idle, "Ready")
+        await idle.edit(SECRET, {"stringData": {"k": "edited"}}, "key")
+        await idle.until(SECRET, lambda obj: obj["data"] == {"k": "dg=="}, "key")
     await idle.put(app())
     async with operating(idle):
         await idle.gone(SECRET, "key")
@@ -162,7 +180,7 @@ async def test_revisions_can_be_pinned_and_only_those_outlast_the_limit(space, m
     assert (await space.get(CONFIG_MAP, "note"))["data"] == {"n": "1"}
 
 
-async def test_third_party_traits_short_forms_and_kinds_that_arrive_later(idle):
+async def test_fault_22_unnamed_third_party_traits_short_forms_and_kinds_that_arrive_later(idle):
     gadget = third_party(idle)
     spec = {"definitionRef": {"name": gadget.resource}, "workloadRefPath": "spec.on", "revisionEnabled": True}
     await idle.put(component(workload={"type": WORKLOAD.resource, "spec": build.workload()["spec"]}))
@@ -227,7 +245,7 @@ async def test_data_waits_for_its_conditions_and_a_consumer_keeps_its_last_value
 
 
 @pytest.mark.parametrize("workload", [None, apps.plain(replicas=5)], ids=["containerized", "plain"])
-async def test_a_scaler_holds_the_count_and_an_autoscaler_is_left_to_it(space, workload):
+async def test_faults_19_and_26_a_scaler_holds_the_count_and_an_autoscaler_is_left_to_it(space, workload):
     await space.put(component(workload=workload), app(entry("web", scaler(3))))
     await replicas(space, 3)
     await space.edit(DEPLOYMENT, {"spec": {"replicas": 9}}, "web", "scale")
@@ -269,14 +287,14 @@ async def test_traits_work_without_an_application(space):
     assert (await space.get(DEPLOYMENT))["spec"]["replicas"] == 4
 
 
-async def test_a_scale_that_fails_stays_an_error(space):
+async def test_fault_19_a_scale_that_fails_stays_an_error(space):
     await space.put(note() | {"metadata": {"name": "note"}})
     await space.put(apps.trait(SCALER_TRAIT, "app", replicaCount=1, workloadRef=apps.ref(CONFIG_MAP, "note")))
     failed = await space.reaches("InvalidSpec", saying="has no spec.replicas", kind=SCALER_TRAIT)
     assert objects.condition(failed, "Synced")["status"] == "False"
 
 
-async def test_volumes_are_in_the_first_write_and_claims_stay_unless_they_may_go(idle):
+async def test_faults_24_and_25_volumes_are_in_the_first_write_and_claims_stay_here_and_next_door(idle):
     neighbour = await Space.new(idle.cluster, idle.client)
     claims = [{"name": "kept"}, {"name": "node", "type": "HostPath", "hostPath": "/srv"}]
     traits = [
@@ -339,6 +357,37 @@ async def test_what_upstream_made_is_taken_over_under_its_names(idle):
     assert await idle.names(kinds.VOLUME_TRAIT) == ["web-trait-5d9f"]
     assert "forceUpdateTimestamp" not in (await idle.get(WORKLOAD, "web"))["spec"]
     assert await idle.get(SERVICE, "dropped") is None
+
+
+async def test_a_renamed_trait_takes_over_the_claim_before_the_old_one_goes(space):
+    def named(name):
+        return apps.volume({"name": name, "annotations": {marks.KEEP: "false"}}, size="1Gi")
+
+    await space.put(component(), app(entry("web", named("old"))))
+    claim = await space.until(CLAIM, name="web-0-data")
+    await space.put(app(entry("web", named("new"))))
+    await space.gone(kinds.VOLUME_TRAIT, "old")
+    kept = await space.get(CLAIM, "web-0-data")
+    assert (objects.uid(kept), objects.controller(kept)["name"]) == (objects.uid(claim), "new")
+
+
+async def test_a_job_runs_once_and_a_member_stays_while_its_replacement_waits(space):
+    def job(script):
+        pod = {"restartPolicy": "Never", "containers": [build.container(script)]}
+        return component("job", build.manifest(JOB, "", spec={"ttlSecondsAfterFinished": 0, "template": {"spec": pod}}))
+
+    await space.put(job("true"), component("old", note()), component("new", note()), app(entry("job"), entry("old")))
+    assert "ttlSecondsAfterFinished" not in (await space.until(JOB, name="job"))["spec"]
+    await space.put(
+        app(
+            entry("job", dataOutputs=apps.gives("end", "status.completionTime")),
+            entry("new", dataInputs=apps.takes("end", "data.end")),
+        )
+    )
+    await space.until(APPLICATION, lambda obj: obj["status"].get("dependency"))
+    assert await space.names(CONFIG_MAP) == ["old"]
+    await space.put(job("false"))
+    await reaches(space, "Refused", "spec.template cannot change; delete Job/job")
 
 
 async def test_somebody_elses_object_is_left_alone(space):

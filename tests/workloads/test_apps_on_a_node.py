@@ -56,7 +56,7 @@ async def test_scaling_restarts_nothing_and_an_empty_list_removes_everything_but
     assert await node.names(CLAIM) == ["plain-0-data"]
 
 
-async def test_a_component_edit_reaches_every_application_and_a_crash_is_named_in_each(node):
+async def test_fault_20_a_component_edit_reaches_every_application_and_a_crash_is_named_in_each(node):
 
     await node.put(component(called="metadata.name"))
     await node.put(*(app(entry(values={"called": each}), name=each) for each in ("one", "two")))

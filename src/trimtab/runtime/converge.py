@@ -210,7 +210,10 @@ class Children:
         holder = f"{ref['kind']}/{ref['name']}" if ref else "somebody else"
         if holder == objects.title(self.owner):
             return self._busy(live, f"belongs to an earlier {holder}, and Kubernetes has yet to delete it")
-        cause = f"{objects.title(live)} exists and belongs to {holder}. Delete it, or rename this {self.owner['kind']}"
+        holder = objects.annotations(live).get(marks.OWNER, holder)
+        cause = (
+            f"{objects.title(live)} exists and belongs to {holder}. Use another name, or delete it if it is unwanted"
+        )
         return StepError(
             f"cannot apply the {live['kind'].lower()}", cause, reason="Conflict", stalled=True, retry=False
         )

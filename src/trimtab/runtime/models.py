@@ -47,6 +47,7 @@ def as_text(value: Any) -> str:
 
 
 def _explained(problem: str, model: type[Model], at: str, path: str) -> InvalidError:
+    at, path = (at, path) if at else ("", path.lstrip("."))
     if missing := re.fullmatch(r"Object missing required field `(.+)`", problem):
         return InvalidError(f"{at}{path}.{missing[1]}", "is required; add it")
     if problem.startswith("Invalid enum value"):

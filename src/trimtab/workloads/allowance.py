@@ -60,7 +60,7 @@ def refusal(api_version: str, name: str, kind: Kind | None, allowed: frozenset[s
     if kind and not kind.namespaced:
         return f"{name} is not namespaced, so no --allow-kind admits it; create it outside the application"
     full_name = f"{name}.{group}".rstrip(".")
-    spellings = {full_name.lower(), f"*.{group}", kind.resource if kind else ""}
+    spellings = {full_name.lower(), "*", f"*.{group}", kind.resource if kind else ""}
     if (group, name) in _ALLOWED or any(word.lower() in spellings for word in allowed):
         return ""
     return f"{full_name} is not an allowed kind; run the operator with --allow-kind {full_name}"
@@ -90,4 +90,6 @@ async def await_crds(context: Context) -> None:
 
 
 def not_installed(api_version: str, name: str) -> str:
-    return f"the cluster does not serve {name} of {api_version}; install its CRD"
+    usual = next((k for k in (*USUAL, *OWN) if (k.group, k.name) == (api_version.rpartition("/")[0], name)), None)
+    fix = f"use {usual.api_version}" if usual and usual.api_version != api_version else "install its CRD"
+    return f"the cluster does not serve {name} of {api_version}; {fix}"

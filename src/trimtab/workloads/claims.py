@@ -1,11 +1,13 @@
 """PersistentVolumeClaims. They hold data, so they stay unless the user has said that they may go."""
 
+from collections.abc import Callable
+
 from trimtab.kube import objects, quantities
 from trimtab.kube.kinds import CLAIM
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import converge, marks
 from trimtab.runtime.context import Context
-from trimtab.runtime.failures import InvalidError, step
+from trimtab.runtime.failures import InvalidError, OutdatedError, StepError, step
 
 
 def keeping(owner: Object) -> dict[str, str]:
@@ -25,13 +27,28 @@ def render(owner: Object, name: str, *, size: str, field: str, storage_class: st
     }
 
 
-async def provide(context: Context, manifests: list[Object]) -> list[Object]:
-    """Make the claims, and return them. One that somebody else has made is used as it is."""
+async def provide(
+    context: Context, manifests: list[Object], succeeds: Callable[[str], bool] = lambda owner: False
+) -> list[Object]:
+    """Make the claims, and return them. Somebody else's is used as it is, unless the object `succeeds` that owner."""
     claims = []
     for manifest in manifests:
         name = objects.name(manifest)
         with step("cannot read the claim"):
             live = context.children.get(CLAIM, name) or await context.read(CLAIM, name)
+            if live and objects.is_terminating(live):
+                raise StepError(
+                    "cannot use the claim",
+                    f"{objects.title(live)} is being deleted",
+                    reason="AwaitingDeletion",
+                    stalled=False,
+                    retry=False,
+                )
+            owner = objects.annotations(live).get(marks.OWNER, "") if live else ""
+            if live and owner != objects.title(context.obj) and succeeds(owner):
+                handed_over = marks.marked({"ownerReferences": None}, context.obj)
+                await context.client.patch_if_unchanged(CLAIM, live, {"metadata": handed_over})
+                raise OutdatedError
             if live and (not converge.belongs(live, context.obj) or converge.is_inherited(live)):
                 if marks.is_set(manifest, marks.KEEP):  # upstream's claims would be collected with their owner
                     await context.children.release(live)

@@ -15,6 +15,7 @@ UID = "containerizedworkload.oam.crossplane.io"
 APP = "oam.runtime.app.id"
 COMPONENT = "oam.runtime.component.id"
 CHILD_KIND = "app.oam.dev/childResource"
+REVISION = "app.oam.dev/revision"
 GENERATION = "app.oam.dev/generation"  # an annotation that every edit of the application changes
 
 MAIN_KINDS = (DEPLOYMENT, STATEFUL_SET)

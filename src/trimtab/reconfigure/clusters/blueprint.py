@@ -9,7 +9,7 @@ from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
 from trimtab.reconfigure.api import cluster as api
 from trimtab.reconfigure.clusters import support
-from trimtab.runtime import marks, models, names
+from trimtab.runtime import marks, models, names, shapes
 from trimtab.runtime.failures import InvalidError
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeblocks"}
@@ -117,40 +117,12 @@ def checked_definition(definition: Object, at: str = "spec") -> api.DefinitionSp
     support.check_definition(definition["spec"], at)
     for index, component in enumerate(spec.component_defs):
         here = f"{at}.componentDefs[{index}]"
-        if not models.decode(component.pod_spec, _Pod, f"{here}.podSpec").containers:
+        if not models.decode(component.pod_spec, shapes.Pod, f"{here}.podSpec").containers:
             raise InvalidError(f"{here}.podSpec.containers", "is empty; add a container")
         templates = (*component.config_specs, *component.script_specs)
         _check_unique((here, template.name) for template in templates)
         _check_unique((here, template.volume_name) for template in templates)
     return spec
-
-
-class _Named(models.Model):
-    name: str
-
-
-class _Port(models.Model):
-    container_port: int
-
-
-class _Mount(_Named):
-    mount_path: str
-
-
-class _Container(_Named):
-    """As much of its shape as rendering relies on. The API server checks the rest."""
-
-    env: tuple[_Named, ...] = ()
-    env_from: tuple[Object, ...] = ()
-    ports: tuple[_Port, ...] = ()
-    volume_mounts: tuple[_Mount, ...] = ()
-    resources: dict[str, Object | list[Object]] | None = None
-
-
-class _Pod(models.Model):
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    volumes: tuple[_Named, ...] = ()
 
 
 def _component(
@@ -170,11 +142,11 @@ def _component(
         raise InvalidError(f"{at}.volumeClaimTemplates", "a Stateless component has no claims; remove them")
 
     pod, overlays = copy.deepcopy(definition.pod_spec), models.encode(version.versions_context)
-    models.decode(overlays, _Pod, "spec.clusterVersionRef: versionsContext")
+    models.decode(overlays, shapes.Pod, "spec.clusterVersionRef: versionsContext")
     for key, containers in overlays.items():
         pod[key] = list(_overlaid(pod.get(key, []), containers))
     if spec.resources:
-        models.decode({"name": "", "resources": spec.resources}, _Container, at)
+        models.decode({"name": "", "resources": spec.resources}, shapes.Container, at)
         pod["containers"][0]["resources"] = spec.resources
     containers = [*pod.get("initContainers", ()), *pod["containers"]]
     if bare := [container["name"] for container in containers if not container.get("image")]:

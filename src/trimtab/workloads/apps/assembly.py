@@ -13,6 +13,7 @@ from trimtab.workloads import definitions, kinds
 from trimtab.workloads.apps import api, fieldpaths, members
 from trimtab.workloads.apps.catalog import Catalog, Source
 from trimtab.workloads.apps.members import Member, Part
+from trimtab.workloads.workload import REVISION
 
 WORKLOAD_TYPE = "workload.oam.dev/type"
 TRAIT_TYPE = "trait.oam.dev/type"
@@ -57,7 +58,7 @@ async def _part(
     app: Object, entry: api.ComponentEntry, at: str, recorded: Sequence[api.WorkloadRecord], catalog: Catalog
 ) -> Part:
     source = await catalog.source(entry, at)
-    labels = {members.COMPONENT: source.component, members.REVISION: source.revision}
+    labels = {members.COMPONENT: source.component, REVISION: source.revision}
     embedded = source.spec.workload
     if "kind" not in embedded or "apiVersion" not in embedded:
         kind = await catalog.defined_kind(
@@ -135,6 +136,8 @@ def _check_is_whole(embedded: Object, at: str) -> None:
     for key in ("apiVersion", "kind"):
         if not embedded.get(key) or not isinstance(embedded[key], str):
             raise InvalidError(f"{at}.{key}", "is required; add it")
+    if not isinstance(embedded.get("spec") or {}, dict):
+        raise InvalidError(f"{at}.spec", "expected a map")
 
 
 def _name_by_revision(source: Source, earlier: Sequence[api.WorkloadRecord]) -> str:

@@ -50,7 +50,7 @@ class Catalog:
             )
         title = objects.title(found)
         spec = component.checked(found.get("spec", {}), f"{at}: {title} spec")
-        # The revision is a label of the pods. Going ahead without it would restart them twice.
+        # The revision can be the workload's name, so going ahead without it would write the wrong one.
         if not status.is_current(found) or objects.condition(found, "Ready").get("status") != "True":
             health = members.by_its_status(found)
             reason = PROGRESSING if health.state is State.READY else health.reason

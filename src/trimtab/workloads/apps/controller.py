@@ -104,7 +104,10 @@ class _Pass:
 
     async def run(self) -> Outcome:
         context, parts = self._context, self._assembly.parts
+        workload_of = {trait: part.workload for part in parts for trait in part.traits}
         for group in self._groups:
+            if self._is_anothers(workload_of.get(group[0])):
+                continue
             try:
                 with step("cannot apply the components"):
                     await self._apply(group)
@@ -112,10 +115,13 @@ class _Pass:
                 self._fail(group[0], error)
         # What a member that could not be written was meant to replace has to stay.
         is_whole = not any(finding.is_unwritten for finding in self._findings.values())
-        history = await self._prune() if is_whole else None
+        is_all_there = all(member in self._live for member in self._assembly.members)
+        history = await self._prune() if is_whole and is_all_there else None
 
         notes = {member: finding.health.summary for member, finding in self._findings.items() if finding.is_unwritten}
-        workloads = records.workloads(parts, self._recorded.workloads, notes)
+        workloads = records.workloads(
+            [p for p in parts if not self._is_anothers(p.workload)], self._recorded.workloads, notes
+        )
         joined, wanted = scopes.memberships(self._recorded.workloads), scopes.memberships(workloads)
         with step("cannot update the scopes"):
             obstacles = await scopes.settle(context, joined, wanted)
@@ -152,6 +158,10 @@ class _Pass:
         if was_made and children.get(member.kind, name) is None:
             await children.adopt(member.kind, name)
         return children.get(member.kind, name)
+
+    def _is_anothers(self, workload: Member | None) -> bool:
+        """Then its traits and scopes would act on what is not ours."""
+        return workload in self._findings and self._findings[workload].health.reason == "Conflict"
 
     def _finish(self, group: Sequence[Member], manifests: list[Object]) -> list[Object]:
         return finishing.finish(
@@ -209,7 +219,14 @@ class _Pass:
                 if kind and is_allowed and await context.own(kind) and not context.children.get(kind, ref.name):
                     await context.children.adopt(kind, ref.name)
         parts = self._assembly.parts
-        await context.children.prune(wanted, spare=lambda child: records.is_history(child, parts))
+        volumes = [live for member, live in self._live.items() if member.kind == kinds.VOLUME_TRAIT]
+        # A renamed trait has first to take over its claims, or they would go with the old one.
+        is_handing_over = any(health.by_its_status(trait).state is not State.READY for trait in volumes)
+
+        def stays(child: Object) -> bool:
+            return records.is_history(child, parts) or (is_handing_over and objects.is_of(child, kinds.VOLUME_TRAIT))
+
+        await context.children.prune(wanted, spare=stays)
         others = {objects.identity(c): c for c in context.children.all() if objects.identity(c) not in identities}
         return [child for child in others.values() if records.is_history(child, parts)]
 

@@ -1,13 +1,14 @@
 """The last pure step for a workload and the traits that are folded into it: check them, and fold."""
 
+import base64
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trimtab.health import members as health
 from trimtab.kube import objects
-from trimtab.kube.kinds import DAEMON_SET, JOB
+from trimtab.kube.kinds import DAEMON_SET, JOB, SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, schema
+from trimtab.runtime import models, schema, shapes
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import kinds
 from trimtab.workloads.api import WorkloadSpec
@@ -27,6 +28,22 @@ _SPECS: dict[str, type[models.Model]] = {
     kinds.CANARY_TRAIT.name: trait_api.CanarySpec,
     kinds.VOLUME_CLAIM.name: trait_api.VolumeClaimSpec,
 }
+
+
+class _Secret(models.Model):
+    data: dict[str, str]
+    string_data: dict[str, str]
+
+
+class _Template(models.Model):
+    spec: shapes.Pod | None = None
+
+
+class _Spec(models.Model):
+    """As much of its shape as folding relies on."""
+
+    template: _Template | None = None
+    pod_template: Object | None = None
 
 
 def folded_traits(part: Part) -> list[Member]:
@@ -75,6 +92,8 @@ def finish(
     member = group[0][0]
     for trait in traits:
         _point_to_host_paths(trait, claims)
+    if (path := next(_host_paths(first, ()), None)) and not allow_host_paths:
+        raise InvalidError(f"{member.field}: {member.title} {fieldpaths.spelled(path)}", folding.NO_HOST_PATHS)
     if member.kind != kinds.WORKLOAD and not traits and not (live and folding.ANNOTATION in objects.annotations(live)):
         return [first]
 
@@ -87,6 +106,7 @@ def finish(
             first["metadata"]["labels"] = _child_kind(folded, live) | first["metadata"]["labels"]
             render(Workload.of(first))
         else:
+            models.decode(first.get("spec", {}), _Spec, "spec")
             if isinstance(pod := dig(first, "spec", "template", "spec"), dict):
                 first["spec"]["template"]["spec"] = folded.with_volumes(pod, objects.name(first))
             first = folded.with_replicas(first, live)
@@ -95,9 +115,15 @@ def finish(
 
 def _checked(member: Member, manifest: Object, note: Callable[[str], None]) -> Object:
     """Our own kinds can be checked here. The API server checks the others."""
+    place = f"{member.field}: {member.title}"
+    if member.kind == SECRET:
+        return _with_encoded_data(manifest, place)
+    if member.kind == JOB and "ttlSecondsAfterFinished" in manifest.get("spec", {}):
+        note(f"{place} spec.ttlSecondsAfterFinished: is left out, as a deleted Job would be made and run again")
+        return manifest | {"spec": {k: v for k, v in manifest["spec"].items() if k != "ttlSecondsAfterFinished"}}
     if member.kind not in kinds.MEMBERS:
         return manifest
-    model, place = _SPECS[manifest["kind"]], f"{member.field}: {member.title}"
+    model = _SPECS[manifest["kind"]]
     unknown = list(schema.unknown_fields(manifest.get("spec"), schema.of(model), "spec"))
     unknown += [
         f"{key}: unknown field; move it into spec"
@@ -123,6 +149,24 @@ def _checked(member: Member, manifest: Object, note: Callable[[str], None]) -> O
         for key, value in manifest.items()
         if key != "status"
     }
+
+
+def _with_encoded_data(secret: Object, place: str) -> Object:
+    """The API server would quote a value of the wrong type, and would not show an edit of what stringData set."""
+    with members.within(place):
+        given = models.decode({key: secret.get(key, {}) for key in ("data", "stringData")}, _Secret, "")
+    data = given.data | {key: base64.b64encode(text.encode()).decode() for key, text in given.string_data.items()}
+    return {key: value for key, value in secret.items() if key != "stringData"} | ({"data": data} if data else {})
+
+
+def _host_paths(value: object, path: fieldpaths.Path) -> Iterator[fieldpaths.Path]:
+    """In the pod specs of any kind, wherever it keeps them."""
+    if isinstance(value, dict) and "hostPath" in value and path[-2:-1] == ("volumes",):
+        yield (*path, "hostPath")
+    for step, inner in (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    ):
+        yield from _host_paths(inner, (*path, step))
 
 
 def _point_to_host_paths(trait: Object, claims: Sequence[api.ClaimEntry]) -> None:

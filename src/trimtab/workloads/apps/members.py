@@ -21,7 +21,6 @@ from trimtab.workloads.workload import APP, GENERATION
 
 NAME = "app.oam.dev/name"
 COMPONENT = "app.oam.dev/component"
-REVISION = "app.oam.dev/revision"
 ROLE = "app.oam.dev/resourceType"
 
 _FOR_THE_MEMBERS = (marks.ROLLBACK, marks.KEEP)  # our other annotations speak of the application alone

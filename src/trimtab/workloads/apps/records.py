@@ -11,6 +11,7 @@ from trimtab.runtime.status import PROGRESSING, Outcome, State
 from trimtab.workloads.api import Reference
 from trimtab.workloads.apps import api, members
 from trimtab.workloads.apps.members import Member, Part
+from trimtab.workloads.workload import REVISION
 
 _NAMED = 3  # of the members that are not ready
 
@@ -55,7 +56,7 @@ def references(recorded: api.ApplicationStatus) -> Iterator[Reference]:
 def is_history(child: Object, parts: Sequence[Part]) -> bool:
     """Whether it is the workload of an earlier revision that is to stay. Its labels say so, never its name alone."""
     labels = objects.labels(child)
-    is_a_revision = labels.get(members.ROLE) == "WORKLOAD" and labels.get(members.REVISION) == objects.name(child)
+    is_a_revision = labels.get(members.ROLE) == "WORKLOAD" and labels.get(REVISION) == objects.name(child)
     return is_a_revision and any(
         part.keeps_history and labels.get(members.COMPONENT) == part.component for part in parts
     )

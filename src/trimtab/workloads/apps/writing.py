@@ -26,6 +26,14 @@ async def apply(context: Context, member: Member, manifest: Object, live: Object
     try:
         return await _apply_without(context, member, manifest, unknown), unknown
     except StepError as error:
+        cause = error.__cause__
+        if (
+            isinstance(cause, ApiError)
+            and cause.fields
+            and re.search("immutable|updates to .* are forbidden", str(cause))
+        ):
+            problem = f"{cause.fields[0]} cannot change; delete {member.title} to have it made anew, or rename it"
+            raise StepError(error.step, problem, reason=error.reason, stalled=True, retry=False) from error
         if "not declared in schema" not in str(error) or unknown:
             raise
         unknown = await _asked(context, member.kind, manifest)

@@ -5,7 +5,7 @@ from trimtab.kube.objects import Object
 from trimtab.runtime import marks, models, names
 from trimtab.workloads.api import Container, EnvVar, Resources, WorkloadSpec
 from trimtab.workloads.render.storage import Storage
-from trimtab.workloads.workload import APP, COMPONENT, UID, Workload, distinct_ports
+from trimtab.workloads.workload import APP, COMPONENT, REVISION, UID, Workload, distinct_ports
 
 _EDGE_TOLERATION = {"key": "node-role.kubernetes.io/edge", "effect": "NoExecute"}
 
@@ -14,6 +14,8 @@ def labels(workload: Workload) -> dict[str, str]:
     """The union of what each upstream dialect sets, so that selectors written for any of them match."""
     found = {"app": workload.app, "version": "v1"} | objects.labels(workload.obj)
     found |= {UID: objects.uid(workload.obj), APP: workload.app, COMPONENT: workload.serves_as}
+    if found.get(REVISION) != workload.name:  # it would replace the pods at every edit, and at a rollback
+        found.pop(REVISION, None)
     if workload.spec.point_to_gray_name:
         found["version"] = "v2"
     if workload.spec.service_mesh:

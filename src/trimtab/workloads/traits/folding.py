@@ -19,6 +19,7 @@ from trimtab.workloads.traits import api
 
 ANNOTATION = marks.PREFIX + "traits"
 KINDS = (kinds.SCALER_TRAIT, kinds.AUTOSCALER_TRAIT, kinds.VOLUME_TRAIT)
+NO_HOST_PATHS = "reaches into the node; use a claim, or run the operator with --allow-host-paths"
 
 _REPLICAS = {"SonataFlow": ("spec", "podTemplate", "replicas")}
 
@@ -72,8 +73,7 @@ class Traits:
     def check(self, *, allow_host_paths: bool) -> None:
         for mount in self.mounts():
             if mount.path.host_path and not mount.path.persistent_volume_claim and not allow_host_paths:
-                problem = "reaches into the node; use a claim, or run the operator with --allow-host-paths"
-                raise InvalidError(f"{mount.field}.hostPath", problem)
+                raise InvalidError(f"{mount.field}.hostPath", NO_HOST_PATHS)
 
     def mounts(self) -> Iterator[Mount]:
         for title in titles(self.specs, kinds.VOLUME_TRAIT.name):

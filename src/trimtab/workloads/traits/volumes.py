@@ -25,7 +25,16 @@ async def reconcile_trait(context: Context) -> Outcome:
             problem = "must be a ContainerizedWorkload; for other kinds, put the trait in the workload's application"
             raise InvalidError("spec.workloadRef", problem)
         manifests = claims_of_trait(context.obj, objects.name(workload))
-    made = await claims.provide(context, manifests)
+    folded = target.folded_into(workload) or {}
+
+    def is_renamed(owner: str) -> bool:
+        return (
+            owner.startswith(f"{kinds.VOLUME_TRAIT.name}/")
+            and owner not in folded
+            and objects.title(context.obj) in folded
+        )
+
+    made = await claims.provide(context, manifests, is_renamed)
     message = f"{objects.title(workload)} mounts its volumes"
     done = Outcome(State.READY, "Ready", message, fields={"resources": list(map(objects.reference, made)) or None})
     return target.until_folded(context.obj, workload) or done
