@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from trimtab.kube.manifests.syntax import MAX_DEPTH, TAG, UNTAGGED, Composer, Fault
+from trimtab.kube.manifests.syntax import MAX_DEPTH, TAG, UNTAGGED, Composer, Fault, hint
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_BLANK = re.compile(r"\S")
@@ -34,7 +34,8 @@ def load(text: str, booleans: dict[str, bool]) -> list[Any]:
             return list(_json_values(text))
         except json.JSONDecodeError as error:  # YAML can start with a brace too
             if re.match(r'\s*\{\s*"', text) and "\n---" not in text:
-                as_json = Fault(error.lineno - 1, f"not valid JSON: {error.msg.removesuffix(' at')}")
+                line = error.lineno - 1
+                as_json = Fault(line, f"not valid JSON: {error.msg.removesuffix(' at')}{hint(text, line)}")
     try:
         return [_value(root, booleans) for root in Composer(text).documents()]
     except yaml.YAMLError as error:
@@ -43,10 +44,23 @@ def load(text: str, booleans: dict[str, bool]) -> list[Any]:
 
 def _json_values(text: str) -> Iterator[Any]:
     """kubectl takes several objects in a row, as jq prints them."""
-    decoder, end = json.JSONDecoder(), 0
+    decoder, end = json.JSONDecoder(object_pairs_hook=_json_object), 0
     while start := _NOT_BLANK.search(text, end):
         value, end = decoder.raw_decode(text, start.start())
         yield value
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) is not value and found[name] != value:
+            raise ValueError(_repeated(name))
+    return found
+
+
+def _repeated(name: str) -> str:
+    """kubectl would drop the first value in silence."""
+    return f"the key {json.dumps(name)} is repeated with another value; remove one of them"
 
 
 def _value(node: Any, booleans: dict[str, bool]) -> Any:
@@ -85,8 +99,8 @@ def _mapping(node: Any, booleans: dict[str, bool]) -> dict[str, Any]:
             fix = "render the template first, or put {{ }} in quotes" if isinstance(key, dict) else "put it in quotes"
             raise Fault(line, f"not valid YAML: a key is not text; {fix}")
         name = key if isinstance(key, str) else json.dumps(plain(key))
-        if own.setdefault(name, value) != value:  # kubectl would drop the first in silence
-            raise Fault(line, f'the key "{name}" is repeated with another value; remove one of them')
+        if own.setdefault(name, value) != value:
+            raise Fault(line, _repeated(name))
         found[name] = value
     return found
 

@@ -23,6 +23,7 @@ _SLIPS = {
     "\xa0": "this line or the one before has a no-break space; type a plain one",
     r"^ *\t": "indent with spaces, not tabs",
     "^```": "remove the Markdown fence",
+    r"^\s*/[/*]": "remove the comment, as neither JSON nor YAML has this kind",
     r"\{\{": "render the template first, or put {{ }} in quotes",
 }
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -46,15 +47,21 @@ def explained(source: str, text: str) -> Iterator[None]:
         is_earlier = error.context in ("while scanning a simple key", "while scanning a quoted scalar")
         mark = error.context_mark if is_earlier else error.problem_mark
         line = mark.line if mark else 0
-        near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])  # it may show only a line later
-        hint = next((f"; {fix}" for slip, fix in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
-        problem = f"not valid YAML: {error.problem} {error.context or ''}".strip() + hint
+        problem = f"not valid YAML: {error.problem} {error.context or ''}".strip() + hint(text, line)
         is_deep = "nesting depth" in problem  # libyaml looks ahead, and meets its own limit first
         raise UsageError(f"{source}:{line + 1}: {_TOO_DEEP if is_deep else problem}") from error
     except RecursionError as error:
         raise UsageError(f"{source}: {_TOO_DEEP}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{source}: {' '.join(str(error).split())}") from error
+
+
+def hint(text: str, line: int) -> str:
+    """The usual slip behind a syntax error on that line, to end its message with. It may show only a line later."""
+    near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+    if re.match(r"\s*/[/*]", text):  # YAML takes it for the start of a key, which may go on for many lines
+        near = text[:100]
+    return next((f"; {fix}" for slip, fix in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
 
 
 @functools.lru_cache(maxsize=1)
