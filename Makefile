@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint format bench
+.PHONY: setup demo test lint format docs bench
 
 setup: .venv/.synced
 
@@ -26,6 +26,9 @@ lint: setup
 format: setup
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: setup
+	$(BIN)/python -m tools.reference
 
 bench: setup
 	$(BIN)/python -m benchmarks.converge
