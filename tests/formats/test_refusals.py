@@ -116,10 +116,20 @@ def test_a_file_that_does_not_parse_is_refused_with_its_line(name, text, line):
         assert "hunter2" not in str(caught.value)
 
 
-@pytest.mark.parametrize(("text", "words"), [("a =\xa01\n", "no-break space"), ("```toml\na = 1\n```\n", "Markdown")])
-def test_marks_that_come_with_pasted_text_are_named(text, words):
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("toml", "a =\xa01\n", "no-break space"),
+        ("toml", "```toml\na = 1\n```\n", "Markdown"),
+        ("json", '// saved\n{"a": 1}', "remove the comment"),
+        ("json", '{"a": 1,\n}', "remove the comma"),
+        ("json", '{"a": [1, ]}', "remove the comma"),
+        ("hcl", "a = <<-END \n  b\n  END\n", "blanks after the word that opens the heredoc"),
+    ],
+)
+def test_slips_that_are_hard_to_see_are_named(name, text, words):
     with pytest.raises(FormatError, match=words):
-        editor("toml").read(text)
+        editor(name).read(text)
 
 
 @pytest.mark.parametrize("case", EXHAUSTING)

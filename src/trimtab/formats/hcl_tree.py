@@ -16,6 +16,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,4000}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _ESCAPE = re.compile(r"\\(u[0-9A-Fa-f]{4}|U000[0-9A-Fa-f]{5}|U0010[0-9A-Fa-f]{4}|.)|\$(\$\{)|%(%\{)")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _TEMPLATE = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")
+_BLANK_AFTER_HEREDOC = re.compile(r"<<-?\w+[ \t]+\r?$")
 _OPENING, _CLOSING = ("{", "[", "(", "${", "%{"), ("}", "]", ")")
 
 
@@ -26,6 +27,8 @@ def parse(text: str) -> Node:
     except UnexpectedInput as error:
         # Its message quotes the file.
         line = min(max(error.line, 1), text.rstrip().count("\n") + 1)
+        if _BLANK_AFTER_HEREDOC.search(text.split("\n")[line - 1]):
+            raise FormatError(line, "not valid HCL; remove the blanks after the word that opens the heredoc") from None
         raise FormatError(line, "not valid HCL; check the quotes, the brackets and the = signs") from None
 
 

@@ -66,8 +66,17 @@ def _validate(text: str) -> None:
         json.loads(text)
     except json.JSONDecodeError as error:
         problem = re.sub(r"(?: starting)? at$", "", error.msg)
-        problem = f"not valid JSON ({problem[0].lower()}{problem[1:]}); check the quotes, commas and brackets"
-        raise FormatError(error.lineno, problem) from None
+        fix = _fix(text[: error.pos].rstrip()[-1:], text[error.pos :])
+        raise FormatError(error.lineno, f"not valid JSON ({problem[0].lower()}{problem[1:]}); {fix}") from None
+
+
+def _fix(before: str, rest: str) -> str:
+    """Some programs allow these slips in their files. Python 3.13 points at a last comma, and earlier ones after it."""
+    if rest.startswith(("//", "/*", "#")):
+        return "remove the comment"
+    if re.match(r",\s*[]}]", before + rest) or re.match(r",\s*[]}]", rest):
+        return "remove the comma after the last item"
+    return "check the quotes, commas and brackets"
 
 
 def _literal(value: Any, equals: str = ": ") -> str:
