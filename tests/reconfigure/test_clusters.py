@@ -134,6 +134,9 @@ async def test_an_imported_template_is_laid_over_the_definitions(space, policy, 
         ({}, {"componentSpecs": [part(componentDefRef="x")]}, "InvalidSpec", "no component 'x'; it has toy"),
         ({"podSpec": {"containers": [{"name": "a"}]}}, {}, "InvalidSpec", "gives the container a no image"),
         ({"podSpec": {"containers": "a"}}, {}, "InvalidSpec", "podSpec.containers: expected a list"),
+        ({"podSpec": {"containers": [{"name": "a"}], "affinity": "a"}}, {}, "InvalidSpec", "affinity: expected"),
+        ({"config": {"name": "env"}}, {}, "InvalidSpec", "the name shop-db-env comes up twice"),
+        ({}, {"componentSpecs": [part(), part("db-headless")]}, "InvalidSpec", "shop-db-headless comes up twice"),
     ],
 )
 async def test_what_cannot_be_run_is_refused_by_name_and_nothing_is_made(space, definition, spec, reason, words):
@@ -203,6 +206,82 @@ async def test_data_is_deleted_only_when_the_policy_says_so(space, policy):
     await space.put(cluster(space))
     await running(space)
     assert await credential(space) == password
+
+
+async def halted(space):
+    await clusters.define(space)
+    await space.put(cluster(space, policy="Halt"))
+    await running(space)
+    labels = (await space.get(STATEFUL_SET, "shop-db"))["spec"]["selector"]["matchLabels"]
+    size = {"accessModes": ["ReadWriteOnce"]} | clusters.CLAIM_TEMPLATE["spec"]
+    await space.put(build.manifest(CLAIM, "data-shop-db-0", {"labels": labels}, spec=size))
+    await space.delete(CLUSTER, "shop")
+    await space.gone(CLUSTER, "shop")
+
+
+async def test_a_cluster_of_another_definition_neither_uses_nor_deletes_what_was_kept(space):
+    await halted(space)
+    password, other = await credential(space), f"{space.name}-other"
+    await space.put(clusters.toy_definition(space) | {"metadata": {"name": other}})
+    for definition, reason in (("misspelt", "NotFound"), (other, "Conflict")):
+        await space.put(cluster(space, clusterDefinitionRef=definition))
+        await reaches(space, reason)
+        await space.delete(CLUSTER, "shop")
+        await space.gone(CLUSTER, "shop")
+    assert (await space.names(CLAIM), await space.names(CONFIGURATION)) == (["data-shop-db-0"], ["shop-db"])
+    assert await credential(space) == password
+
+
+async def test_kept_data_gets_no_new_password_unasked(space):
+    await halted(space)
+    await space.delete(SECRET, "shop-conn-credential")
+    await space.put(cluster(space))
+    await reaches(space, "CredentialLost")
+
+
+async def test_a_stricter_policy_holds_even_while_the_spec_is_refused(space):
+    await clusters.define(space)
+    await space.put(cluster(space))
+    await running(space)
+    await space.put(cluster(space, part(componentDefRef="x"), policy="Halt"))
+    await reaches(space, "InvalidSpec")
+    for kind, name in ((SECRET, "shop-conn-credential"), (CONFIGURATION, "shop-db"), (CONFIG_MAP, "shop-db-main")):
+        assert objects.controller(await space.get(kind, name)) is None
+
+
+async def test_overrides_for_an_unknown_item_are_named_and_stay(space):
+    await clusters.define(space)
+    item = {"name": "mian", "configFileParams": {component.FILE: {"parameters": {"mode": "mine"}}}}
+    first = {"clusterRef": "shop", "componentName": "db", "configItemDetails": [item]}
+    await space.put(build.manifest(CONFIGURATION, "shop-db", spec=first), cluster(space))
+    await reaches(space, "InvalidSpec", "no configuration mian; it has main")
+    assert (await space.get(CONFIGURATION, "shop-db"))["spec"]["configItemDetails"] == [item]
+
+
+async def test_a_deleted_file_comes_back_without_overrides_that_were_refused(space):
+    await clusters.define(space, schema={"properties": {"level": {"type": "integer", "maximum": 500}}})
+    await space.put(cluster(space))
+    await running(space)
+    bad = {component.FILE: {"parameters": {"level": "999"}}}
+    await space.edit(
+        CONFIGURATION, [{"op": "add", "path": "/spec/configItemDetails/0/configFileParams", "value": bad}], "shop-db"
+    )
+    await Member(space).reaches("Refused")
+    await space.delete(CONFIG_MAP, "shop-db-main")
+    await text(space, "mode = fine\nlevel = 64\n")
+
+
+async def test_a_template_shows_no_password_in_its_error_and_may_not_be_empty(space):
+    source = {"secretKeyRef": {"name": "$(CONN_CREDENTIAL_SECRET_NAME)", "key": "password"}}
+    definition = clusters.toy_definition(space)
+    definition["spec"]["componentDefs"][0]["podSpec"]["containers"][0]["env"].append({"name": "P", "valueFrom": source})
+    await component.constraint(space)
+    failing = template('{{ getEnvByName (index .podSpec.containers 0) "P" | mustToDate "2006" }}')
+    await space.put(definition, failing, cluster(space))
+    said = message(await reaches(space, "InvalidSpec", 'parsing time "***"'))
+    assert (await credential(space))["password"] not in said
+    await space.put(template() | {"data": {}})
+    await reaches(space, "InvalidSpec", "must have its files in data")
 
 
 async def test_a_stateless_component_is_a_deployment_and_claims_cannot_change(space):

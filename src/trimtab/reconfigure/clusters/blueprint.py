@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
+from trimtab.reconfigure import envfrom
 from trimtab.reconfigure.api import cluster as api
 from trimtab.reconfigure.clusters import support
 from trimtab.runtime import marks, models, names, shapes
@@ -14,6 +15,7 @@ from trimtab.runtime.failures import InvalidError
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "kubeblocks"}
 COMPONENT = "apps.kubeblocks.io/component-name"
+DEFINITION = "app.kubernetes.io/name"
 
 _MAX_NAME = 52  # of a StatefulSet
 _MERGED_BY = {"env": "name", "volumeMounts": "mountPath", "ports": "containerPort"}
@@ -39,6 +41,11 @@ class Component:
     @property
     def templates(self) -> tuple[api.TemplateSpec, ...]:
         return (*self.configs, *self.definition.script_specs)
+
+    @property
+    def config_maps(self) -> list[str]:
+        as_variables = [envfrom.name_for(self.config_map(c)) for c in self.configs if c.as_config_spec.as_env_from]
+        return [f"{self.name}-env", *map(self.config_map, self.templates), *as_variables]
 
     def config_map(self, template: api.TemplateSpec) -> str:
         return f"{self.name}-{template.name}"
@@ -73,7 +80,8 @@ class Blueprint:
             _component(objects.name(cluster), f"spec.componentSpecs[{index}]", each, defined, versions)
             for index, each in enumerate(spec.component_specs)
         )
-        _check_unique((c.field, c.config_map(t)) for c in components for t in c.templates)
+        _check_unique((c.field, name) for c in components for name in c.config_maps)
+        _check_unique((c.field, name) for c in components for name in (c.name, f"{c.name}-headless"))
         return cls(cluster, spec, defined, version, components, tuple(notes))
 
     @property
@@ -86,7 +94,7 @@ class Blueprint:
 
     def labels(self, component: Component | None = None) -> dict[str, str]:
         """With a component, they select its pods."""
-        own = {"app.kubernetes.io/name": self.spec.cluster_definition_ref, marks.INSTANCE: self.name}
+        own = {DEFINITION: self.spec.cluster_definition_ref, marks.INSTANCE: self.name}
         return MANAGED_BY | own | ({COMPONENT: component.spec.name} if component else {})
 
     def metadata(self, name: str, component: Component | None = None, *, is_data: bool = False) -> Object:
@@ -119,6 +127,8 @@ def checked_definition(definition: Object, at: str = "spec") -> api.DefinitionSp
         here = f"{at}.componentDefs[{index}]"
         if not models.decode(component.pod_spec, shapes.Pod, f"{here}.podSpec").containers:
             raise InvalidError(f"{here}.podSpec.containers", "is empty; add a container")
+        if not isinstance(component.pod_spec.get("affinity") or {}, dict):
+            raise InvalidError(f"{here}.podSpec.affinity", "expected an object")
         templates = (*component.config_specs, *component.script_specs)
         _check_unique((here, template.name) for template in templates)
         _check_unique((here, template.volume_name) for template in templates)

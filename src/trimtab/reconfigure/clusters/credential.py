@@ -10,7 +10,8 @@ from collections.abc import Callable
 from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.reconfigure.clusters import unapplied
+from trimtab.reconfigure import masking
+from trimtab.reconfigure.clusters import remains, unapplied
 from trimtab.reconfigure.clusters.blueprint import Blueprint
 from trimtab.runtime import status
 from trimtab.runtime.context import Context
@@ -51,7 +52,7 @@ async def ensure(context: Context, blueprint: Blueprint) -> dict[str, str]:
     if not blueprint.definition.connection_credential:
         return {}
     live = await unapplied.find(context, SECRET, blueprint.credential)
-    if live is None and dig(context.obj, "status", "hasCredential") and not status.is_reconcile_requested(context.obj):
+    if live is None and not status.is_reconcile_requested(context.obj) and await _had_one(context):
         problem = (
             f"Secret/{blueprint.credential} is gone, and a new password would not be the database's. "
             "Restore it, or set the annotation trimtab.dev/reconcile-at to have a new one generated"
@@ -60,6 +61,17 @@ async def ensure(context: Context, blueprint: Blueprint) -> dict[str, str]:
     if live is None or unapplied.is_ours(context, live):
         live = await unapplied.keep(context, SECRET, manifest(blueprint, {} if live else generate(blueprint)), live)
     return {key: base64.b64decode(value).decode(errors="replace") for key, value in live.get("data", {}).items()}
+
+
+def hidden(text: str, blueprint: Blueprint, values: dict[str, str]) -> str:
+    """The text without the credential's secrets, which are the values that do not follow from the definition."""
+    public = generate(blueprint).values() if values else ()
+    return masking.without({*values.values()} - {*public}, text)
+
+
+async def _had_one(context: Context) -> bool:
+    """An earlier Cluster's claims count too: their data has that one's password."""
+    return bool(dig(context.obj, "status", "hasCredential") or await remains.claims(context))
 
 
 def _placeholders(blueprint: Blueprint) -> dict[str, Callable[[], str]]:

@@ -14,7 +14,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.reconfigure import changes, envfrom, overrides, planning, renderings, values
+from trimtab.reconfigure import changes, envfrom, overrides, planning, renderings, snapshots, values
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api import CONFIGURATION
 from trimtab.reconfigure.api import cluster as api
@@ -118,6 +118,13 @@ async def _configuration(context: Context, blueprint: Blueprint, component: Comp
         if objects.controller(live) or not is_for_us:
             raise unapplied.conflict(live)
     theirs = {item["name"]: item for item in dig(live, "spec", "configItemDetails", default=())}
+    known = [config.name for config in component.configs]
+    for name, item in theirs.items():
+        if name not in known and (item.get("configFileParams") or item.get("importTemplateRef")):
+            problem = f"the definition has no configuration {name}; it has {', '.join(known) or 'none'}"
+            raise InvalidError(
+                f"Configuration/{component.name} spec.configItemDetails", f"{problem}. Rename that item, or remove it"
+            )
     items = [
         theirs.get(c.name, {}) | {"name": c.name, "configSpec": models.encode(c.as_config_spec)}
         for c in component.configs
@@ -155,6 +162,8 @@ async def _recipe(
             raise StepError(
                 "cannot render the cluster", f"{field}: {problem}", reason="NotFound", stalled=False, retry=False
             )
+        if found.get("binaryData") or not found.get("data"):  # the pods would lose those files
+            raise InvalidError(field, f"the template ConfigMap/{name} must have its files in data, and no binaryData")
         return found
 
     recipe = Recipe(field, await read(template.template_ref, template.namespace, is_the_definitions=True), data)
@@ -175,7 +184,8 @@ async def _with_overrides(
     files |= {f"{name}/{file}": text for name in replaced for file, text in fresh[name].items()}
     situation = await _situation(context, configuration)
     # Overrides that were refused or rolled back are in the spec, and must not get in by this way.
-    in_force = overrides.merged(target, situation.written.overrides if situation else overrides.of(target.spec), ())
+    written = situation.written if situation else await _last_written(context, configuration)
+    in_force = overrides.merged(target, written.overrides if written else overrides.of(target.spec), ())
     files = await asyncio.to_thread(overrides.applied, target, files, in_force)
     await asyncio.to_thread(_check, target, files)
     if situation and situation.target.config_maps.keys() == target.config_maps.keys():
@@ -192,6 +202,12 @@ async def _situation(context: Context, configuration: Write) -> Situation | None
         return await Situation.of(context, configuration.live)
     except AbsentError:
         return None
+
+
+async def _last_written(context: Context, configuration: Write) -> snapshots.Snapshot | None:
+    """It is on record even while the workload or a ConfigMap is gone."""
+    number = dig(configuration.live, "status", "writtenRevision")
+    return await snapshots.load(context.client, configuration.live, number) if configuration.live and number else None
 
 
 def _check(target: Target, files: Files) -> None:

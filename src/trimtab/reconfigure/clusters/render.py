@@ -130,7 +130,7 @@ def _placement(blueprint: Blueprint, component: Component) -> Object:
                     {"weight": 100, "podAffinityTerm": t} for t in terms
                 ]
             }
-        found["affinity"] = dig(component.pod, "affinity", default={}) | {"podAntiAffinity": spread}
+        found["affinity"] = (component.pod.get("affinity") or {}) | {"podAntiAffinity": spread}
     return found
 
 

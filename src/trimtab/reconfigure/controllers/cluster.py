@@ -10,7 +10,7 @@ from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL
 from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure.api import CLUSTER_DEFINITION, CLUSTER_VERSION, CONFIGURATION
 from trimtab.reconfigure.api import cluster as api
-from trimtab.reconfigure.clusters import blueprint, credential, files, report, support, unapplied
+from trimtab.reconfigure.clusters import blueprint, credential, files, remains, report, support, termination, unapplied
 from trimtab.reconfigure.clusters.blueprint import Blueprint
 from trimtab.reconfigure.clusters.render import render
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
@@ -31,6 +31,8 @@ async def reconcile(context: Context) -> Outcome:
         notes, failure = await _converge(context, made), None
     except StepError as error:
         notes, failure = None, error
+        with step("cannot protect the data"):
+            await termination.protect(context)
     with step("cannot examine the pods"):
         found = await report.outcome(context)
     found = dataclasses.replace(found, fields={**found.fields, **made}, unsupported=notes)
@@ -89,6 +91,7 @@ async def _converge(context: Context, made: Object) -> tuple[str, ...]:
         name = spec.cluster_version_ref
         version = await _required(context, CLUSTER_VERSION, name, "spec.clusterVersionRef") if name else None
         plan = Blueprint.of(context.obj, definition, version)
+        remains.check_none_is_foreign(context)
         secret = await credential.ensure(context, plan)
         made["hasCredential"] = bool(secret) or None
         rendered = [render(plan, each, context.children.get(each.kind, each.name)) for each in plan.components]
@@ -114,11 +117,13 @@ async def _files(
 ) -> tuple[list[files.Write], files.Write]:
     try:
         return await files.plan(context, plan, component, workload, secret)
+    except InvalidError as error:  # a template can read the credential, and its errors quote values
+        raise InvalidError(error.field, credential.hidden(error.problem, plan, secret)) from None
     except (NotYetError, RefusedError) as error:
         is_refused = isinstance(error, RefusedError) and not isinstance(error, AbsentError)
         reason = "Refused" if is_refused else "NotFound" if isinstance(error, AbsentError) else PROGRESSING
-        cause = f"the configuration of {component.spec.name}: {error}"
-        raise StepError(_RENDERING, cause, reason=reason, stalled=is_refused, retry=False) from error
+        cause = f"the configuration of {component.spec.name}: {credential.hidden(str(error), plan, secret)}"
+        raise StepError(_RENDERING, cause, reason=reason, stalled=is_refused, retry=False) from None
 
 
 async def _keep(context: Context, write: files.Write) -> None:
