@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
 .PHONY: setup demo test lint format docs bench
 
@@ -8,7 +9,7 @@ setup: .venv/.synced
 .venv/.synced: pyproject.toml uv.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Trimtab needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
-	$(BIN)/uv sync --quiet --locked --python $(BIN)/python
+	$(BIN)/uv sync --quiet --locked --compile-bytecode --python $(BIN)/python
 	@touch $@
 
 demo: setup
