@@ -1,1 +1,1 @@
-"""Measurements. Each module is a program: `python -m benchmarks.NAME`. Run them on an otherwise idle machine."""
+"""Measurements beside their baselines. `python -m benchmarks --help` says how to run them."""

@@ -1,26 +1,21 @@
-"""How long a cause takes from Kubernetes' first sign of it to the Ready message, and a deleted child to come back."""
+"""How long a failure's cause takes from Kubernetes' first sign of it to the Ready message."""
 
 import asyncio
 import contextlib
 import json
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
+from benchmarks import operators
+from benchmarks import site as sites
+from benchmarks.findings import Findings, Row, at_most, say
+from benchmarks.options import Options
 from tests.support import build, failures
-from tests.support.fixtures import with_crds
-from tests.support.programs import killed_after, start
 from tests.support.space import Space, ready
-from trimtab.kube import objects, watch
-from trimtab.kube.client import Query, connect
-from trimtab.kube.kinds import EVENT, NAMESPACE, POD, SERVICE
-from trimtab.local import cluster
+from trimtab.kube import watch
+from trimtab.kube.client import Query
+from trimtab.kube.kinds import EVENT, NAMESPACE, POD
+from trimtab.local.cluster import Node
 from trimtab.workloads.kinds import WORKLOAD
-
-MAX_SECONDS = 5
 
 # By reason: what first appears in a pod's status, or in one of Kubernetes' own Events.
 SIGNS = {
@@ -71,39 +66,13 @@ async def lag(space, failure):
     return named.result() - min(task.result() for task in done)
 
 
-async def repair(space):
-    old = await space.until(SERVICE)
-    began = time.monotonic()
-    await space.client.delete(SERVICE, old)
-    await space.until(SERVICE, lambda service: objects.uid(service) != objects.uid(old))
-    return time.monotonic() - began
-
-
-async def measure(local):
-    operator = await start("run", "--kubeconfig", local.kubeconfig, stderr=subprocess.DEVNULL)
-    async with killed_after(operator), connect(local.kubeconfig, user_agent="benchmark") as client:
-        space = await Space.new(local, client)
-        await space.apply(build.workload())
-        await space.reaches("Ready")
-        repairs = [await repair(space) for _ in range(20)]
-        print(f"a deleted Service is back after {statistics.median(repairs) * 1000:.0f} ms (median of {len(repairs)})")
-
-        lags = []
-        for name, failure in failures.FAILURES.items():
-            space = await Space.new(local, client)
+async def run(options: Options) -> Findings:
+    lags = []
+    async with sites.new(options, Node.REAL) as site, operators.trimtab(site, "explain") as operator:
+        await operator.logged("leading")
+        for name, failure in list(failures.FAILURES.items())[: options.sized(len(failures.FAILURES))]:
+            space = await Space.new(site.cluster, site.client)
             lags.append(await lag(space, failure))
-            print(f"{lags[-1]:5.2f} s  {name}")
-            await client.delete(NAMESPACE, await client.get(NAMESPACE, None, space.name))
-    print(f"median {statistics.median(lags):.2f} s, slowest {max(lags):.2f} s (at most {MAX_SECONDS} s)")
-    return max(lags)
-
-
-def main():
-    if cluster.default_node() is not cluster.Node.REAL:
-        return print("skipped: this needs the real node, which takes root on Linux")
-    with tempfile.TemporaryDirectory() as folder, cluster.up(Path(folder), cluster.Node.REAL) as local:
-        sys.exit(asyncio.run(measure(with_crds(local))) > MAX_SECONDS)
-
-
-if __name__ == "__main__":
-    main()
+            say(f"{lags[-1]:5.2f} s  {name}")
+            await site.client.delete(NAMESPACE, await site.client.get(NAMESPACE, None, space.name))
+    return Findings([Row("a failure's first sign to its cause in the status", "s", lags, at_most(5), worst=True)])

@@ -1,0 +1,50 @@
+"""What the side under test asked of the API server, from that server's own log."""
+
+import os
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks.site import ACCOUNT, Site
+
+
+class Request(NamedTuple):
+    verb: str
+    resource: str  # with its subresource
+    namespace: str
+    name: str
+    code: int
+    ended: float
+
+    @property
+    def is_write(self) -> bool:
+        return self.verb not in ("get", "list", "watch")
+
+
+class Audit:
+    """Reads on from the moment that it was made."""
+
+    def __init__(self, site: Site) -> None:
+        self._path = site.cluster.audit_log
+        self._position = self._path.stat().st_size
+        self._found: list[Request] = []
+
+    def requests(self) -> list[Request]:
+        with self._path.open("rb") as log:
+            log.seek(self._position, os.SEEK_SET)
+            for line in log:
+                if not line.endswith(b"\n"):
+                    break
+                self._position += len(line)
+                if line.startswith(b'{"kind"') and f'"username":"{ACCOUNT}"'.encode() in line:
+                    self._found.append(_request(msgspec.json.decode(line)))
+        return self._found
+
+
+def _request(entry: dict) -> Request:
+    about = entry.get("objectRef", {})
+    resource = "/".join(filter(None, (about.get("resource"), about.get("subresource")))) or entry["requestURI"]
+    ended = datetime.fromisoformat(entry["stageTimestamp"]).timestamp()
+    code = entry["responseStatus"]["code"]
+    return Request(entry["verb"], resource, about.get("namespace", ""), about.get("name", ""), code, ended)

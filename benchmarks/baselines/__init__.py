@@ -1,0 +1,1 @@
+"""What Trimtab is measured against."""

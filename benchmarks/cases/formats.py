@@ -1,0 +1,54 @@
+"""Setting one parameter in a 1 MiB file beside a 100 kB one, in every format."""
+
+import gc
+import itertools
+import time
+
+from benchmarks.findings import Findings, InvalidRunError, Row, at_most, say
+from benchmarks.options import Options
+from trimtab import formats
+
+_SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
+
+# The start, a block to repeat, the end, and the name of a parameter in a block.
+_FLAT = ("", "# about N\nkey_N = N\nname_N = value\n\n", "", "key_N")
+_FILES = {
+    "ini": ("[mysqld]\n", *_FLAT[1:]),
+    "properties": _FLAT,
+    "props-plus": _FLAT,
+    "postgresql": _FLAT,
+    "redis": ("", "# about N\nkey-N N\nname-N value\n\n", "", "key-N"),
+    "dotenv": ("", "# about N\nKEY_N=N\nOTHER_N=value\n\n", "", "KEY_N"),
+    "yaml": ("", "# about N\npart_N:\n  key: N\n  name: value\n  list: [1, 2]\n", "", "part_N.key"),
+    "json": ("{\n", '  "part_N": {"key": N, "name": "value", "list": [1, 2]},\n', '  "last": 1\n}\n', "part_N.key"),
+    "toml": ("", '# about N\n[part_N]\nkey = N\nname = "value"\nlist = [1, 2]\n\n', "", "part_N.key"),
+    "hcl": ("", '# about N\npart_N {\n  key = N\n  name = "value"\n  list = [1, 2]\n}\n', "", "part_N.key"),
+    "xml": ("<r>\n", '  <!-- N -->\n  <part_N a="b"><key>N</key><name>v</name></part_N>\n', "</r>\n", "r.part_N.key"),
+}
+
+
+async def run(options: Options) -> Findings:
+    rows = []
+    for name in formats.NAMES:
+        _edit(name, 1000, 0)  # loads the parser
+        times = [[_edit(name, options.sized(s), n) for s in (_SMALL, _LARGE)] for n in range(options.rounds)]
+        small, large = map(list, zip(*times, strict=True))
+        say(f"{name}: {min(small):.0f} and {min(large):.0f} ms at best")
+        rows.append(Row(f"editing 1 MiB of {name}", "ms", large, at_most(12), "100 kB", small))
+    return Findings(rows)
+
+
+def _edit(name: str, size: int, round_: int) -> float:
+    """In milliseconds. Each round has a text of its own, so that nothing can be remembered."""
+    start, block, end, parameter = _FILES[name]
+    first = 100_000 * (round_ + 1)  # numbers of one length
+    numbers = range(first, first + max(1, (size - len(start + end)) // len(block.replace("N", str(first)))))
+    text = "".join(itertools.chain(start, (block.replace("N", str(number)) for number in numbers), end))
+    editor, middle = formats.named(name, "mysqld"), parameter.replace("N", str(numbers[len(numbers) // 2]))
+    gc.collect()
+    began = time.perf_counter()
+    edited = editor.set(text, middle, "7")
+    milliseconds = (time.perf_counter() - began) * 1000
+    if len(edited) >= len(text):
+        raise InvalidRunError(f"{name}: {middle} was not changed in place")
+    return milliseconds

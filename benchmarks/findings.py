@@ -1,0 +1,112 @@
+"""What a case found, and whether that meets its targets. It is stored as JSON."""
+
+import operator
+import statistics
+import sys
+from typing import Literal
+
+import msgspec
+
+_HOLDS = {"at most": operator.le, "under": operator.lt, "at least": operator.ge}
+
+
+class Target(msgspec.Struct):
+    relation: Literal["at most", "under", "at least"]
+    bound: float
+
+
+class Row(msgspec.Struct):
+    """With a baseline, the target is for the ratio of the medians. A baseline is always ours' divisor, unless
+    the target is `at least`: that one counts how many times smaller ours is."""
+
+    what: str
+    unit: str
+    ours: list[float]
+    target: Target
+    baseline: str = ""
+    theirs: list[float] = []
+    worst: bool = False  # every run has to meet the target, and not only the median
+
+    @property
+    def value(self) -> float:
+        return max(self.ours) if self.worst else statistics.median(self.ours)
+
+    @property
+    def figure(self) -> float:
+        if not self.theirs:
+            return self.value
+        theirs = statistics.median(self.theirs)
+        return theirs / self.value if self.target.relation == "at least" else self.value / theirs
+
+    @property
+    def is_met(self) -> bool:
+        return _HOLDS[self.target.relation](self.figure, self.target.bound)
+
+    def cells(self) -> list[str]:
+        """In the order of HEADINGS."""
+        summary = "worst of" if self.worst else "median of"
+        return [
+            self.what,
+            self._amount(self.value),
+            f"{self.baseline}: {self._amount(statistics.median(self.theirs))}" if self.theirs else "",
+            f"{self.figure:.2f}x" if self.theirs else "",
+            f"{self.target.relation} {f'{self.target.bound:.3g}x' if self.theirs else self._amount(self.target.bound)}",
+            f"{summary} {len(self.ours)}" if self.ours[1:] else "1",
+            "met" if self.is_met else "**missed**",
+        ]
+
+    def _amount(self, value: float) -> str:
+        return f"{value:{',.0f' if value >= 100 else '.3g'}} {self.unit}".strip()
+
+
+HEADINGS = ["case", "Trimtab", "baseline", "ratio", "target", "runs", "result"]
+
+
+class Point(msgspec.Struct):
+    """One convergence, for the plot."""
+
+    side: str
+    workloads: int
+    cpu_seconds: float
+    megabytes: float
+
+
+class Findings(msgspec.Struct):
+    rows: list[Row]
+    points: list[Point] = []
+
+
+class Record(msgspec.Struct):
+    findings: Findings
+    machine: str
+    commit: str
+    events: bool
+    seconds: float
+
+
+class InvalidRunError(Exception):
+    """A side did other work than the case describes, so no figure can be taken from it."""
+
+
+class SkippedError(Exception):
+    """The case cannot run on this machine."""
+
+
+def at_most(bound: float) -> Target:
+    return Target("at most", bound)
+
+
+def under(bound: float) -> Target:
+    return Target("under", bound)
+
+
+def at_least(bound: float) -> Target:
+    return Target("at least", bound)
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *rows))
+
+
+def say(text: str) -> None:
+    print(f"  {text}", file=sys.stderr, flush=True)
