@@ -32,6 +32,5 @@ docs: setup
 	$(BIN)/python -m tools.reference
 
 bench: setup
-	$(BIN)/python -m benchmarks.converge
-	$(BIN)/python -m benchmarks.explain
-	$(BIN)/python -m benchmarks.reconfigure
+	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group bench --python $(BIN)/python
+	$(BIN)/python -m benchmarks

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import compileall
 import importlib
 import importlib.util
 import sys
@@ -21,6 +22,8 @@ CASES = {name: importlib.import_module(f"benchmarks.cases.{name}") for name in _
 
 def main() -> None:
     names, options = _parse()
+    for package in ("src", "benchmarks"):  # as an installed program is
+        compileall.compile_dir(results.ROOT / package, quiet=2)
     is_whole = options.scale == 1 and options.rounds >= 3 and not options.profiles
     path, is_well = results.PUBLISHED if is_whole else results.TRIAL, True
     for name in names:

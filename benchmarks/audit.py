@@ -1,6 +1,5 @@
 """What the side under test asked of the API server, from that server's own log."""
 
-import os
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ class Request(NamedTuple):
     name: str
     code: int
     ended: float
+    is_selective: bool
 
     @property
     def is_write(self) -> bool:
@@ -32,7 +32,7 @@ class Audit:
 
     def requests(self) -> list[Request]:
         with self._path.open("rb") as log:
-            log.seek(self._position, os.SEEK_SET)
+            log.seek(self._position)
             for line in log:
                 if not line.endswith(b"\n"):
                     break
@@ -46,5 +46,6 @@ def _request(entry: dict) -> Request:
     about = entry.get("objectRef", {})
     resource = "/".join(filter(None, (about.get("resource"), about.get("subresource")))) or entry["requestURI"]
     ended = datetime.fromisoformat(entry["stageTimestamp"]).timestamp()
-    code = entry["responseStatus"]["code"]
-    return Request(entry["verb"], resource, about.get("namespace", ""), about.get("name", ""), code, ended)
+    code, is_selective = entry["responseStatus"]["code"], "Selector=" in entry["requestURI"]
+    where = about.get("namespace", ""), about.get("name", "")
+    return Request(entry["verb"], resource, *where, code, ended, is_selective)

@@ -16,8 +16,7 @@ class Target(msgspec.Struct):
 
 
 class Row(msgspec.Struct):
-    """With a baseline, the target is for the ratio of the medians. A baseline is always ours' divisor, unless
-    the target is `at least`: that one counts how many times smaller ours is."""
+    """With a baseline, the target is for the ratio of the medians: ours to theirs, or for `at least` the reverse."""
 
     what: str
     unit: str

@@ -9,8 +9,12 @@ import uuid
 from datetime import UTC, datetime
 
 MANAGED = {"trimtab.dev/managed": "true"}
-PATHS = {"ConfigMap": "/api/v1/{}/configmaps", "Deployment": "/apis/apps/v1/{}/deployments"}
-PATHS["Service"] = "/api/v1/{}/services"
+
+_PATHS = {
+    "ConfigMap": "/api/v1/namespaces/{namespace}/configmaps/{name}",
+    "Deployment": "/apis/apps/v1/namespaces/{namespace}/deployments/{name}",
+    "Service": "/api/v1/namespaces/{namespace}/services/{name}",
+}
 
 
 def render(owner) -> list[dict]:
@@ -76,8 +80,7 @@ def status(owner, children: list[dict]) -> dict:
 
 
 def path(child: dict) -> str:
-    metadata = child["metadata"]
-    return f"{PATHS[child['kind']].format('namespaces/' + metadata['namespace'])}/{metadata['name']}"
+    return _PATHS[child["kind"]].format_map(child["metadata"])
 
 
 def reference(obj) -> dict:

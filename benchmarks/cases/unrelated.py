@@ -2,7 +2,8 @@
 
 from benchmarks import convergence, operators
 from benchmarks import site as sites
-from benchmarks.findings import Findings, Row, say, under
+from benchmarks.audit import Audit
+from benchmarks.findings import Findings, InvalidRunError, Row, say, under
 from benchmarks.operators import Operator
 from benchmarks.options import Options
 from benchmarks.site import Site
@@ -19,11 +20,15 @@ async def run(options: Options) -> Findings:
         await _refer_to_each_kind(site)
         await convergence.fill(site, options.sized(1000))
         without = [await _restarted(site) for _ in range(options.rounds)]
+        audit = Audit(site)
         async with operators.trimtab(site, "unrelated-arriving") as operator:
             await _settled(operator)
             await _add_unrelated(site, count)
             arriving = await _settled(operator)
         beside = [await _restarted(site) for _ in range(options.rounds)]
+        watched = {r.resource for r in audit.requests() if r.verb == "watch" and not r.is_selective}
+    if unseen := {CONFIG_MAP.plural, SECRET.plural, POD.plural} - watched:
+        raise InvalidRunError(f"nothing made the operator watch all {', '.join(unseen)}, so they could cost nothing")
     name = f"{count:,} unrelated objects: peak memory"
     return Findings(
         [
