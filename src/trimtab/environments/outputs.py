@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from trimtab.environments import api
 from trimtab.environments.environment import Environment
@@ -103,6 +101,8 @@ def secrets(environment: Environment, outputs: Outputs, labels: Mapping[str, str
 
 def from_secret(secret: Object, environment: Environment, cluster: api.Cluster) -> Outputs | None:
     """The output behind a Secret that this or the upstream operator wrote for the cluster. None for any other."""
+    from ruamel.yaml import YAML, YAMLError  # slow to import, and only a takeover needs it
+
     try:
         record = msgspec.json.decode(_decoded(dig(secret, "data", _CLUSTER_KEY, default="")), type=Object)
         if not _about(environment, cluster).items() <= record.items():

@@ -10,7 +10,6 @@ from trimtab.kube.objects import Object, dig
 from trimtab.reconfigure.clusters import render
 from trimtab.reconfigure.clusters.blueprint import Blueprint, Component
 from trimtab.runtime import models
-from trimtab.templates import TemplateError
 
 _TLS = "/etc/pki/tls"
 _MIB = 2**20
@@ -50,6 +49,8 @@ def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Obj
 
 
 def functions(blueprint: Blueprint, credential: Mapping[str, str]) -> dict[str, Callable[..., object]]:
+    from trimtab.templates import TemplateError  # slow to import
+
     def variable(container: Object, name: str) -> str:
         found = _named(container.get("env", ()), name) or {}
         secret = dig(found, "valueFrom", "secretKeyRef", default={})

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from trimtab import templates
 from trimtab.formats import EditError, FormatError
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
@@ -32,6 +31,7 @@ class Recipe:
         self, functions: Mapping[str, Callable[..., object]], constraint_of: Callable[[str], Constraint | None]
     ) -> dict[str, str]:
         """It blocks. Raises InvalidError."""
+        from trimtab import templates  # slow to import, and only an operator with Clusters needs it
 
         def rendered(source: Object) -> dict[str, str]:
             name, given = objects.name(source), source.get("data", {})
