@@ -10,6 +10,9 @@ from trimtab import formats
 
 _SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
 
+# The length of LOTS. It keeps a large file just within the limit of 50,000 values, which may count keys and tokens.
+_PADDING = {"yaml": 148, "json": 196, "toml": 62, "hcl": 290, "xml": 4}
+
 # The start, a block to repeat, the end, and the name of a parameter in a block.
 _FLAT = ("", "# about N\nkey_N = N\nname_N = value\n\n", "", "key_N")
 _FILES = {
@@ -19,11 +22,11 @@ _FILES = {
     "postgresql": _FLAT,
     "redis": ("", "# about N\nkey-N N\nname-N value\n\n", "", "key-N"),
     "dotenv": ("", "# about N\nKEY_N=N\nOTHER_N=value\n\n", "", "KEY_N"),
-    "yaml": ("", "# about N\npart_N:\n  key: N\n  name: value\n  list: [1, 2]\n", "", "part_N.key"),
-    "json": ("{\n", '  "part_N": {"key": N, "name": "value", "list": [1, 2]},\n', '  "last": 1\n}\n', "part_N.key"),
-    "toml": ("", '# about N\n[part_N]\nkey = N\nname = "value"\nlist = [1, 2]\n\n', "", "part_N.key"),
-    "hcl": ("", '# about N\npart_N {\n  key = N\n  name = "value"\n  list = [1, 2]\n}\n', "", "part_N.key"),
-    "xml": ("<r>\n", '  <!-- N -->\n  <part_N a="b"><key>N</key><name>v</name></part_N>\n', "</r>\n", "r.part_N.key"),
+    "yaml": ("", "# about N\npart_N:\n  key: N\n  name: LOTS\n  list: [1, 2]\n", "", "part_N.key"),
+    "json": ("{\n", '  "part_N": {"key": N, "name": "LOTS", "list": [1, 2]},\n', '  "last": 1\n}\n', "part_N.key"),
+    "toml": ("", '# about N\n[part_N]\nkey = N\nname = "LOTS"\nlist = [1, 2]\n\n', "", "part_N.key"),
+    "hcl": ("", '# about N\npart_N {\n  key = N\n  name = "LOTS"\n  list = [1, 2]\n}\n', "", "part_N.key"),
+    "xml": ("<r>\n", '  <!--N-->\n  <part_N a="b"><key>N</key><name>LOTS</name></part_N>\n', "</r>\n", "r.part_N.key"),
 }
 
 
@@ -41,6 +44,7 @@ async def run(options: Options) -> Findings:
 def _edit(name: str, size: int, round_: int) -> float:
     """In milliseconds. Each round has a text of its own, so that nothing can be remembered."""
     start, block, end, parameter = _FILES[name]
+    block = block.replace("LOTS", "x" * _PADDING.get(name, 0))
     first = 100_000 * (round_ + 1)  # numbers of one length
     numbers = range(first, first + max(1, (size - len(start + end)) // len(block.replace("N", str(first)))))
     text = "".join(itertools.chain(start, (block.replace("N", str(number)) for number in numbers), end))
