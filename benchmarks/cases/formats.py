@@ -11,7 +11,7 @@ from trimtab import formats
 _SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
 
 # The length of LOTS. It keeps a large file just within the limit of 50,000 values, which may count keys and tokens.
-_PADDING = {"yaml": 148, "json": 196, "toml": 62, "hcl": 290, "xml": 4}
+_PADDING = {"yaml": 148, "json": 196, "toml": 62, "hcl": 312, "xml": 4}
 
 # The start, a block to repeat, the end, and the name of a parameter in a block.
 _FLAT = ("", "# about N\nkey_N = N\nname_N = value\n\n", "", "key_N")
