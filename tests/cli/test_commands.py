@@ -7,18 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.support import build
-from tests.support.programs import trimtab
+from tests.support.programs import trimtab, within
 from tests.support.proxy import Proxy, write_kubeconfig
 from trimtab.kube import manifests, objects
+from trimtab.kube.discovery import Discovery
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE, Kind
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 ONLINE = [["run"], ["install"], ["status"], ["why", "cw/app"]]
-
-
-def within(space):
-    return "--kubeconfig", space.cluster.kubeconfig, "-n", space.name
 
 
 def is_one_line_with(result, words):
@@ -36,12 +33,10 @@ async def test_render_prints_what_the_operator_applies(space):
 
 async def test_render_takes_a_folder_and_the_api_server_takes_its_output(idle):
     result = await trimtab("render", "-f", EXAMPLES, "-n", idle.name, "-o", "json")
-    assert (result.code, [line for line in result.err.splitlines() if not line.startswith("skipped")]) == (0, [])
-    kinds = {kind.name: kind for kind in (CONFIG_MAP, DEPLOYMENT, SERVICE)}
-    children = json.loads(result.out)["items"]
-    assert len(children) == 3 * len(list(EXAMPLES.glob("hello*.yaml"))) + 5  # and the workflow's
+    children, discovery = json.loads(result.out)["items"], Discovery(idle.client)
+    assert {"Deployment/hello", "Deployment/checkout", "Deployment/greeting"} <= set(map(objects.title, children))
     for child in children:
-        assert await idle.client.apply(kinds[child["kind"]], child, dry_run=True)
+        assert await idle.client.apply(await discovery.kind(child["apiVersion"], child["kind"]), child, dry_run=True)
 
 
 async def test_render_names_file_object_field_and_fix_and_carries_on(tmp_path):

@@ -32,7 +32,7 @@ async def bare(install_cluster):
 
 def command(space, *arguments, **options):
     """`install` and `run` get one feature, unless they name their own."""
-    if arguments[0] in ("install", "run") and "--controllers" not in arguments:
+    if arguments[0] in ("install", "uninstall", "run") and "--controllers" not in arguments:
         arguments += ("--controllers", "workloads")
     return trimtab(*arguments, "--kubeconfig", space.cluster.kubeconfig, **options)
 
@@ -84,6 +84,20 @@ async def test_install_brings_the_built_in_constraints_and_leaves_somebody_elses
     found = await constraints()
     assert (found["postgresql"], found["mysql"][:7], found["redis"]) == ("unchanged", "skipped", "updated")
     assert (await command(bare, "status")).code == 0  # though the other feature is not installed
+
+
+async def test_uninstall_refuses_to_delete_a_users_object(bare):
+    await command(bare, "install")
+    await bare.apply(build.workload())
+    refused = await command(bare, "uninstall")
+    assert (refused.code, f"would delete ContainerizedWorkload {bare.name}/app" in refused.err) == (1, True)
+    await bare.delete(WORKLOAD)
+    assert (await command(bare, "uninstall")).code == 0
+
+    async def none_is_left():
+        return await bare.all(CRD) == []
+
+    await eventually(none_is_left)
 
 
 def minimal_crd():

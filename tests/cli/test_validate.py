@@ -1,12 +1,13 @@
 """`validate` and `graph`, and plain workflow definitions."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support import build, flows
+from tests.support import apps, build, clusters, flows
 from tests.support.programs import trimtab
-from trimtab.kube import manifests
+from trimtab.kube import manifests, objects
 from trimtab.workflows.kinds import WORKFLOW
 
 PLAIN = """\
@@ -78,3 +79,55 @@ async def test_render_turns_a_plain_definition_into_a_sonata_flow_that_the_api_s
 async def test_graph(text, code, words):
     result = await trimtab("graph", "-f", "-", stdin=text.encode())
     assert (result.code, words in result.out + result.err) == (code, True)
+
+
+async def problems(*documents):
+    text = manifests.as_yaml(documents)
+    found = json.loads((await trimtab("validate", "-f", "-", "-o", "json", stdin=text.encode())).out)
+    return [(p["severity"], text.splitlines()[p["line"] - 1].strip(" -"), p["message"]) for p in found]
+
+
+async def test_every_problem_of_an_object_is_named():
+    mistyped = build.workload(build.container(image=3, ports=[{"containerPort": "x"}], comand=[]))
+    unruly = build.workload(build.container(name="No", ports=[{"containerPort": 0}]), name="b", serviceType="x")
+    misspelt = build.workload(name="c") | {"kind": "ContainerisedWorkload"}
+    found = await problems(mistyped, unruly, misspelt)
+    assert [line for _, line, _ in found] == [
+        *("image: 3", "containerPort: x", "comand: []"),
+        *("name: 'No'", "containerPort: 0", "serviceType: x", "kind: ContainerisedWorkload"),
+    ]
+    assert [message for *_, message in found if "did you mean" in message] == [
+        "unknown field; did you mean command?",
+        "there is no ContainerisedWorkload; did you mean ContainerizedWorkload?",
+    ]
+
+
+async def test_an_embedded_workload_is_checked_where_it_is_written():
+    component = apps.component(workload=build.workload(build.container(imag="x"), name="", serviceType="nope"))
+    found = await problems(component, apps.app(apps.entry()), apps.app(apps.entry("absent"), name="other"))
+    assert [(severity, line) for severity, line, _ in found] == [
+        ("warning", "imag: x"),
+        ("error", "serviceType: nope"),
+        ("note", "componentName: absent"),
+    ]
+
+
+async def test_render_resolves_components_platforms_and_definitions_in_any_order():
+    here = SimpleNamespace(name="default")
+    documents = [
+        apps.app(apps.entry("web", apps.scaler(4), values={"image": "mine"})),
+        apps.component(image="spec.containers[0].image"),
+        flows.workflow(image=None),
+        flows.platform(devMode={"baseImage": "the-platforms"}),
+        clusters.cluster(here),
+        clusters.toy_definition(here, {"constraintRef": ""}),
+        clusters.template(),
+    ]
+    result = await trimtab("render", "-f", "-", "-o", "json", stdin=manifests.as_yaml(documents).encode())
+    made = {objects.title(obj): obj for obj in json.loads(result.out)["items"]}
+    assert made["Deployment/web"]["spec"]["replicas"] == 4
+    assert [flows.main_container(made[f"Deployment/{name}"])["image"] for name in ("web", "app")] == [
+        "mine",
+        "the-platforms",
+    ]
+    assert made["ConfigMap/shop-db-main"]["data"] == {"app.conf": "mode = fine\nlevel = 64\n"}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tests.support.space import PATIENCE
 from trimtab import features
+from trimtab.kube import manifests
 from trimtab.kube.client import connect
 from trimtab.runtime import operator
 from trimtab.runtime.settings import Settings
@@ -47,6 +48,15 @@ async def trimtab(*arguments, stdin=b"", **options):
         out, err = await process.communicate(stdin)
     assert b"Traceback" not in err, err.decode()
     return Result(process.returncode, out.decode(), err.decode())
+
+
+def within(space):
+    return "--kubeconfig", space.cluster.kubeconfig, "-n", space.name
+
+
+async def given(space, documents, *command):
+    """Run a command that takes -f."""
+    return await trimtab(*command, "-f", "-", *within(space), stdin=manifests.as_yaml(documents).encode())
 
 
 @contextlib.asynccontextmanager

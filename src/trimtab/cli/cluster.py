@@ -56,7 +56,7 @@ def down(directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Stop a cluster and delete all its data. Your own files in the directory stay.
 
     \b
-    Example:
+    Examples:
       trimtab cluster down --dir /tmp/api
     """
     from trimtab.local import cluster
@@ -73,7 +73,7 @@ def load(
     """Put images on a real node, which can reach no registry.
 
     \b
-    Example:
+    Examples:
       docker save shop:1.0 -o shop.tar
       trimtab cluster load shop.tar
     """

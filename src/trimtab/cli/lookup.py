@@ -45,6 +45,13 @@ def parse(target: str, kinds: Sequence[Kind]) -> tuple[list[Kind], str]:
     raise UsageError(f"{word!r} is not a kind that this command knows. Write KIND/NAME with one of: {known}")
 
 
+async def named(client: Client, target: str, kinds: Sequence[Kind], namespace: str) -> tuple[Kind, Object]:
+    found, name = parse(target, kinds)
+    if not name:
+        raise UsageError(f"name one object, as in {target.rstrip('/')}/NAME")
+    return await one(client, found, namespace, name)
+
+
 async def one(client: Client, kinds: Sequence[Kind], namespace: str, name: str) -> tuple[Kind, Object]:
     for kind in kinds:
         if obj := await client.get(kind, namespace, name):

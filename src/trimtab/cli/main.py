@@ -1,28 +1,26 @@
 """The `trimtab` program."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from trimtab.cli import cluster, commands, config, env, run
+from trimtab.cli import cluster, config, env, run
+from trimtab.cli.commands import changing, looking, setting_up
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # plain help is quicker
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for _command in (
-    commands.demo,
-    commands.install,
-    run.run,
-    commands.validate,
-    commands.render,
-    commands.graph,
-    commands.status,
-    commands.why,
-    commands.logs,
+    *(setting_up.demo, setting_up.install, setting_up.uninstall, run.run),
+    *(changing.validate, changing.render, changing.diff, changing.apply),
+    *(looking.status, looking.why, looking.logs, changing.graph),
+    *(changing.suspend, changing.resume, changing.reconcile, setting_up.completion),
 ):
     app.command()(_command)
 app.add_typer(cluster.app, name="cluster")
@@ -47,12 +45,18 @@ def _root(
     """A Kubernetes operator that makes changes safe. Start with `trimtab demo`.
 
     Exit codes: 0 success, 1 a failure, 2 wrong usage or unreadable input.
+
+    \b
+    Examples:
+      trimtab demo
+      trimtab diff -f app.yaml
+      trimtab apply -f app.yaml --wait
     """
 
 
 def main() -> None:
     try:
-        app(prog_name="trimtab")
+        app(prog_name="kubectl trimtab" if Path(sys.argv[0]).stem == "kubectl-trimtab" else "trimtab")
     except TrimtabError as error:
         typer.echo(f"error: {error}{error.advice}", err=True)
         sys.exit(error.exit_code)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli import completing
 from trimtab.runtime import durations
 
 
@@ -58,4 +59,18 @@ Controllers = Annotated[
         help="Features, separated by commas: workloads, reconfigure, workflows, environments.",
         show_default="all",
     ),
+]
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="KIND/NAME", help="Such as cw/hello, sf/greeting or env/staging.", autocompletion=completing.targets
+    ),
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow it to Ready, and stop with the cause if it stalls.")]
+Timeout = Annotated[
+    float, typer.Option(parser=seconds, metavar="DURATION", help="How long --wait waits.", show_default="10m")
+]
+DevImage = Annotated[
+    str | None,
+    typer.Option(envvar="RELATED_IMAGE_DEVMODE", help="The image for dev workflows.", show_default="Apache KIE's"),
 ]

@@ -8,9 +8,9 @@ from trimtab.kube import manifests
 from trimtab.kube.objects import Object
 
 
-def show(filenames: list[str], namespace: str, output: Format) -> int:
+def show(filenames: list[str], namespace: str, output: Format, dev_image: str | None) -> int:
     """Print what every valid object produces, and return the exit code."""
-    found = offline.examine(filenames, namespace)
+    found = offline.examine(filenames, namespace, dev_image)
     printed: list[Object] = []
     for examined in found:
         where = f"{examined.document.source}: {examined.title}"

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from trimtab.cli.connection import connected
-from trimtab.cli.options import Controllers, Kubeconfig, KubeContext, LogFormat, LogLevel, checked_namespace, seconds
+from trimtab.cli.options import (
+    Controllers,
+    DevImage,
+    Kubeconfig,
+    KubeContext,
+    LogFormat,
+    LogLevel,
+    checked_namespace,
+    seconds,
+)
 from trimtab.errors import UsageError
 
 if TYPE_CHECKING:
@@ -55,10 +64,7 @@ def run(
         bool, typer.Option("--allow-host-paths", help="Let VolumeTraits mount nodes' folders.")
     ] = False,
     cluster_domain: Annotated[str, typer.Option(help="The cluster's DNS domain.")] = "cluster.local",
-    dev_image: Annotated[
-        str | None,
-        typer.Option(envvar="RELATED_IMAGE_DEVMODE", help="The image for dev workflows.", show_default="Apache KIE's"),
-    ] = None,
+    dev_image: DevImage = None,
     recovery_attempts: Annotated[int, typer.Option(min=0, help="How often a failing dev workflow is restarted.")] = 3,
     recovery_interval: Annotated[
         float,

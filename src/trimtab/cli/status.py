@@ -1,21 +1,23 @@
 """`trimtab status`."""
 
+import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import typer
+from rich.live import Live
 from rich.text import Text
 
-from trimtab.cli import findings, lookup
+from trimtab.cli import findings, lookup, ticks
 from trimtab.cli.findings import Finding
 from trimtab.cli.options import Format
 from trimtab.errors import UsageError
 from trimtab.health import members, pods, rollout, verdict
 from trimtab.health.causes import Clock
 from trimtab.kube import objects
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import POD, Kind
+from trimtab.kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks
 from trimtab.runtime.status import State
@@ -26,12 +28,41 @@ async def show(client: Client, target: str | None, namespace: str | None, output
     if output:
         findings.print_data(trees, output)
     elif not trees:
-        typer.echo(f"No objects in {f'the namespace {namespace}' if namespace else 'any namespace'}.", err=True)
+        typer.echo(_nothing_in(namespace), err=True)
     else:
-        console = findings.console()
-        for tree in trees:
-            for line in lines(tree, with_namespace=namespace is None):
-                console.print(line)
+        findings.console().print(_drawn(trees, namespace))
+
+
+async def follow(client: Client, target: str | None, namespace: str | None, output: Format | None) -> None:
+    """On a terminal the tree is drawn again in place. Elsewhere, each new state of it is printed."""
+    ours = [Query(kind, namespace, metadata_only=True) for kind in lookup.OUR_KINDS]
+    made = [
+        Query(kind, namespace, marks.MANAGED_SELECTOR, metadata_only=True) for kind in (DEPLOYMENT, STATEFUL_SET, POD)
+    ]
+    console, shown = findings.console(), None
+    in_place = Live(console=console, auto_refresh=False) if console.is_terminal and not output else None
+    async with contextlib.aclosing(ticks.on_change(client, [*ours, *made], at_least_every=5)) as looks:
+        with in_place or contextlib.nullcontext():
+            async for _ in looks:
+                trees = await gather(client, target, namespace)
+                if trees == shown:
+                    continue
+                shown, drawn = trees, _drawn(trees, namespace) or Text(_nothing_in(namespace))
+                if in_place:
+                    in_place.update(drawn, refresh=True)
+                elif output:
+                    typer.echo("---\n" * (output is Format.YAML), nl=False)
+                    findings.print_data(trees, output)
+                else:
+                    console.print(Text(f"{datetime.now().astimezone():%H:%M:%S}\n") + drawn + Text("\n"))
+
+
+def _drawn(trees: list[Finding], namespace: str | None) -> Text:
+    return Text("\n").join(line for tree in trees for line in lines(tree, with_namespace=namespace is None))
+
+
+def _nothing_in(namespace: str | None) -> str:
+    return f"No objects in {f'the namespace {namespace}' if namespace else 'any namespace'}."
 
 
 async def gather(client: Client, target: str | None, namespace: str | None) -> list[Finding]:

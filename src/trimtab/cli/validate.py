@@ -3,6 +3,7 @@
 import typer
 
 from trimtab.cli import findings, offline
+from trimtab.cli.costs import counted
 from trimtab.cli.options import Format
 
 
@@ -15,13 +16,8 @@ def show(filenames: list[str], output: Format | None) -> int:
         findings.print_data(problems, output)
     else:
         for problem in problems:
-            place = f"{problem.file}:{problem.line}" if problem.line else problem.file
-            typer.echo(f"{place}: {problem.severity}: {problem.object}: {problem.text}")
+            typer.echo(str(problem))
         ours = sum(examined.is_ours for examined in found)
         others = f", and passed over {len(found) - ours} of other kinds" if ours < len(found) else ""
-        typer.echo(f"Found {_counted(count, 'problem')} in {_counted(ours, 'object')}{others}.", err=True)
+        typer.echo(f"Found {counted(count, 'problem')} in {counted(ours, 'object')}{others}.", err=True)
     return 1 if count else 0
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"

@@ -8,7 +8,6 @@ from rich.text import Text
 from trimtab.cli import findings, lookup
 from trimtab.cli.findings import Finding
 from trimtab.cli.options import Format
-from trimtab.errors import UsageError
 from trimtab.health import examiner, members, verdict
 from trimtab.kube import objects
 from trimtab.kube.client import Client
@@ -29,14 +28,14 @@ async def show(client: Client, target: str, namespace: str, output: Format | Non
 
 
 async def explain(client: Client, target: str, namespace: str) -> Finding:
-    kinds, name = lookup.parse(target, (*lookup.OUR_KINDS, *examiner.KINDS))
-    if not name:
-        raise UsageError(f"name one object, as in `trimtab why {target.rstrip('/')}/NAME`")
-    kind, obj = await lookup.one(client, kinds, namespace, name)
-    if kind in examiner.KINDS:
-        return await _examined(client, obj)
+    _, obj = await lookup.named(client, target, (*lookup.OUR_KINDS, *examiner.KINDS), namespace)
+    return await of(client, obj)
 
-    return await _explained(client, lookup.Made(client, namespace), obj)
+
+async def of(client: Client, obj: Object) -> Finding:
+    if not lookup.is_ours(obj):
+        return await _examined(client, obj)
+    return await _explained(client, lookup.Made(client, objects.namespace(obj)), obj)
 
 
 async def _explained(client: Client, made: lookup.Made, obj: Object) -> Finding:

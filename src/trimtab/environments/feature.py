@@ -2,19 +2,12 @@
 
 from typing import get_args
 
-from trimtab.environments import api, controller, inputs
-from trimtab.environments.environment import Environment
+from trimtab.environments import api, controller, inputs, previews
 from trimtab.errors import UsageError
 from trimtab.kube import objects
-from trimtab.kube.kinds import POD
-from trimtab.kube.objects import Object
-from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
+from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.settings import Settings
-
-
-def _preview(obj: Object) -> Preview:
-    Environment.of(obj)
-    return Preview([], ())  # what it makes depends on what Terraform outputs
 
 
 def _check(settings: Settings) -> None:
@@ -32,7 +25,8 @@ FEATURE = Feature(
             description="Terraform code, the clusters that it makes and their addons, within a budget and a schedule.",
             spec=api.EnvironmentSpec,
             status=api.EnvironmentStatus,
-            preview=_preview,
+            preview=previews.environment,
+            follows=(CONFIG_MAP, SECRET),
             columns=(Column("Plan", ".status.plan.id"),),
         ),
     ),

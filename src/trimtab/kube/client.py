@@ -1,30 +1,44 @@
-"""Requests to the API server, with credential renewal and polite retries."""
+"""Requests to the API server."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import aiohttp
 import msgspec
-from yarl import URL
 
-from trimtab.kube import credentials, objects
-from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
+from trimtab.kube import objects
+from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import POD, Kind
 from trimtab.kube.objects import Object
 
+if TYPE_CHECKING:
+    from trimtab.kube.credentials import Credentials
+    from trimtab.kube.transport import Socket, Transport
+
 FIELD_MANAGER = "trimtab"
 PAGE_SIZE = 500
-MAX_RETRIES = 10
 
 _JSON = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
+
+
+def _allow() -> None:
+    pass
+
+
+@dataclass(slots=True)
+class Call:
+    method: str
+    path: str
+    params: dict[str, str]  # those with an empty value are left out
+    headers: dict[str, str]
+    data: bytes | None = None
+    is_patient: bool = True
+    guard: Callable[[], None] = _allow
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +78,14 @@ def with_kind(obj: Object, kind: Kind) -> Object:
 class Client:
     """Every method raises a KubeError when it fails."""
 
-    def __init__(self, session: aiohttp.ClientSession, load: credentials.Loader, first: credentials.Credentials):
-        self._session = session
-        self._load = load
-        self._renewing = asyncio.Lock()
-        self.credentials = first
+    def __init__(self, transport: "Transport", guard: Callable[[], None] = _allow) -> None:
+        """`guard` is called just before each write, and raises if there may be none."""
+        self.transport = transport
+        self._guard = guard
+
+    @property
+    def credentials(self) -> "Credentials":
+        return self.transport.credentials
 
     async def get(self, kind: Kind, namespace: str | None, name: str, *, metadata_only: bool = False) -> Object | None:
         if name in ("", ".", ".."):  # no object has such a name, and as a path it means something else
@@ -98,8 +115,9 @@ class Client:
     async def select(self, query: Query) -> list[Object]:
         return [obj async for page in self.pages(query) for obj in page.objects(query.kind)]
 
-    async def create(self, kind: Kind, obj: Object) -> Object:
-        return await self._write("POST", kind.path(objects.namespace(obj)), obj, _JSON)
+    async def create(self, kind: Kind, obj: Object, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Object:
+        params = {"fieldManager": manager, "dryRun": "All" if dry_run else ""}
+        return await self._write("POST", kind.path(objects.namespace(obj)), obj, _JSON, params)
 
     async def apply(self, kind: Kind, obj: Object, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Object:
         """Forced server-side apply. The caller must have checked that the object is its to write."""
@@ -115,11 +133,13 @@ class Client:
         *,
         subresource: str | None = None,
         manager: str = FIELD_MANAGER,
+        dry_run: bool = False,
     ) -> Object:
         """Send a merge patch or, given a list, a JSON patch."""
         path = kind.path(objects.namespace(obj), objects.name(obj), subresource)
         form = "json" if isinstance(change, list) else "merge"
-        return await self._write("PATCH", path, change, f"application/{form}-patch+json", {"fieldManager": manager})
+        params = {"fieldManager": manager, "dryRun": "All" if dry_run else ""}
+        return await self._write("PATCH", path, change, f"application/{form}-patch+json", params)
 
     async def patch_if_unchanged(self, kind: Kind, obj: Object, change: Object) -> Object:
         """A merge patch that fails with 409 if the object has changed since `obj` was read."""
@@ -147,6 +167,10 @@ class Client:
         body = await self.request("GET", POD.path(objects.namespace(pod), objects.name(pod), "log"), params=params)
         return body.decode(errors="replace")
 
+    def log_lines(self, pod: Object, params: dict[str, str]) -> AsyncGenerator[bytes]:
+        path = POD.path(objects.namespace(pod), objects.name(pod), "log")
+        return self.transport.lines(Call("GET", path, params, {}), silence=None)
+
     async def watch(self, query: Query, version: str, *, seconds: int, grace: float) -> AsyncGenerator[Object]:
         """One connection's worth of watch events. The server ends it after `seconds`; we do, `grace` later."""
         params = query.params | {
@@ -155,13 +179,12 @@ class Client:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        headers = {"Accept": _METADATA if query.metadata_only else _JSON}
-        timeout = aiohttp.ClientTimeout(sock_read=seconds + grace, connect=10)
-        async with self._open("GET", query.kind.path(query.namespace), params, headers, None, timeout) as response:
-            partial = b""
-            async for chunk in response.content.iter_any():  # aiohttp's own line reader refuses long lines
-                *lines, partial = (partial + chunk).split(b"\n")
-                for line in filter(None, lines):
+        call = Call(
+            "GET", query.kind.path(query.namespace), params, {"Accept": _METADATA if query.metadata_only else _JSON}
+        )
+        async with contextlib.aclosing(self.transport.lines(call, silence=seconds + grace)) as lines:
+            async for line in lines:
+                if line:
                     yield msgspec.json.decode(line)
 
     async def request(
@@ -178,101 +201,18 @@ class Client:
         """Unless `patient`, an answer that says to come back later is raised like any other."""
         headers = {"Accept": accept, "Content-Type": content_type}
         data = None if body is None else _encode(body)
-        async with self._open(method, path, params or {}, headers, data, _TIMEOUT, patient) as response:
-            return await response.read()
+        guard = _allow if method == "GET" or (params or {}).get("dryRun") else self._guard
+        return await self.transport.send(Call(method, path, params or {}, headers, data, patient, guard))
 
-    @contextlib.asynccontextmanager
-    async def websocket(
+    def websocket(
         self, path: str, query: list[tuple[str, str]], protocol: str
-    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        used = await self._unexpired()
-        with self._reaching():
-            try:
-                socket = await self._session.ws_connect(
-                    URL(used.server + path, encoded=True).with_query(query),
-                    protocols=[protocol],
-                    headers={"Authorization": used.authorization} if used.authorization else {},
-                    ssl=used.tls,
-                    server_hostname=used.server_name,
-                    proxy=used.proxy,
-                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
-                )
-            except aiohttp.WSServerHandshakeError as error:  # which has the code, but not the server's words
-                if error.status == 401:
-                    await self._renew(used)
-                verb = "forbidden: this account cannot open" if error.status == 403 else f"error {error.status} from"
-                raise ApiError(error.status, {"message": f"{verb} {path}"}) from None
-            async with socket:
-                yield socket
+    ) -> "AbstractAsyncContextManager[Socket]":
+        self._guard()
+        return self.transport.websocket(path, query, protocol)
 
-    async def _write(
-        self, method: str, path: str, body: Any, content_type: str, params: dict[str, str] | None = None
-    ) -> Object:
-        params = {"fieldManager": FIELD_MANAGER} | (params or {})
+    async def _write(self, method: str, path: str, body: Any, content_type: str, params: dict[str, str]) -> Object:
         answer = await self.request(method, path, params=params, body=body, content_type=content_type)
         return msgspec.json.decode(answer, type=Object)
-
-    @contextlib.asynccontextmanager
-    async def _open(
-        self,
-        method: str,
-        path: str,
-        params: dict[str, str],
-        headers: dict[str, str],
-        data: bytes | None,
-        timeout: aiohttp.ClientTimeout,
-        patient: bool = True,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        await self._unexpired()
-        retries, renewed = 0, False
-        with self._reaching():
-            while True:
-                used = self.credentials
-                async with self._session.request(
-                    method,
-                    URL(used.server + path, encoded=True).with_query({k: v for k, v in params.items() if v}),
-                    data=data,
-                    headers=headers | {"Authorization": used.authorization} if used.authorization else headers,
-                    timeout=timeout,
-                    ssl=used.tls,
-                    server_hostname=used.server_name,
-                    proxy=used.proxy,
-                    allow_redirects=False,
-                ) as response:
-                    if response.status < 300:
-                        yield response
-                        return
-                    error = ApiError.from_body(response.status, await response.read())
-                if error.code == 401 and not renewed:
-                    renewed = True
-                    await self._renew(used)
-                elif error.code == 401:
-                    raise CredentialsError(f"{used.server} refused our credentials. Log in again, or renew the token")
-                elif patient and (pause := _retry_after(response)) is not None and retries < MAX_RETRIES:
-                    retries += 1
-                    await asyncio.sleep(pause)
-                else:
-                    raise error
-
-    @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except (aiohttp.ClientError, OSError) as error:  # timeouts included
-            raise UnreachableError(
-                f"cannot reach the API server at {self.credentials.server}: {_describe(error)}. "
-                "Check that the cluster is running and that the kubeconfig points to it"
-            ) from error
-
-    async def _unexpired(self) -> credentials.Credentials:
-        if datetime.now(UTC) >= self.credentials.expires:
-            await self._renew(self.credentials)
-        return self.credentials
-
-    async def _renew(self, stale: credentials.Credentials) -> None:
-        async with self._renewing:
-            if self.credentials is stale:  # of many requests that find out at once, only the first reloads
-                self.credentials = await self._load()
 
 
 def _encode(body: Any) -> bytes:
@@ -287,30 +227,11 @@ def _encode(body: Any) -> bytes:
 _YAML_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF, 0xFFFE, 0xFFFF)}
 
 
-def _retry_after(response: aiohttp.ClientResponse) -> int | None:
-    seconds = response.headers.get("Retry-After", "")
-    if seconds.isdecimal() and (response.status == 429 or response.status >= 500):
-        return min(int(seconds), 60)
-    return 1 if response.status == 429 else None
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "no answer in time"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({error.certificate_error})"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
-    return str(error) or type(error).__name__
-
-
 @contextlib.asynccontextmanager
 async def connect(
     kubeconfig: Path | None = None, context: str | None = None, *, user_agent: str = "trimtab"
 ) -> AsyncIterator[Client]:
-    load = credentials.find(kubeconfig, context)
-    first = await load()
-    # No connection limit: watches hold theirs for good, and callers bound their own concurrency.
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": user_agent}) as session:
-        yield Client(session, load, first)
+    from trimtab.kube import transport
+
+    async with transport.opened(kubeconfig, context, user_agent) as opened:
+        yield Client(opened)

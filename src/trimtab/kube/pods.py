@@ -5,8 +5,8 @@ import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import aiohttp
 import msgspec
 
 from trimtab.kube import objects
@@ -14,6 +14,9 @@ from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object, dig
+
+if TYPE_CHECKING:
+    from trimtab.kube.transport import Socket
 
 NOT_FOUND = 127  # as a shell says it
 TIMED_OUT = 124  # as timeout(1) says it
@@ -50,14 +53,12 @@ async def execute(
         async with asyncio.timeout(timeout), client.websocket(path, query, _PROTOCOL) as socket:
             if stdin:
                 with contextlib.suppress(ConnectionError):  # a command can end without reading
-                    await socket.send_bytes(bytes([_STDIN]) + stdin.encode())
-                    await socket.send_bytes(bytes([_CLOSE, _STDIN]))
-            async for message in socket:
-                if message.type is aiohttp.WSMsgType.BINARY and len(message.data) > 1:
-                    channel = received[message.data[0]]
-                    channel += message.data[1 : 1 + MAX_OUTPUT_BYTES - len(channel)]
-                    if message.data[0] == _STATUS:
-                        break
+                    await socket.send(_STDIN, stdin.encode())
+                    await socket.send(_CLOSE, bytes([_STDIN]))
+            async for channel, data in socket:
+                received[channel] += data[: MAX_OUTPUT_BYTES - len(received[channel])]
+                if channel == _STATUS:
+                    break
     except TimeoutError:
         return Result(TIMED_OUT, err=f"no answer within {timeout:.0f} s")
     except ApiError as error:
@@ -116,19 +117,16 @@ async def forward(client: Client, pod: Object, port: int) -> AsyncIterator[Tunne
         await asyncio.gather(*relays, return_exceptions=True)
 
 
-async def _send(reader: asyncio.StreamReader, socket: aiohttp.ClientWebSocketResponse) -> None:
+async def _send(reader: asyncio.StreamReader, socket: "Socket") -> None:
     with contextlib.suppress(ConnectionError):
         while data := await reader.read(_CHUNK_BYTES):
-            await socket.send_bytes(bytes([_DATA]) + data)
+            await socket.send(_DATA, data)
     await socket.close()  # the protocol cannot close one direction alone
 
 
-async def _receive(socket: aiohttp.ClientWebSocketResponse, writer: asyncio.StreamWriter, tunnel: Tunnel) -> None:
+async def _receive(socket: "Socket", writer: asyncio.StreamWriter, tunnel: Tunnel) -> None:
     opened: set[int] = set()
-    async for message in socket:
-        if message.type is not aiohttp.WSMsgType.BINARY or len(message.data) <= 1:
-            continue
-        channel, data = message.data[0], message.data[1:]
+    async for channel, data in socket:
         if channel not in opened:
             opened.add(channel)  # its first message only repeats the port
         elif channel == _PROBLEM:

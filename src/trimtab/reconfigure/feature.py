@@ -1,16 +1,15 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import POD, SECRET, Kind
+from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET, Kind
 from trimtab.kube.objects import Object
-from trimtab.reconfigure import api, engines, requests
+from trimtab.reconfigure import api, engines, previews
 from trimtab.reconfigure.api import cluster as cluster_api
 from trimtab.reconfigure.api.configuration import ConfigurationSpec, ConfigurationStatus
 from trimtab.reconfigure.api.constraint import ConstraintSpec, ConstraintStatus
 from trimtab.reconfigure.api.request import RequestSpec, RequestStatus
-from trimtab.reconfigure.clusters import blueprint, support, termination
-from trimtab.reconfigure.constraint import Constraint
+from trimtab.reconfigure.clusters import termination
 from trimtab.reconfigure.controllers import cluster, configuration, constraint, request
-from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
+from trimtab.runtime.feature import Column, Controller, Feature, Resource
 
 _CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
 
@@ -32,28 +31,13 @@ def _built_ins() -> list[tuple[Kind, Object]]:
     return [(api.CONSTRAINT, built_in_constraint(name)) for name in engines.ENGINES]
 
 
-def _preview_request(obj: Object) -> Preview:
-    requests.check(requests.Request.of(obj))
-    return Preview([], ())
-
-
-def _preview_cluster(obj: Object) -> Preview:
-    blueprint.checked_cluster(obj)
-    return Preview([], tuple(support.not_acted_on(obj["spec"], cluster_api.ClusterSpec)))
-
-
-def _preview_definition(obj: Object) -> Preview:
-    blueprint.checked_definition(obj)
-    return Preview([], tuple(support.not_acted_on(obj["spec"], cluster_api.DefinitionSpec)))
-
-
 def _request(kind: Kind, cluster_field: str) -> Resource:
     return Resource(
         kind=kind,
         description="A change of a component's configuration, or a restart of its pods. One that fails is rolled back.",
         spec=RequestSpec,
         status=RequestStatus,
-        preview=_preview_request,
+        preview=previews.request,
         categories=("kubeblocks",),
         columns=(
             Column("Type", ".spec.type"),
@@ -72,7 +56,8 @@ FEATURE = Feature(
             description="A database or other service, made from a ClusterDefinition. Each component has one role.",
             spec=cluster_api.ClusterSpec,
             status=cluster_api.ClusterStatus,
-            preview=_preview_cluster,
+            preview=previews.cluster,
+            follows=(api.CLUSTER_DEFINITION, api.CLUSTER_VERSION, CONFIG_MAP),
             categories=("kubeblocks",),
             columns=(
                 Column("Definition", ".spec.clusterDefinitionRef"),
@@ -86,7 +71,7 @@ FEATURE = Feature(
             description="The pods, Services and configuration templates of a kind of Cluster.",
             spec=cluster_api.DefinitionSpec,
             status=cluster_api.DefinitionStatus,
-            preview=_preview_definition,
+            preview=previews.definition,
             categories=("kubeblocks",),
             columns=(Column("Status", ".status.phase"),),
         ),
@@ -95,6 +80,7 @@ FEATURE = Feature(
             description="The images of one version of a ClusterDefinition.",
             spec=cluster_api.VersionSpec,
             status=cluster_api.DefinitionStatus,
+            preview=previews.version,
             categories=("kubeblocks",),
             columns=(Column("Definition", ".spec.clusterDefinitionRef"), Column("Status", ".status.phase")),
         ),
@@ -103,6 +89,8 @@ FEATURE = Feature(
             description="The configuration files of a StatefulSet or Deployment, with their overrides and history.",
             spec=ConfigurationSpec,
             status=ConfigurationStatus,
+            preview=previews.configuration,
+            follows=(CONFIG_MAP,),
             categories=("kubeblocks",),
             columns=(
                 Column("Workload", ".spec.workloadRef.name"),
@@ -116,7 +104,7 @@ FEATURE = Feature(
             description="A program's configuration files: their format, their valid values, and how to reload them.",
             spec=ConstraintSpec,
             status=ConstraintStatus,
-            preview=lambda obj: Preview([], tuple(Constraint(obj).not_acted_on())),
+            preview=previews.constraint,
             categories=("kubeblocks",),
             columns=(Column("Phase", ".status.phase"),),
             also_served=("v1beta1",),

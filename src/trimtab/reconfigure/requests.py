@@ -1,6 +1,7 @@
 """Reading OpsRequests of every shape, and the order in which they get their turns."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,7 +15,7 @@ from trimtab.reconfigure.api.request import Parameter, Policy, Reconfigure, Requ
 from trimtab.reconfigure.errors import RefusedError
 from trimtab.reconfigure.overrides import Override
 from trimtab.reconfigure.target import Files, Reader, Target
-from trimtab.runtime import marks, models, names
+from trimtab.runtime import failures, marks, models, names
 from trimtab.runtime.failures import InvalidError
 
 RECONFIGURING, RESTART = "Reconfiguring", "Restart"
@@ -115,31 +116,36 @@ def unserved(admitted: list[Request], status: ConfigurationStatus) -> list[Reque
 
 def check(request: Request) -> None:
     """Raise InvalidError for what is wrong with a request whatever it is aimed at."""
+    failures.raise_all(_problems(request))
+
+
+def _problems(request: Request) -> Iterator[InvalidError]:
     spec = request.spec
     if spec.type not in (RECONFIGURING, RESTART):
-        raise InvalidError("spec.type", f"{spec.type} is not supported; use {RECONFIGURING} or {RESTART}")
+        yield InvalidError("spec.type", f"{spec.type} is not supported; use {RECONFIGURING} or {RESTART}")
+        return
     if not request.cluster:
-        raise InvalidError("spec.clusterName", "is required; add it")
+        yield InvalidError("spec.clusterName", "is required; add it")
     if not request.components:
-        raise InvalidError("spec.restart" if spec.type == RESTART else "spec.reconfigures", "is required; add it")
+        yield InvalidError("spec.restart" if spec.type == RESTART else "spec.reconfigures", "is required; add it")
     for index, part in enumerate(request.reconfigures, -1 if spec.reconfigure else 0):
         at = f"spec.reconfigures[{index}]" if index >= 0 else "spec.reconfigure"
         if (part.revision is None) != bool(part.configurations or part.parameters):
-            raise InvalidError(at, "needs either configurations or parameters, or else a revision")
+            yield InvalidError(at, "needs either configurations or parameters, or else a revision")
         lists = {f"{at}.parameters": part.parameters}
         for position, item in enumerate(part.configurations):
             if not item.keys:
-                raise InvalidError(f"{at}.configurations[{position}].keys", "is empty; name a file")
+                yield InvalidError(f"{at}.configurations[{position}].keys", "is empty; name a file")
             for number, file in enumerate(item.keys):
                 here = f"{at}.configurations[{position}].keys[{number}]"
                 if bool(file.parameters) == bool(file.file_content):
-                    raise InvalidError(here, "needs either parameters or fileContent")
+                    yield InvalidError(here, "needs either parameters or fileContent")
                 if not names.is_key(file.key):
-                    raise InvalidError(f"{here}.key", "must be a file's name: letters, digits, '-', '_' and '.'")
+                    yield InvalidError(f"{here}.key", "must be a file's name: letters, digits, '-', '_' and '.'")
                 lists[f"{here}.parameters"] = file.parameters
         for here, parameters in lists.items():
             if not all(parameter.key.strip() for parameter in parameters):
-                raise InvalidError(here, "has an empty key; name the parameter")
+                yield InvalidError(here, "has an empty key; name the parameter")
 
 
 def edits(request: Request, target: Target, files: Files) -> list[Override]:

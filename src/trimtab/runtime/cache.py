@@ -32,7 +32,7 @@ class _Entry(msgspec.Struct, gc=False):
             metadata["annotations"] = {key: value for key, value in notes.items() if key != marks.LAST_APPLIED}
         # The copy drops the slack that the encoder leaves at the end of its buffer.
         data = bytes(memoryview(msgspec.json.encode(obj | {"metadata": metadata})))
-        return cls(metadata["resourceVersion"], owner, data)
+        return cls(metadata.get("resourceVersion", ""), owner, data)
 
 
 class Cache:
@@ -64,6 +64,10 @@ class Cache:
         # If the watch is past this version, it may have reported a deletion that we must not undo.
         if objects.is_newer(obj["metadata"]["resourceVersion"], self._position) and self._is_news(obj):
             self._store(Key.of(obj), self._entry(obj))
+
+    def remember_anyway(self, obj: Object) -> None:
+        """For a cache that no watch feeds."""
+        self._store(Key.of(obj), self._entry(obj))
 
     def keys(self) -> list[Key]:
         return list(self._entries)

@@ -113,7 +113,7 @@ class Children:
         if not belongs(live, self.owner):
             return await self._meet(kind, manifest)
         if objects.is_terminating(live):
-            raise self._busy(live, "is being deleted, and will be made again once it is gone")
+            raise _busy(live, "is being deleted, and will be made again once it is gone")
         intact = is_in_place(manifest, live)
         if intact and not status.is_reconcile_requested(self.owner):
             return live
@@ -164,7 +164,7 @@ class Children:
             # It may hang on a sibling that is yet to be taken over.
             if await self._adopt_strays():
                 raise OutdatedError
-            raise self._conflict(live)
+            raise conflict(live, self.owner)
         await self._adopt(kind, live)
         await self._adopt_strays()
         raise OutdatedError  # what is rendered can depend on the live children
@@ -205,22 +205,20 @@ class Children:
     def _kind_of(self, obj: Object) -> Kind:
         return next(kind for kind in self.caches if objects.is_of(obj, kind))
 
-    def _conflict(self, live: Object) -> StepError:
-        ref = objects.controller(live)
-        holder = f"{ref['kind']}/{ref['name']}" if ref else "somebody else"
-        if holder == objects.title(self.owner):
-            return self._busy(live, f"belongs to an earlier {holder}, and Kubernetes has yet to delete it")
-        holder = objects.annotations(live).get(marks.OWNER, holder)
-        cause = (
-            f"{objects.title(live)} exists and belongs to {holder}. Use another name, or delete it if it is unwanted"
-        )
-        return StepError(
-            f"cannot apply the {live['kind'].lower()}", cause, reason="Conflict", stalled=True, retry=False
-        )
 
-    def _busy(self, live: Object, why: str) -> StepError:
-        name, cause = f"cannot apply the {live['kind'].lower()}", f"{objects.title(live)} {why}"
-        return StepError(name, cause, reason="AwaitingDeletion", stalled=False, retry=False)
+def conflict(live: Object, owner: Object) -> StepError:
+    ref = objects.controller(live)
+    holder = f"{ref['kind']}/{ref['name']}" if ref else "somebody else"
+    if holder == objects.title(owner):
+        return _busy(live, f"belongs to an earlier {holder}, and Kubernetes has yet to delete it")
+    holder = objects.annotations(live).get(marks.OWNER, holder)
+    cause = f"{objects.title(live)} exists and belongs to {holder}. Use another name, or delete it if it is unwanted"
+    return StepError(f"cannot apply the {live['kind'].lower()}", cause, reason="Conflict", stalled=True, retry=False)
+
+
+def _busy(live: Object, why: str) -> StepError:
+    name, cause = f"cannot apply the {live['kind'].lower()}", f"{objects.title(live)} {why}"
+    return StepError(name, cause, reason="AwaitingDeletion", stalled=False, retry=False)
 
 
 def _was_applied(manifest: Object, live: Object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects, watch
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, Query
 from trimtab.kube.kinds import CRD, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import converge, marks, schema
@@ -88,6 +88,23 @@ async def install(client: Client, feature: Feature, *, take_over: bool) -> Async
         await _established(client, resource.kind.resource)
     for kind, manifest in feature.built_ins():
         yield f"{kind.name} {objects.name(manifest)} {await _put_built_in(client, kind, manifest)}"
+
+
+async def users_objects(client: Client, feature: Feature) -> list[Object]:
+    """All that would go with the feature's CRDs, but for what `install` brought."""
+    kinds = [
+        r.kind for r in feature.resources if (live := await client.get(CRD, None, r.kind.resource)) and _is_ours(live)
+    ]
+    found = [obj for kind in kinds for obj in await client.select(Query(kind, metadata_only=True))]
+    return [obj for obj in found if objects.namespace(obj) or not _is_ours(obj)]
+
+
+async def uninstall(client: Client, feature: Feature) -> AsyncIterator[str]:
+    for name, live in (await _installed(client, feature)).items():
+        if live and not _is_ours(live):
+            yield f"CRD {name} skipped: another operator installed it"
+        elif live and await client.delete(CRD, live):
+            yield f"CRD {name} deleted"
 
 
 async def _put_built_in(client: Client, kind: Kind, manifest: Object) -> str:

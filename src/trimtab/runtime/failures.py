@@ -1,7 +1,7 @@
 """The ways in which a reconcile ends early."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from trimtab.errors import TrimtabError
 from trimtab.kube.errors import ApiError, KubeError
@@ -17,6 +17,14 @@ class InvalidError(TrimtabError):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
         self.field, self.problem = field, problem
+        self.further: Iterable[InvalidError] = ()  # other mistakes. A status names the first, and `validate` all
+
+
+def raise_all(problems: Iterator[InvalidError]) -> None:
+    """The rest are looked for only if somebody reads them."""
+    if first := next(problems, None):
+        first.further = problems
+        raise first
 
 
 class StepError(TrimtabError):

@@ -7,6 +7,7 @@ from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.context import Context
 from trimtab.runtime.models import Model
+from trimtab.runtime.preview import Preview, Rehearsal
 from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, Status
 
@@ -21,14 +22,6 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Preview:
-    manifests: list[Object]
-    unsupported: tuple[str, ...]
-    findings: tuple[tuple[str, str], ...] = ()
-    """Mistakes that do not stop it from being applied, each with the path of its field."""
-
-
-@dataclass(frozen=True, slots=True)
 class Resource:
     """A custom kind."""
 
@@ -37,14 +30,16 @@ class Resource:
     spec: type[Model]
     status: type[Status] | None
     """None for a kind that only describes, and has no controller."""
-    preview: Callable[[Object], Preview] | None = None
-    """The children of a new object, with no cluster at hand. Raises InvalidError."""
+    preview: Callable[[Rehearsal], Awaitable[Preview]] | None = None
+    """What its controller would do. Raises InvalidError and StepError."""
     categories: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     scale: Object | None = None
     """The paths of its scale subresource."""
     also_served: tuple[str, ...] = ()
     """Other API versions, with the same schema."""
+    follows: tuple[Kind, ...] = ()
+    """Kinds whose change can alter its preview."""
 
     def serves(self, api_version: str) -> bool:
         return api_version in (self.kind.api_version, *(f"{self.kind.group}/{other}" for other in self.also_served))
@@ -83,6 +78,7 @@ class Controller:
 class Feature:
     name: str
     resources: tuple[Resource, ...]
+    """Previews are made in this order, so a kind comes before those that it makes."""
     controllers: tuple[Controller, ...]
     built_ins: Callable[[], list[tuple[Kind, Object]]] = list
     """Cluster-scoped objects that `install` brings."""

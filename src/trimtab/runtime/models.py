@@ -1,12 +1,14 @@
 """The base of the typed API models, and reading objects into them."""
 
 import re
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Iterator
+from types import UnionType
+from typing import Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
 from trimtab.kube.objects import Object
-from trimtab.runtime import schema
+from trimtab.runtime import failures, schema
 from trimtab.runtime.failures import InvalidError
 
 
@@ -30,10 +32,9 @@ def decode(value: Any, model: type[M], at: str) -> M:
     """Read the value found at path `at` of an object, or raise InvalidError."""
     try:
         return msgspec.convert(value, model)
-    except msgspec.ValidationError as error:
-        problem, found, where = str(error).rpartition(" - at `")
-        path = where.rpartition("$")[2].rstrip("`") if found else ""
-        raise _explained(problem if found else where, model, at, path) from None
+    except msgspec.ValidationError:
+        failures.raise_all(_explained(problem, model, at, path) for problem, path in _problems(value, model, ""))
+        raise
 
 
 def encode(model: Model) -> Object:
@@ -44,6 +45,32 @@ def encode(model: Model) -> Object:
 def as_text(value: Any) -> str:
     """A string as it is, nothing for null, and anything else as JSON."""
     return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _problems(value: Any, type_: Any, path: str) -> Iterator[tuple[str, str]]:
+    """msgspec stops at the first mistake, so each part of a faulty value is tried on its own."""
+    try:
+        msgspec.convert(value, type_)
+    except msgspec.ValidationError as error:
+        problem, found, where = str(error).rpartition(" - at `")
+        own = (problem, path + where.rpartition("$")[2].rstrip("`")) if found else (where, path)
+        yield from list(_problems_within(value, type_, path)) or [own]
+
+
+def _problems_within(value: Any, type_: Any, path: str) -> Iterator[tuple[str, str]]:
+    origin, parts = get_origin(type_), get_args(type_)
+    if origin in (Annotated, Union, UnionType):
+        for part in parts[:1] if origin is Annotated else parts:
+            yield from _problems_within(value, part, path)
+    elif origin in (tuple, list) and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _problems(item, parts[0], f"{path}[{index}]")
+    elif isinstance(type_, type) and issubclass(type_, Model) and isinstance(value, dict):
+        for field in msgspec.structs.fields(type_):
+            if field.encode_name in value:
+                yield from _problems(value[field.encode_name], field.type, f"{path}.{field.encode_name}")
+            elif field.required:
+                yield f"Object missing required field `{field.encode_name}`", path
 
 
 def _explained(problem: str, model: type[Model], at: str, path: str) -> InvalidError:

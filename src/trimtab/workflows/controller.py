@@ -17,7 +17,7 @@ from trimtab.workflows.flow import checks, definition
 from trimtab.workflows.inputs import Inputs
 from trimtab.workflows.kinds import KNATIVE_SERVICE, SINK_BINDING
 from trimtab.workflows.render import Rendered, render
-from trimtab.workflows.workflow import Workflow
+from trimtab.workflows.workflow import Platform, Workflow
 
 OWNS = (DEPLOYMENT, CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, SECRET)
 
@@ -25,13 +25,10 @@ _MAX_WARNINGS = 20
 
 
 async def reconcile(context: Context) -> Outcome:
-    is_dev = objects.annotations(context.obj).get(definition.PROFILE) == "dev"
-    inherits = not is_dev and dig(context.obj, "spec", "persistence") is None
-    platform = await inputs.platform(context, needs_persistence=inherits)
-    trial = Trial(context, _without_replicas(context.obj.get("spec") or {}), allowed=not is_dev)
+    trial, platform = await trial_and_platform(context)
     try:
         with step("cannot render the workflow"):
-            workflow = Workflow.of(context.obj, platform, _with_replicas(trial.spec, context.obj))
+            workflow = Workflow.of(context.obj, platform, with_replicas(trial.spec, context.obj))
         with step("cannot read what the workflow refers to"):
             given = await inputs.gather(context, workflow)
         outcome = await _run(context, workflow, given, trial)
@@ -47,6 +44,13 @@ async def reconcile(context: Context) -> Outcome:
         conditions=(*outcome.conditions, *_built_and_checked(context, workflow, given)),
         unsupported=(*unsupported.of_workflow(workflow, given.world), *(outcome.unsupported or ())),
     )
+
+
+async def trial_and_platform(context: Context) -> tuple[Trial, Platform]:
+    is_dev = objects.annotations(context.obj).get(definition.PROFILE) == "dev"
+    inherits = not is_dev and dig(context.obj, "spec", "persistence") is None
+    platform = await inputs.platform(context, needs_persistence=inherits)
+    return Trial(context, _without_replicas(context.obj.get("spec") or {}), allowed=not is_dev), platform
 
 
 async def finalize(context: Context) -> None:
@@ -80,7 +84,7 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
     rendered, children = render(workflow, given.world), context.children
     user_properties = await _user_properties(context, given.user_properties, rendered.user_properties)
     config_maps = await children.apply([*trial.secrets_to_store, *rendered.config_maps])
-    if obstacle := _obstacle(workflow, given):
+    if obstacle := obstacle_to(workflow, given):
         return obstacle
     assert rendered.main
 
@@ -129,7 +133,7 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
     )
 
 
-def _obstacle(workflow: Workflow, given: Inputs) -> Outcome | None:
+def obstacle_to(workflow: Workflow, given: Inputs) -> Outcome | None:
     """What keeps the pods from being rendered. Those that run already are left as they are."""
     if missing := [name for name, found in given.resources.items() if found is None]:
         reason = "ExternalResourcesNotFound"
@@ -223,6 +227,6 @@ def _without_replicas(spec: Object) -> Object:
     return spec | {"podTemplate": template}
 
 
-def _with_replicas(spec: Object, obj: Object) -> Object:
+def with_replicas(spec: Object, obj: Object) -> Object:
     replicas = dig(obj, "spec", "podTemplate", "replicas")
     return spec if replicas is None else spec | {"podTemplate": spec["podTemplate"] | {"replicas": replicas}}

@@ -1,20 +1,8 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import POD
-from trimtab.kube.objects import Object
-from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
-from trimtab.workflows import api, controller, kinds, knative, platform, unsupported
-from trimtab.workflows.flow import checks
-from trimtab.workflows.render import render
-from trimtab.workflows.render.world import World
-from trimtab.workflows.workflow import Platform, Workflow
-
-
-def _preview(obj: Object) -> Preview:
-    """On a plain Kubernetes cluster with Knative and no platform."""
-    workflow, world = Workflow.of(obj, Platform.of(None)), World(served=frozenset(kinds.OPTIONAL) - {kinds.ROUTE})
-    notes = tuple(unsupported.of_workflow(workflow, world))
-    return Preview(render(workflow, world).manifests, notes, tuple(checks.problems(workflow.raw["flow"])))
+from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.runtime.feature import Column, Controller, Feature, Resource
+from trimtab.workflows import api, controller, kinds, knative, platform, previews
 
 
 def _annotation(name: str) -> str:
@@ -29,7 +17,8 @@ FEATURE = Feature(
             description="A Serverless Workflow, run by its engine's image as a Deployment or a Knative Service.",
             spec=api.WorkflowSpec,
             status=api.WorkflowStatus,
-            preview=_preview,
+            preview=previews.workflow,
+            follows=(kinds.PLATFORM, CONFIG_MAP, SECRET),
             columns=(
                 Column("Profile", _annotation("profile")),
                 Column("Version", _annotation("version")),
@@ -46,7 +35,7 @@ FEATURE = Feature(
             description="What the workflows of a namespace share: image, properties, persistence, broker, monitoring.",
             spec=api.PlatformSpec,
             status=api.PlatformStatus,
-            preview=lambda obj: Preview([], tuple(unsupported.of_platform(Platform.of(obj)))),
+            preview=previews.platform,
             columns=(Column("Cluster", ".status.cluster"),),
         ),
     ),

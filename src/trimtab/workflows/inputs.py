@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from trimtab import formats
 from trimtab.formats import FormatError
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, Kind
+from trimtab.kube.kinds import AUTOSCALER, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
 from trimtab.runtime.context import Context
@@ -20,7 +20,6 @@ from trimtab.workflows.render.world import World
 from trimtab.workflows.workflow import Platform, Workflow, active_platform
 
 _REPLACE_SECONDS = 2
-AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
 @dataclass(frozen=True, slots=True)

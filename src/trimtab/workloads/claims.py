@@ -27,6 +27,12 @@ def render(owner: Object, name: str, *, size: str, field: str, storage_class: st
     }
 
 
+def with_its_class(manifest: Object, live: Object | None) -> Object:
+    """A claim that was given the default class cannot give it back."""
+    storage_class = dig(live, "spec", "storageClassName")
+    return manifest | {"spec": {"storageClassName": storage_class} | manifest["spec"]} if storage_class else manifest
+
+
 async def provide(
     context: Context, manifests: list[Object], succeeds: Callable[[str], bool] = lambda owner: False
 ) -> list[Object]:
@@ -54,8 +60,6 @@ async def provide(
                     await context.children.release(live)
                 claims.append(live)
                 continue
-        if storage_class := dig(live, "spec", "storageClassName"):  # the default, which cannot be taken back
-            manifest = manifest | {"spec": {"storageClassName": storage_class} | manifest["spec"]}
-        claims += await context.children.apply([manifest])
+        claims += await context.children.apply([with_its_class(manifest, live)])
     await context.children.prune(manifests)
     return claims

@@ -29,7 +29,7 @@ async def reconcile(context: Context) -> Outcome:
     trial = Trial(context)
     try:
         with step("cannot render workload"):
-            workload = Workload.of(context.obj, trial.spec, _attached(context))
+            workload = Workload.of(context.obj, trial.spec, attached_traits(context))
             workload.traits.check(allow_host_paths=context.settings.host_paths)
             rendered = render(workload, context.children.all())
         if waiting := await _wait_at_the_gate(context, workload, trial):
@@ -77,7 +77,7 @@ def amend(context: Context, outcome: Outcome) -> Outcome:
     return synced.amend(context, replace(outcome, fields={**outcome.fields, **counts}))
 
 
-def _attached(context: Context) -> list[Object]:
+def attached_traits(context: Context) -> list[Object]:
     return [trait for kind in folding.KINDS for trait in context.attached(kind)]
 
 
@@ -107,7 +107,9 @@ async def _scaled_like_its_forerunner(context: Context, main: Object) -> Object:
 
 
 def _would_run_the_same_pods(context: Context, spec: Object | None, main: Object) -> bool:
-    other = render(Workload.of(context.obj, spec, _attached(context)), context.children.all()).main if spec else None
+    other = (
+        render(Workload.of(context.obj, spec, attached_traits(context)), context.children.all()).main if spec else None
+    )
     return other is not None and (other["kind"], other["spec"]["template"]) == (main["kind"], main["spec"]["template"])
 
 

@@ -2,37 +2,39 @@
 
 from trimtab.kube.kinds import AUTOSCALER, CLAIM, POD, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime.feature import Column, Controller, Feature, Preview, Resource
+from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.models import Model
 from trimtab.runtime.status import Status
-from trimtab.workloads import allowance, api, controller, definitions, kinds, scope, synced
+from trimtab.workloads import allowance, api, controller, definitions, kinds, previews, scope, synced
 from trimtab.workloads.apps import api as app_api
 from trimtab.workloads.apps import component
 from trimtab.workloads.apps import controller as application
-from trimtab.workloads.render import render
 from trimtab.workloads.traits import api as trait_api
 from trimtab.workloads.traits import autoscaler, canary, folding, scaler, target, volumes
-from trimtab.workloads.workload import Workload
 
 _CATEGORIES = ("crossplane", "oam")
 _WORKLOAD = Column("Workload", ".spec.workloadRef.name")
 
 
-def _preview(obj: Object) -> Preview:
-    rendered = render(Workload.of(obj))
-    return Preview(rendered.manifests, rendered.unsupported)
-
-
-def _preview_component(obj: Object) -> Preview:
-    component.checked(obj.get("spec", {}))
-    return Preview([], ())
+_PREVIEWS = {
+    kinds.COMPONENT: previews.component,
+    kinds.APPLICATION: previews.application,
+    kinds.WORKLOAD: previews.workload,
+    kinds.SCALER_TRAIT: previews.scaler_trait,
+    kinds.AUTOSCALER_TRAIT: previews.autoscaler_trait,
+    kinds.VOLUME_TRAIT: previews.volume_trait,
+    kinds.CANARY_TRAIT: previews.canary_trait,
+    kinds.VOLUME_CLAIM: previews.volume_claim,
+}
+_FOLLOWS = {kinds.APPLICATION: (kinds.COMPONENT, *kinds.DEFINITIONS), kinds.WORKLOAD: folding.KINDS}
 
 
 def _resource(
     kind: Kind, description: str, spec: type[Model], status: type[Status] | None, *columns: Column
 ) -> Resource:
-    previews = {kinds.WORKLOAD: _preview, kinds.COMPONENT: _preview_component}
-    return Resource(kind, description, spec, status, previews.get(kind), _CATEGORIES, columns)
+    return Resource(
+        kind, description, spec, status, _PREVIEWS.get(kind), _CATEGORIES, columns, follows=_FOLLOWS.get(kind, ())
+    )
 
 
 def _trait(kind: Kind, description: str, spec: type[Model]) -> Resource:
@@ -41,18 +43,18 @@ def _trait(kind: Kind, description: str, spec: type[Model]) -> Resource:
 
 _RESOURCES = (
     _resource(
-        kinds.APPLICATION,
-        "Components with their parameters, traits and scopes.",
-        app_api.ApplicationSpec,
-        app_api.ApplicationStatus,
-    ),
-    _resource(
         kinds.COMPONENT,
         "A workload with parameters, for applications to use. By itself it runs nothing.",
         app_api.ComponentSpec,
         app_api.ComponentStatus,
         Column("Workload-Kind", ".spec.workload.kind"),
         Column("Revision", ".status.latestRevision.name"),
+    ),
+    _resource(
+        kinds.APPLICATION,
+        "Components with their parameters, traits and scopes.",
+        app_api.ApplicationSpec,
+        app_api.ApplicationStatus,
     ),
     _resource(
         kinds.WORKLOAD,

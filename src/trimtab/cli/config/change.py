@@ -12,7 +12,7 @@ from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
-from trimtab.reconfigure import planning, requests
+from trimtab.reconfigure import consequences, planning, requests
 from trimtab.reconfigure import target as targets
 from trimtab.reconfigure.api import CONFIGURATION, REQUEST
 from trimtab.reconfigure.api.request import Policy
@@ -94,8 +94,8 @@ class Session:
             console.print(line)
         for warning in plan.warnings:
             typer.echo(f"warning: {warning}", err=True)
-        console.print(preview.consequence(situation, plan))
-        self._agree(preview.risks(situation, plan))
+        console.print(consequences.of(situation, plan))
+        self._agree(consequences.risks(situation, plan))
         if not self.dry_run:
             await self._opt_in(situation)
             if not await following.to_its_end(self.client, await self.client.create(REQUEST, request)):

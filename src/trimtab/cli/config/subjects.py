@@ -24,10 +24,9 @@ async def stored(reader: lookup.Reader, subject: str, component: str | None = No
 
 async def find(reader: lookup.Reader, subject: str, component: str | None = None) -> Object:
     """The Configuration; or the workload, if it has none."""
-    kinds, name = lookup.parse(subject, (*targets.KINDS.values(), CONFIGURATION, CLUSTER))
-    if not name:
-        raise UsageError(f"name one object, as in {subject.rstrip('/')}/NAME")
-    kind, obj = await lookup.one(reader.client, kinds, reader.namespace, name)
+    kinds = (*targets.KINDS.values(), CONFIGURATION, CLUSTER)
+    kind, obj = await lookup.named(reader.client, subject, kinds, reader.namespace)
+    name = objects.name(obj)
     existing = sorted(await lookup.every(reader.client, CONFIGURATION, reader.namespace), key=targets.age)
     if kind == CLUSTER:
         return _of_component(obj, existing, component)

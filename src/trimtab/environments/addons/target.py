@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from trimtab.environments.addons import applying
 from trimtab.environments.errors import PassingError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
@@ -13,6 +12,10 @@ from trimtab.kube.discovery import Discovery
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CRD, NAMESPACE, Kind
 from trimtab.kube.objects import Key, Object, dig
+from trimtab.runtime import applying
+
+# Not the operator's own name: a job may apply an object that the operator acts on too.
+_MANAGER = "trimtab-addons"
 
 # The API server takes a moment to act on a CRD or a new namespace, and no watch tells when it has.
 SETTLING_SECONDS = 15
@@ -84,7 +87,7 @@ class Target:
             if live and objects.is_terminating(live):
                 raise PassingError("it is being deleted, and will be made again once it is gone")
             try:
-                return live, await applying.apply(self.client, kind, manifest, live)
+                return live, await applying.apply(self.client, kind, manifest, live, _MANAGER)
             except ApiError as error:
                 if time.monotonic() > deadline or not self._is_early(kind, error):
                     raise

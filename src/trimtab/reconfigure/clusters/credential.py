@@ -60,7 +60,11 @@ async def ensure(context: Context, blueprint: Blueprint) -> dict[str, str]:
         raise StepError("cannot use the credential", problem, reason="CredentialLost", stalled=True, retry=False)
     if live is None or unapplied.is_ours(context, live):
         live = await unapplied.keep(context, SECRET, manifest(blueprint, {} if live else generate(blueprint)), live)
-    return {key: base64.b64decode(value).decode(errors="replace") for key, value in live.get("data", {}).items()}
+    return values_of(live)
+
+
+def values_of(secret: Object) -> dict[str, str]:
+    return {key: base64.b64decode(value).decode(errors="replace") for key, value in secret.get("data", {}).items()}
 
 
 def hidden(text: str, blueprint: Blueprint, values: dict[str, str]) -> str:

@@ -81,22 +81,24 @@ def amend_definition(context: Context, outcome: Outcome) -> Outcome:
     return dataclasses.replace(outcome, fields=fields)
 
 
+async def blueprint_of(context: Context) -> Blueprint:
+    spec = blueprint.checked_cluster(context.obj)
+    definition = await _required(context, CLUSTER_DEFINITION, spec.cluster_definition_ref, "spec.clusterDefinitionRef")
+    name = spec.cluster_version_ref
+    version = await _required(context, CLUSTER_VERSION, name, "spec.clusterVersionRef") if name else None
+    return Blueprint.of(context.obj, definition, version)
+
+
 async def _converge(context: Context, made: Object) -> tuple[str, ...]:
     """Everything is rendered before a workload is written. `made` collects status fields; the notes are returned."""
     with step(_RENDERING), _naming_what_is_unsupported():
-        spec = blueprint.checked_cluster(context.obj)
-        definition = await _required(
-            context, CLUSTER_DEFINITION, spec.cluster_definition_ref, "spec.clusterDefinitionRef"
-        )
-        name = spec.cluster_version_ref
-        version = await _required(context, CLUSTER_VERSION, name, "spec.clusterVersionRef") if name else None
-        plan = Blueprint.of(context.obj, definition, version)
+        plan = await blueprint_of(context)
         remains.check_none_is_foreign(context)
         secret = await credential.ensure(context, plan)
         made["hasCredential"] = bool(secret) or None
         rendered = [render(plan, each, context.children.get(each.kind, each.name)) for each in plan.components]
         planned = [
-            await _files(context, plan, each, r.workload, secret)
+            await files_of(context, plan, each, r.workload, secret)
             for each, r in zip(plan.components, rendered, strict=True)
         ]
 
@@ -108,11 +110,12 @@ async def _converge(context: Context, made: Object) -> tuple[str, ...]:
         await _keep(context, configuration)
         wanted += [write.manifest for write in (*config_maps, configuration)]
     await context.children.prune(wanted, unowned_too=True)
-    made["clusterDefGeneration"] = definition["metadata"]["generation"]
+    definition = await context.read(CLUSTER_DEFINITION, plan.spec.cluster_definition_ref)
+    made["clusterDefGeneration"] = dig(definition, "metadata", "generation")
     return (*plan.unsupported, *(note for each in rendered for note in each.unsupported))
 
 
-async def _files(
+async def files_of(
     context: Context, plan: Blueprint, component: blueprint.Component, workload: Object, secret: dict[str, str]
 ) -> tuple[list[files.Write], files.Write]:
     try:

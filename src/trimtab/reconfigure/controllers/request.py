@@ -92,7 +92,7 @@ async def _admit(context: Context, request: Request, report: Report) -> Outcome:
     try:
         if cluster and dig(cluster, "status", "phase") != "Updating":  # which may be the doing of one that is ahead
             admission.check(cluster, request, context.now)
-        configurations = await _configurations(context, request)
+        configurations = await configurations_of(context, request)
         situations = [await Situation.of(context, configuration) for configuration in configurations.values()]
         await _await_turn(context, request, situations)
         if cluster:
@@ -110,7 +110,7 @@ async def _admit(context: Context, request: Request, report: Report) -> Outcome:
     return report.validated(warnings, (cluster or situations[0].configuration)["metadata"]["generation"])
 
 
-async def _configurations(context: Context, request: Request) -> dict[str, Object]:
+async def configurations_of(context: Context, request: Request) -> dict[str, Object]:
     """By component. Raises AbsentError."""
     everything = sorted(await context.select(CONFIGURATION, {}), key=targets.age, reverse=True)
     specs = [(obj.get("spec", {}), obj) for obj in everything if not objects.is_terminating(obj)]
@@ -150,7 +150,7 @@ async def _await_turn(context: Context, request: Request, situations: list[Situa
 
 async def _follow(context: Context, request: Request, report: Report) -> Outcome:
     try:
-        configurations = await _configurations(context, request)
+        configurations = await configurations_of(context, request)
     except AbsentError as error:
         return report.ended("Failed", f"{error}. It was deleted while the request ran")
     parts = []

@@ -26,11 +26,9 @@ _FIRST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(minutes=1)
 
 
 async def reconcile(context: Context) -> Outcome:
-    recorded = _recorded(context.obj)
     try:
         with step(RENDERING):
-            this = _Pass(context, recorded, await assemble(context.obj, recorded.workloads, Catalog(context)))
-            await this.prepare()
+            this = await prepared(context)
     except StepError as error:
         if error.retry:
             raise
@@ -42,6 +40,14 @@ async def reconcile(context: Context) -> Outcome:
         fields = {"memberKinds": this.member_kinds(including_recorded=True)}
         return Outcome(State.RECONCILING, PROGRESSING, "applying the components", fields=fields, recheck_at=context.now)
     return await this.run()
+
+
+async def prepared(context: Context) -> "Pass":
+    """Raises InvalidError and StepError."""
+    recorded = _recorded(context.obj)
+    this = Pass(context, recorded, await assemble(context.obj, recorded.workloads, Catalog(context)))
+    await this.prepare()
+    return this
 
 
 async def finalize(context: Context) -> None:
@@ -57,12 +63,12 @@ def _recorded(app: Object) -> api.ApplicationStatus:
     return models.decode(dig(app, "status", default={}), api.ApplicationStatus, "status")
 
 
-class _Pass:
+class Pass:
     def __init__(self, context: Context, recorded: api.ApplicationStatus, assembly: Assembly) -> None:
         """Raises InvalidError."""
         self._context = context
         self._recorded = recorded
-        self._assembly = assembly
+        self.assembly = assembly
         self._flow = dataflow.Flow.of(context.obj, assembly.members)
         groups = [[claim] for claim in assembly.claims]
         for part in assembly.parts:
@@ -73,13 +79,13 @@ class _Pass:
         self._finished: dict[Member, list[Object]] = {}
         self._findings: dict[Member, Finding] = {}
         self._unsatisfied: list[Object] = []
-        self._unsupported = list(dataflow.not_acted_on(assembly.members))
+        self.unsupported = list(dataflow.not_acted_on(assembly.members))
         self._should_retry = False
 
     async def prepare(self) -> None:
         """Find the live members, and check all that can be checked before the first write."""
         context = self._context
-        for member in self._assembly.members:
+        for member in self.assembly.members:
             if member.kind and not await context.own(member.kind):
                 member.kind = None
             if member.kind and (live := await self._find(member)):
@@ -96,14 +102,31 @@ class _Pass:
 
     def member_kinds(self, *, including_recorded: bool = False) -> list[Object]:
         found = {
-            (m.kind.api_version, m.kind.name) for m in self._assembly.members if m.kind and m.kind not in kinds.MEMBERS
+            (m.kind.api_version, m.kind.name) for m in self.assembly.members if m.kind and m.kind not in kinds.MEMBERS
         }
         if including_recorded:
             found |= {(each.api_version, each.kind) for each in self._recorded.member_kinds}
         return [{"apiVersion": api_version, "kind": name} for api_version, name in sorted(found)]
 
+    def foreseen(self) -> tuple[list[Object], list[str]]:
+        """What `run` would apply if no member's output changed, and what it would wait for."""
+        manifests, awaited = [], []
+        for group in self._groups:
+            if group[0].kind is None:
+                awaited.append(allowance.not_installed(group[0].manifest["apiVersion"], group[0].manifest["kind"]))
+            elif self._fill(group):
+                manifests += self._finished[group[0]]
+            else:
+                awaited.append(f"{group[0].title}: {self._findings[group[0]].health.summary}")
+        return manifests, awaited
+
+    async def own_recorded_kinds(self) -> None:
+        for each in self._recorded.member_kinds:
+            if kind := await allowance.find(self._context, each.api_version, each.kind):
+                await self._context.own(kind)
+
     async def run(self) -> Outcome:
-        context, parts = self._context, self._assembly.parts
+        context, parts = self._context, self.assembly.parts
         workload_of = {trait: part.workload for part in parts for trait in part.traits}
         for group in self._groups:
             if self._is_anothers(workload_of.get(group[0])):
@@ -115,7 +138,7 @@ class _Pass:
                 self._fail(group[0], error)
         # What a member that could not be written was meant to replace has to stay.
         is_whole = not any(finding.is_unwritten for finding in self._findings.values())
-        is_all_there = all(member in self._live for member in self._assembly.members)
+        is_all_there = all(member in self._live for member in self.assembly.members)
         history = await self._prune() if is_whole and is_all_there else None
 
         notes = {member: finding.health.summary for member, finding in self._findings.items() if finding.is_unwritten}
@@ -128,7 +151,7 @@ class _Pass:
         self._should_retry |= any(error.retry for error in obstacles)
 
         with step("cannot examine the components"):
-            findings = [await self._examined(member) for member in self._assembly.members]
+            findings = [await self._examined(member) for member in self.assembly.members]
         findings += [Finding(error.step, _as_health(error), is_unwritten=True) for error in obstacles]
         if wanted != joined and wanted:
             findings.append(
@@ -141,14 +164,14 @@ class _Pass:
         fields: Object = {
             "workloads": list(map(models.encode, workloads)) or None,
             "dependency": {"unsatisfied": self._unsatisfied} if self._unsatisfied else {},
-            "resources": [claim.reference for claim in self._assembly.claims] or None,
+            "resources": [claim.reference for claim in self.assembly.claims] or None,
         }
         if history is not None:
             fields |= {"historyWorkloads": records.history(history) or None}
             if not history:
                 fields["memberKinds"] = self.member_kinds() or None
         recheck_at = min(filter(None, (outcome.recheck_at, self._retry_at())), default=None)
-        return dataclasses.replace(outcome, fields=fields, unsupported=tuple(self._unsupported), recheck_at=recheck_at)
+        return dataclasses.replace(outcome, fields=fields, unsupported=tuple(self.unsupported), recheck_at=recheck_at)
 
     async def _find(self, member: Member) -> Object | None:
         """Also one that upstream made, which the cache cannot see until it is taken over."""
@@ -167,10 +190,25 @@ class _Pass:
         return finishing.finish(
             list(zip(group, manifests, strict=True)),
             self._live.get(group[0]),
-            self._assembly.spec.volume_claims,
+            self.assembly.spec.volume_claims,
             allow_host_paths=self._context.settings.host_paths,
-            note=self._unsupported.append,
+            note=self.unsupported.append,
         )
+
+    def _fill(self, group: Sequence[Member]) -> bool:
+        """Finish the group with its data inputs. False if it has to wait for one."""
+        first = group[0]
+        if first in self._finished:
+            return True
+        filled = [self._flow.filled(member, self._live) for member in group]
+        if unsatisfied := [entry for _, entries in filled for entry in entries]:
+            self._unsatisfied += unsatisfied
+            origin, why = unsatisfied[0]["from"], unsatisfied[0]["reason"]
+            waiting = Health(State.RECONCILING, "AwaitingData", f"waiting for {origin['kind']}/{origin['name']}: {why}")
+            self._findings[first] = Finding(first.title, waiting)
+            return False
+        self._finished[first] = self._finish(group, [manifest for manifest, _ in filled])
+        return True
 
     async def _apply(self, group: Sequence[Member]) -> None:
         first = group[0]
@@ -178,22 +216,11 @@ class _Pass:
             await allowance.await_crds(self._context)
             problem = allowance.not_installed(first.manifest["apiVersion"], first.manifest["kind"])
             raise StepError("cannot apply it", problem, reason="KindNotInstalled", stalled=False, retry=True)
-        if first not in self._finished:
-            filled = [self._flow.filled(member, self._live) for member in group]
-            if unsatisfied := [entry for _, entries in filled for entry in entries]:
-                self._unsatisfied += unsatisfied
-                origin, why = unsatisfied[0]["from"], unsatisfied[0]["reason"]
-                waiting = Health(
-                    State.RECONCILING, "AwaitingData", f"waiting for {origin['kind']}/{origin['name']}: {why}"
-                )
-                self._findings[first] = Finding(first.title, waiting)
-                return
-            self._finished[first] = self._finish(group, [manifest for manifest, _ in filled])
+        if not self._fill(group):
+            return
         for member, manifest in zip(group, self._finished[first], strict=True):
             self._live[member], unknown = await writing.apply(self._context, member, manifest, self._live.get(member))
-            self._unsupported += [
-                f"{member.field}: {member.title} {path}: unknown field; remove it" for path in unknown
-            ]
+            self.unsupported += [f"{member.field}: {member.title} {path}: unknown field; remove it" for path in unknown]
 
     def _fail(self, member: Member, error: StepError) -> None:
         self._should_retry |= error.retry
@@ -204,13 +231,11 @@ class _Pass:
         context, recorded, wanted = (
             self._context,
             self._recorded,
-            [member.manifest for member in self._assembly.members],
+            [member.manifest for member in self.assembly.members],
         )
         identities = set(map(objects.identity, wanted))
         with step("cannot garbage collect components"):
-            for each in recorded.member_kinds:
-                if kind := await allowance.find(context, each.api_version, each.kind):
-                    await context.own(kind)
+            await self.own_recorded_kinds()
             for ref in records.references(recorded):
                 if (ref.api_version.rpartition("/")[0], f"{ref.kind}/{ref.name}") in identities:
                     continue
@@ -218,7 +243,7 @@ class _Pass:
                 is_allowed = not allowance.refusal(ref.api_version, ref.kind, kind, context.settings.other_kinds)
                 if kind and is_allowed and await context.own(kind) and not context.children.get(kind, ref.name):
                     await context.children.adopt(kind, ref.name)
-        parts = self._assembly.parts
+        parts = self.assembly.parts
         volumes = [live for member, live in self._live.items() if member.kind == kinds.VOLUME_TRAIT]
         # A renamed trait has first to take over its claims, or they would go with the old one.
         is_handing_over = any(health.by_its_status(trait).state is not State.READY for trait in volumes)

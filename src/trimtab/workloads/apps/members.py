@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import msgspec
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks, models, names
+from trimtab.runtime import failures, marks, models, names
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import claims
 from trimtab.workloads.api import Reference
@@ -133,7 +134,9 @@ def within(place: str) -> Iterator[None]:
     try:
         yield
     except InvalidError as error:
-        raise InvalidError(f"{place} {error.field}", error.problem) from error
+        failures.raise_all(
+            InvalidError(f"{place} {each.field}", each.problem) for each in itertools.chain([error], error.further)
+        )
 
 
 def _without_nulls(value: Any) -> Any:

@@ -28,7 +28,7 @@ async def reconcile(context: Context) -> Outcome:
         found = await target.workload(context, spec)
         if isinstance(found, Outcome):
             return found
-        scaled = await _scaled(context, *found)
+        scaled = await scaled_by(context, *found)
         if scaled is None:
             return target.waiting(f"{objects.title(found[1])} to make its Deployment or StatefulSet")
         manifest = render(context.obj, spec, scaled)
@@ -68,7 +68,7 @@ def render(trait: Object, spec: api.AutoscalerSpec, scaled: Object) -> Object:
     }
 
 
-async def _scaled(context: Context, kind: Kind, workload: Object) -> Object | None:
+async def scaled_by(context: Context, kind: Kind, workload: Object) -> Object | None:
     """A reference to the Deployment or StatefulSet, never to another child. Any other workload scales itself."""
     if kind == kinds.WORKLOAD:
         return next(iter(dig(workload, "status", "resources", default=())), None)

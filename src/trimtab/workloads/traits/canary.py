@@ -18,10 +18,7 @@ OWNS = (DESTINATION_RULE, VIRTUAL_SERVICE)
 async def reconcile(context: Context) -> Outcome:
     with step("cannot render the routes"):
         spec = models.decode(context.obj.get("spec", {}), api.CanarySpec, "spec")
-        # Upstream takes the trait's name for the Service's, which a trait with a generated name cannot have.
-        host = objects.name(context.obj)
-        if spec.workload_ref and spec.workload_ref.name not in ("", host) and not await context.read(SERVICE, host):
-            host = spec.workload_ref.name
+        host = await host_of(context, spec)
         manifests = render(context.obj, spec, host)
         if missing := [kind for kind in OWNS if not context.serves(kind)]:
             problem = allowance.not_installed(missing[0].api_version, missing[0].name)
@@ -30,6 +27,14 @@ async def reconcile(context: Context) -> Outcome:
     share = f"{100 - spec.proportion}% of" if spec.type == "traffic" else "the matching"
     message = f"the canary gets {share} requests to Service/{host}"
     return Outcome(State.READY, "Ready", message, fields={"resources": list(map(objects.reference, made))})
+
+
+async def host_of(context: Context, spec: api.CanarySpec) -> str:
+    """Upstream takes the trait's name for the Service's, which a trait with a generated name cannot have."""
+    own = objects.name(context.obj)
+    if spec.workload_ref and spec.workload_ref.name not in ("", own) and not await context.read(SERVICE, own):
+        return spec.workload_ref.name
+    return own
 
 
 def render(trait: Object, spec: api.CanarySpec, host: str) -> list[Object]:

@@ -1,0 +1,80 @@
+"""Writing a user's manifest as `kubectl apply --server-side --force-conflicts` does, whatever wrote it before."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+
+from trimtab import features
+from trimtab.cli.lookup import NotInstalledError
+from trimtab.errors import TrimtabError
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.discovery import Discovery
+from trimtab.kube.kinds import Kind
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import applying, marks
+
+_MANAGER = "kubectl"
+
+
+async def kind_of(discovery: Discovery, obj: Object) -> Kind:
+    if kind := await discovery.kind(obj["apiVersion"], obj["kind"]):
+        return kind
+    if ours := next((r.kind for r in features.RESOURCES if objects.is_of(obj, r.kind)), None):
+        raise NotInstalledError(ours)
+    raise TrimtabError(f"the cluster does not serve {obj['kind']} of {obj['apiVersion']}. Install its CRD")
+
+
+async def placed(discovery: Discovery, manifest: Object, namespace: str) -> tuple[Kind, Object]:
+    kind = await kind_of(discovery, manifest)
+    metadata = {key: value for key, value in manifest["metadata"].items() if key != "namespace"}
+    place = {"namespace": objects.namespace(manifest) or namespace} if kind.namespaced else {}
+    return kind, manifest | {"metadata": metadata | place}
+
+
+async def apply(client: Client, kind: Kind, manifest: Object, live: Object | None) -> Object:
+    if "name" not in manifest["metadata"]:
+        return await client.create(kind, _to_send(manifest, None), manager=_MANAGER)
+    return await applying.apply(client, kind, _to_send(manifest, live), live, _MANAGER)
+
+
+async def dry_run(client: Client, kind: Kind, manifest: Object, live: Object | None) -> Object:
+    if "name" not in manifest["metadata"]:
+        return await client.create(kind, _to_send(manifest, None), manager=_MANAGER, dry_run=True)
+    result = await client.apply(kind, _to_send(manifest, live), manager=_MANAGER, dry_run=True)
+    # Taking over the fields of a client-side apply is a write, so here what it would remove is worked out.
+    if live and applying.inherited(live, _MANAGER):
+        with contextlib.suppress(msgspec.DecodeError):
+            last = msgspec.json.decode(objects.annotations(live).get(marks.LAST_APPLIED, ""), type=Object)
+            pruned = _without_dropped(result, _to_send(last | {"metadata": last.get("metadata", {})}, None), manifest)
+            pruned["metadata"]["namespace"] = objects.namespace(result)
+            if pruned.get("spec") != live.get("spec"):
+                pruned["metadata"]["generation"] = live["metadata"].get("generation", 0) + 1
+            return dict(pruned)
+    return result
+
+
+def _to_send(manifest: Object, live: Object | None) -> Object:
+    """A record of the last client-side apply is kept up to date, so that `kubectl apply` can carry on in turn."""
+    sent = {key: value for key, value in applying.as_written(manifest).items() if key != "status"}
+    notes = {key: value for key, value in objects.annotations(sent).items() if key != marks.LAST_APPLIED}
+    metadata = {key: value for key, value in sent["metadata"].items() if key != "annotations"}
+    sent["metadata"] = metadata | ({"annotations": notes} if notes else {})
+    if dig(live, "metadata", "annotations", marks.LAST_APPLIED):
+        record = {marks.LAST_APPLIED: msgspec.json.encode(sent, order="sorted").decode() + "\n"}
+        sent["metadata"] = metadata | {"annotations": notes | record}
+    return sent
+
+
+def _without_dropped(result: Any, last: Any, wanted: Any) -> Any:
+    if isinstance(result, dict) and isinstance(last, dict):
+        now = wanted if isinstance(wanted, dict) else {}
+        kept = {key: _without_dropped(value, last.get(key), now.get(key)) for key, value in result.items()}
+        return {k: v for k, v in kept.items() if k in now or k not in last or (isinstance(v, dict) and v)}
+    if isinstance(result, list) and isinstance(last, list) and isinstance(wanted, list):
+        was, stays = ({dig(item, "name"): item for item in items if dig(item, "name")} for items in (last, wanted))
+        named = [(dig(item, "name"), item) for item in result]
+        if len(result) > len(wanted) or stays:
+            return [_without_dropped(i, was.get(n), stays.get(n)) for n, i in named if n in stays or n not in was]
+    return result

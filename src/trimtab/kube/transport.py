@@ -1,0 +1,166 @@
+"""HTTP to the API server, with credential renewal and polite retries. It is slow to import, so `connect` does that."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import aiohttp
+from yarl import URL
+
+from trimtab.kube import credentials
+from trimtab.kube.client import Call
+from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
+
+MAX_RETRIES = 10
+
+_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
+
+
+@dataclass(frozen=True, slots=True)
+class Socket:
+    """A WebSocket whose messages each start with the number of a channel."""
+
+    _socket: aiohttp.ClientWebSocketResponse
+
+    async def send(self, channel: int, data: bytes) -> None:
+        await self._socket.send_bytes(bytes([channel]) + data)
+
+    async def close(self) -> None:
+        await self._socket.close()
+
+    async def __aiter__(self) -> AsyncIterator[tuple[int, bytes]]:
+        async for message in self._socket:
+            if message.type is aiohttp.WSMsgType.BINARY and len(message.data) > 1:
+                yield message.data[0], message.data[1:]
+
+
+class Transport:
+    def __init__(self, session: aiohttp.ClientSession, load: credentials.Loader, first: credentials.Credentials):
+        self._session = session
+        self._load = load
+        self._renewing = asyncio.Lock()
+        self.credentials = first
+        self.answers: Counter[tuple[str, int]] = Counter()  # by method and status code
+
+    async def send(self, call: Call) -> bytes:
+        with self._reaching():
+            async with await self._open(call, _TIMEOUT) as response:
+                return await response.read()
+
+    async def lines(self, call: Call, *, silence: float | None) -> AsyncGenerator[bytes]:
+        """The lines of an answer, as they come. It fails once nothing has come for `silence` seconds."""
+        with self._reaching():
+            async with await self._open(call, aiohttp.ClientTimeout(sock_read=silence, connect=10)) as response:
+                partial = b""
+                async for chunk in response.content.iter_any():  # aiohttp's own line reader refuses long lines
+                    *lines, partial = (partial + chunk).split(b"\n")
+                    for line in lines:
+                        yield line
+                if partial:
+                    yield partial
+
+    @contextlib.asynccontextmanager
+    async def websocket(self, path: str, query: list[tuple[str, str]], protocol: str) -> AsyncIterator[Socket]:
+        used = await self._unexpired()
+        with self._reaching():
+            try:
+                socket = await self._session.ws_connect(
+                    URL(used.server + path, encoded=True).with_query(query),
+                    protocols=[protocol],
+                    headers={"Authorization": used.authorization} if used.authorization else {},
+                    ssl=used.tls,
+                    server_hostname=used.server_name,
+                    proxy=used.proxy,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
+                )
+            except aiohttp.WSServerHandshakeError as error:  # which has the code, but not the server's words
+                if error.status == 401:
+                    await self._renew(used)
+                verb = "forbidden: this account cannot open" if error.status == 403 else f"error {error.status} from"
+                raise ApiError(error.status, {"message": f"{verb} {path}"}) from None
+            async with socket:
+                yield Socket(socket)
+
+    async def _open(self, call: Call, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        await self._unexpired()
+        retries, renewed = 0, False
+        while True:
+            call.guard()
+            used = self.credentials
+            response = await self._session.request(
+                call.method,
+                URL(used.server + call.path, encoded=True).with_query({k: v for k, v in call.params.items() if v}),
+                data=call.data,
+                headers=call.headers | {"Authorization": used.authorization} if used.authorization else call.headers,
+                timeout=timeout,
+                ssl=used.tls,
+                server_hostname=used.server_name,
+                proxy=used.proxy,
+                allow_redirects=False,
+            )
+            self.answers[call.method, response.status] += 1
+            if response.status < 300:
+                return response
+            async with response:
+                error = ApiError.from_body(response.status, await response.read())
+            if error.code == 401 and not renewed:
+                renewed = True
+                await self._renew(used)
+            elif error.code == 401:
+                raise CredentialsError(f"{used.server} refused our credentials. Log in again, or renew the token")
+            elif call.is_patient and (pause := _retry_after(response)) is not None and retries < MAX_RETRIES:
+                retries += 1
+                await asyncio.sleep(pause)
+            else:
+                raise error
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, OSError) as error:  # timeouts included
+            raise UnreachableError(
+                f"cannot reach the API server at {self.credentials.server}: {_describe(error)}. "
+                "Check that the cluster is running and that the kubeconfig points to it"
+            ) from error
+
+    async def _unexpired(self) -> credentials.Credentials:
+        if datetime.now(UTC) >= self.credentials.expires:
+            await self._renew(self.credentials)
+        return self.credentials
+
+    async def _renew(self, stale: credentials.Credentials) -> None:
+        async with self._renewing:
+            if self.credentials is stale:  # of many requests that find out at once, only the first reloads
+                self.credentials = await self._load()
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> int | None:
+    seconds = response.headers.get("Retry-After", "")
+    if seconds.isdecimal() and (response.status == 429 or response.status >= 500):
+        return min(int(seconds), 60)
+    return 1 if response.status == 429 else None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted ({error.certificate_error})"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
+    return str(error) or type(error).__name__
+
+
+@contextlib.asynccontextmanager
+async def opened(kubeconfig: Path | None, context: str | None, user_agent: str) -> AsyncIterator[Transport]:
+    load = credentials.find(kubeconfig, context)
+    first = await load()
+    # No connection limit: watches hold theirs for good, and callers bound their own concurrency.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": user_agent}) as session:
+        yield Transport(session, load, first)

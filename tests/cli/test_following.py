@@ -1,0 +1,70 @@
+"""`apply`, `status --watch`, `logs`, and the commands that steer an object."""
+
+import asyncio
+
+import pytest
+
+from tests.support import apps, build
+from tests.support.programs import given, killed_after, start, trimtab, within
+from tests.support.space import PATIENCE
+from trimtab.kube.kinds import DEPLOYMENT, SERVICE
+from trimtab.workloads.kinds import WORKLOAD
+
+
+async def printed(process, words):
+    async with asyncio.timeout(PATIENCE):
+        async for line in process.stdout:
+            if words in line.decode():
+                return line.decode()
+    raise AssertionError(await process.stderr.read())
+
+
+@pytest.mark.real_node
+async def test_apply_follows_a_component_to_ready_or_to_the_cause_and_logs_follow_new_pods(node):
+    def web(script):
+        return apps.component(workload=build.workload(build.web(script=script), name=""))
+
+    app = apps.app(apps.entry("web", apps.scaler(2)))
+    result = await given(node, [web(f"echo first; {build.SERVE}"), app], "apply", "--wait")
+    assert (result.code, result.out.splitlines()[-1]) == (0, "ApplicationConfiguration/app  Ready"), result
+    assert (await node.get(DEPLOYMENT, "web"))["status"]["readyReplicas"] == 2
+    lines = (await trimtab("logs", "appconfig/app", *within(node))).out.splitlines()
+    assert (len(set(lines)), {line.partition("/")[2] for line in lines}) == (2, {"main] first"})
+
+    async with killed_after(await start("logs", "-f", "cw/web", *within(node))) as following:
+        await printed(following, "first")
+        result = await given(node, [web("echo no such table; exit 3")], "apply", "--wait")
+        assert (result.code, "ApplicationConfiguration/app  Stalled" in result.out) == (1, True), result
+        assert "no such table" in result.out
+        await printed(following, "no such table")
+    result = await given(node, [web(build.SERVE)], "apply", "--wait")
+    assert result.code == 0, result
+
+
+async def test_apply_writes_nothing_if_one_object_is_refused(idle):
+    result = await given(idle, [build.workload(), build.manifest(SERVICE, "bad", spec={"type": "nope"})], "apply")
+    assert (result.code, "Service/bad" in result.err, await idle.all(WORKLOAD)) == (2, True, [])
+
+
+async def test_apply_takes_what_kubectl_get_printed_and_gives_up_in_time(idle):
+    saved = await idle.apply(build.workload())
+    await idle.edit(WORKLOAD, {"metadata": {"labels": {"later": "yes"}}})
+    result = await given(idle, [saved], "apply", "--wait", "--timeout", "1s")
+    assert (result.code, result.out.splitlines()[0]) == (1, "ContainerizedWorkload/app unchanged")
+    assert "check that `trimtab run` is running" in result.out
+
+
+async def test_suspend_resume_and_reconcile_show_in_a_watched_tree(space):
+    await space.run(build.workload())
+    async with killed_after(await start("status", "--watch", *within(space))) as watching:
+        await printed(watching, "ContainerizedWorkload/app  Reconciling")
+        await space.complete_rollout()
+        await printed(watching, "ContainerizedWorkload/app  Ready")
+        assert (await trimtab("suspend", "cw/app", *within(space))).code == 0
+        await printed(watching, "(Suspended)")
+    assert "trimtab resume cw/app" in (await trimtab("reconcile", "cw/app", *within(space))).err
+    await space.delete(SERVICE)
+    assert (await trimtab("resume", "cw/app", "--wait", *within(space))).code == 0
+    assert await space.get(SERVICE)
+    assert (await trimtab("reconcile", "cw/app", "--wait", *within(space))).code == 0
+    assert (await space.get(WORKLOAD))["status"]["lastHandledReconcileAt"]

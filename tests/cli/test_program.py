@@ -1,0 +1,56 @@
+"""What holds for every command."""
+
+import sys
+from pathlib import Path
+
+import typer.main
+
+from tests.support import build
+from tests.support.programs import ENVIRONMENT, start, trimtab
+from trimtab.cli.main import app
+from trimtab.cli.tour import EXAMPLES
+
+
+def commands(group, path="trimtab"):
+    for name, command in group.commands.items():
+        yield from (
+            commands(command, f"{path} {name}") if hasattr(command, "commands") else [(f"{path} {name}", command)]
+        )
+
+
+async def imported(*arguments):
+    result = await trimtab(*arguments, program=(sys.executable, "-X", "importtime", "-m", "trimtab"))
+    assert result.code == 0
+    return {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
+
+
+def test_every_help_has_an_example_of_its_command():
+    found = dict(commands(typer.main.get_command(app)))
+    assert "trimtab config set" in found
+    assert [name for name, command in found.items() if name not in command.help.partition("Examples:")[2]] == []
+
+
+async def test_offline_commands_import_neither_the_operator_nor_the_kubeconfig_loader():
+    heavy = {"aiohttp", "kubernetes", "trimtab.runtime.operator", "trimtab.kube.credentials"}
+    assert await imported("--help") & (heavy | {"rich", "asyncio", "trimtab.features"}) == set()
+    found = await imported("render", "-f", EXAMPLES)
+    assert ("trimtab.features" in found, found & heavy) == (True, set())
+
+
+async def test_it_is_a_kubectl_plugin():
+    result = await trimtab("why", "--help", program=[Path(sys.executable).with_name("kubectl-trimtab")])
+    assert result.out.startswith("Usage: kubectl trimtab why")
+
+
+async def test_bash_completes_commands_and_names(idle, monkeypatch):
+    await idle.apply(build.workload())
+    monkeypatch.setitem(ENVIRONMENT, "PATH", f"{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}")
+    script = """
+        source <(trimtab completion bash)
+        COMP_WORDS=(trimtab "$@"); COMP_CWORD=$#
+        _trimtab_completion trimtab; echo "${COMPREPLY[@]}"
+    """
+    asked = {("sus",): "suspend", ("why", "--kubeconfig", idle.cluster.kubeconfig, "-n", idle.name, "cw/"): "cw/app"}
+    for words, expected in asked.items():
+        out, _ = await (await start(*words, program=("bash", "-c", script, "bash"))).communicate()
+        assert out.decode().split() == [expected]
