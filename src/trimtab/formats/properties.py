@@ -111,6 +111,9 @@ def _unescape(written: str) -> str:
 
 def _escape(value: str, special: str) -> str:
     """As ASCII, which means the same whether Java reads the file as Latin-1 or as UTF-8."""
-    units = re.sub(rf"\\|{special}", r"\\\g<0>", value).encode("utf-16-be")
+    escaped = re.sub(rf"\\|{special}", r"\\\g<0>", value)
+    if escaped.isascii():
+        return escaped
+    units = escaped.encode("utf-16-be")
     codes = (int.from_bytes(units[n : n + 2]) for n in range(0, len(units), 2))
     return "".join(chr(code) if code < 128 else f"\\u{code:04x}" for code in codes)
