@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import findings, operators, results
+from benchmarks import findings, results
 from benchmarks.findings import Record, SkippedError
 from benchmarks.options import Options
 
-_NAMES = ("converge", "large", "unrelated", "kinds", "postgres", "environment", "formats", "explain")
+_NAMES = ("converge", "large", "unrelated", "kinds", "postgres", "environment", "formats", "explain", "failover")
 CASES = {name: importlib.import_module(f"benchmarks.cases.{name}") for name in _NAMES}
 
 
@@ -69,8 +69,7 @@ def _parse() -> tuple[list[str], Options]:
         parser.error("converge needs kopf: run `make bench`, or `uv sync --inexact --group bench`")
     if given.profile:
         given.profile.mkdir(parents=True, exist_ok=True)
-    events = given.events or not operators.can_turn_events_off()
-    return names, Options(given.scale, given.rounds, fills, events, given.profile and given.profile.absolute())
+    return names, Options(given.scale, given.rounds, fills, given.events, given.profile and given.profile.absolute())
 
 
 if __name__ == "__main__":

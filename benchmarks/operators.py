@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import functools
 import itertools
 import json
 import os
 import re
-import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -83,12 +81,6 @@ def trimtab(site: Site, label: str, *flags: str | Path, **env: str) -> contextli
 def kopf(site: Site, label: str) -> contextlib.AbstractAsyncContextManager[Operator]:
     command = ["-c", _KOPF, "run", "--standalone", "--all-namespaces", "-m", "benchmarks.baselines.kopf_operator"]
     return _running(site, command, {"EVENTS": "on" if site.options.events else ""})
-
-
-@functools.cache
-def can_turn_events_off() -> bool:
-    command = [sys.executable, "-m", "trimtab", "run", "--no-events", "--help"]
-    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 @contextlib.asynccontextmanager

@@ -15,7 +15,7 @@ from trimtab.kube.client import Query, connect
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from trimtab.workloads.kinds import WORKLOAD
 
-_IDLE_SECONDS = 20  # three in a row see every watch renewed
+_IDLE_SECONDS = 21  # three in a row see every watch renewed, and whatever is done once a minute
 _MORE_SIZES = (100, 3000)  # for the plot
 
 

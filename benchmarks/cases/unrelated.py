@@ -41,8 +41,8 @@ async def run(options: Options) -> Findings:
 async def _refer_to_each_kind(site: Site) -> None:
     """The operator watches users' ConfigMaps, Secrets and pods only once something refers to one of them."""
     space = await site.space.new(site.cluster, site.client)
-    await component.Component.start(space)
-    await space.put(build.manifest(CONFIG_MAP, "app-props", data={"application.properties": "a=${secret:mine/key}"}))
+    override = {"configFileParams": {component.FILE: {"parameters": {"level": "2"}}}}  # it waits for pods
+    await component.Component.start(space, items=[component.item(await component.constraint(space)) | override])
     await space.put(build.manifest(SECRET, "mine", stringData={"key": "value"}))
     await space.apply(flows.workflow(name="flow", container={"envFrom": [{"secretRef": {"name": "mine"}}]}), WORKFLOW)
 
