@@ -46,6 +46,7 @@ def test_forms_that_people_save(data):
         ("0o644", 420),
         ("089", 89),
         ("0X1F", 31),
+        ("0x1ffffffffffffffff", "0x1ffffffffffffffff"),
         ("-.5", -0.5),
         ("1_000", 1000),
         ("12e03", 12000),

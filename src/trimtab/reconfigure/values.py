@@ -44,6 +44,11 @@ def truth(text: str) -> bool | None:
 
 def number(text: str, format: str, unit: str = "") -> Decimal | None:
     """The number in `unit`; None if the engine would not take the text for one."""
+    found = _number(text, format, unit)
+    return found if found is not None and math.isfinite(found) else None  # no engine goes beyond a double
+
+
+def _number(text: str, format: str, unit: str) -> Decimal | None:
     if format == "postgresql" and re.fullmatch(r"0[0-7]+|0[xX][0-9a-fA-F]+", text):
         return Decimal(int(text, 16 if "x" in text.lower() else 8))
     if unit == QUANTITY and format not in _SUFFIXES and (amount := quantities.parse(text)) is not None:
@@ -109,7 +114,7 @@ def same(wanted: str, live: str, rule: Object, format: str) -> bool:
 def with_unit(text: str, rule: Object) -> str:
     """A bare number in the rule's unit, in the largest unit that keeps it whole: 8192 in units of 8kB is 64MB."""
     suffixes, size = _suffixes("postgresql", rule.get(UNIT, ""))
-    if not suffixes or not text.isdecimal() or text == "0":
+    if not suffixes or not re.fullmatch(r"[1-9][0-9]{0,29}", text):
         return text
     suffix = max((name for name in suffixes if int(text) * size % suffixes[name] == 0), key=suffixes.__getitem__)
     return f"{int(text) * size // suffixes[suffix]}{suffix}"
@@ -126,7 +131,7 @@ def allowed_range(rule: Object) -> str:
 
 def _are_close(one: Decimal, other: Decimal) -> bool:
     """Engines print fractions with six digits."""
-    return (one % 1 != 0 or other % 1 != 0) and math.isclose(one, other, rel_tol=1e-5)
+    return (one != int(one) or other != int(other)) and math.isclose(one, other, rel_tol=1e-5)
 
 
 def _suffixes(format: str, unit: str) -> tuple[dict[str, int], int]:
@@ -158,7 +163,7 @@ def _as_listed(text: str, choices: list[Any], format: str) -> str:
 
 
 def _from_json(text: str, otherwise: Any) -> Any:
-    with contextlib.suppress(msgspec.DecodeError):
+    with contextlib.suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text)
     return otherwise
 

@@ -23,6 +23,7 @@ OLD_BOOLEANS = BOOLEANS | {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[-+]?(?:0x[0-9a-f]+|0o[0-7]+|0b[01]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})", re.IGNORECASE)
+_64_BITS = range(-(2**63), 2**64)
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 
@@ -44,10 +45,14 @@ def load(text: str, booleans: dict[str, bool]) -> list[Any]:
 
 def _json_values(text: str) -> Iterator[Any]:
     """kubectl takes several objects in a row, as jq prints them."""
-    decoder, end = json.JSONDecoder(object_pairs_hook=_json_object), 0
+    decoder, end = json.JSONDecoder(object_pairs_hook=_json_object, parse_int=_json_integer), 0
     while start := _NOT_BLANK.search(text, end):
         value, end = decoder.raw_decode(text, start.start())
         yield value
+
+
+def _json_integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= 20 and int(digits) in _64_BITS else float(digits)
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -114,8 +119,8 @@ def scalar(text: str, booleans: dict[str, bool]) -> Any:
     if _NOT_FINITE.fullmatch(text):
         return float(text.replace(".", ""))
     digits = text if text.startswith("._") else text.replace("_", "")
-    if found := _INTEGER.fullmatch(digits):
-        return int(digits, 8 if found["octal"] else 0)
+    if (found := _INTEGER.fullmatch(digits)) and (whole := int(digits, 8 if found["octal"] else 0)) in _64_BITS:
+        return whole
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):  # a commit such as 123e4567 overflows
         return number
     return text

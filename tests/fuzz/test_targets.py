@@ -1,0 +1,36 @@
+"""The fuzz targets, without atheris: on their seeds, and on one input for each kind of fault that they have had."""
+
+import pytest
+
+from tests.fuzz.targets import TARGETS
+from trimtab.reconfigure import values
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_target_holds_for_its_seeds(name):
+    assert TARGETS[name].seeds
+    for seed in TARGETS[name].seeds:
+        TARGETS[name].check(seed.encode())
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        pytest.param("parameter-value", "9" * 5000, id="more digits than int takes"),
+        pytest.param("parameter-value", "[" * 5000, id="deep JSON"),
+        pytest.param("manifest", "{apiVersion: v1, kind: A, a: 0x" + "f" * 5000 + "}", id="hex beyond 64 bits"),
+        pytest.param("manifest", '{"apiVersion": "v1", "kind": "A", "a": ' + "7" * 30 + "}", id="JSON beyond 64 bits"),
+    ],
+)
+def test_a_fault_stays_mended(name, text):
+    TARGETS[name].check(text.encode())
+
+
+def test_a_number_beyond_a_double_is_no_number():
+    assert values.problem("8e999", {"type": "number", "multipleOf": 0.5, "x-unit": "quantity"}, "yaml") == (
+        "is not a number"
+    )
+
+
+def test_a_huge_number_can_be_compared_with_a_fraction():
+    assert not values.same("1e99", "1.5", {"type": "number"}, "postgresql")
