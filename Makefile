@@ -30,6 +30,7 @@ format: setup
 
 docs: setup
 	$(BIN)/python -m tools.reference
+	$(BIN)/python -m tools.chart
 
 bench: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group bench --python $(BIN)/python

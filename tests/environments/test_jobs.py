@@ -1,10 +1,7 @@
 """The Job runner, on the real node."""
 
 import json
-import shutil
-import tempfile
 from importlib import resources
-from pathlib import Path
 
 import pytest
 
@@ -21,17 +18,8 @@ from trimtab.local import operator_image
 pytestmark = pytest.mark.real_node
 
 
-@pytest.fixture
-def volume(load_image):
-    """A folder that the pods' user can read."""
-    load_image("trimtab")
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o755)
-    yield folder
-    shutil.rmtree(folder)
-
-
-async def test_a_job_applies_with_its_own_rights_and_outlives_a_killed_operator(volume, idle_node, tmp_path):
+async def test_a_job_applies_with_its_own_rights_and_outlives_a_killed_operator(pod_folder, idle_node):
+    volume = pod_folder
     site = terraform.Site(idle_node, volume)
     wait = f"id -u; until [ -e {volume}/open ]; do sleep 0.1; done"
     slow = f'resource "terraform_data" "slow" {{\n provisioner "local-exec" {{ command = "{wait}" }}\n}}\n'

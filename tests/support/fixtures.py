@@ -1,5 +1,8 @@
 import asyncio
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +108,13 @@ def load_image(installed_real_cluster, tmp_path_factory):
                 done.touch()
 
     return load
+
+
+@pytest.fixture
+def pod_folder(load_image):
+    """A folder that the pods' user can read, with Trimtab's image on the node."""
+    load_image("trimtab")
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)

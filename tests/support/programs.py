@@ -18,12 +18,12 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("KUBERNET
 
 
 @contextlib.asynccontextmanager
-async def operating(space, *, kubeconfig=None, chosen=features.ALL, **settings):
+async def operating(space, *, kubeconfig=None, chosen=features.ALL, namespaces=(), **settings):
     """The operator, in this process and for one namespace."""
     async with connect(kubeconfig or space.cluster.kubeconfig) as client:
         stop = asyncio.Event()
         settings = Settings(space.name, **{"leader_election": False} | settings)
-        task = asyncio.create_task(operator.run(client, chosen, settings, stop))
+        task = asyncio.create_task(operator.run(client, chosen, settings, stop, namespaces))
         try:
             yield
         finally:

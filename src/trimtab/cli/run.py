@@ -39,15 +39,17 @@ def _environments(help_: str, **options: Any) -> Any:
 
 
 def run(
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace", "-n", help="Act only in this namespace.", show_default="all", callback=checked_namespace
-        ),
+    namespaces: Annotated[
+        list[str] | None,
+        typer.Option("--namespace", "-n", help="Act only in this namespace; may be repeated.", show_default="all"),
     ] = None,
     controllers: Controllers = None,
     leader_elect: Annotated[bool, typer.Option(help="Act only while holding the Lease.")] = True,
     lease_name: Annotated[str, typer.Option(help="Operators that share no object need one each.")] = "trimtab",
+    metrics_addr: Annotated[
+        str, typer.Option(metavar="[HOST]:PORT", help="Serve /metrics, /healthz and /readyz.", show_default="off")
+    ] = "",
+    events: Annotated[bool, typer.Option(help="Record Events.")] = True,
     log_excerpts: Annotated[bool, typer.Option(help="Put a failing container's last output in the status.")] = True,
     workers: Annotated[int, typer.Option(min=1, help="How many objects of a kind are reconciled at once.")] = 16,
     other_namespaces: Annotated[
@@ -124,8 +126,12 @@ def run(
     from trimtab.runtime.settings import DEV_IMAGE, PREFLIGHT_IMAGE, EnvironmentSettings, Settings
 
     chosen = features.pick(controllers)
+    listed = [
+        name for names in namespaces or () for word in names.split(",") if (name := checked_namespace(word.strip()))
+    ]
     settings = Settings(
-        namespace=namespace,
+        metrics_address=_address(metrics_addr) if metrics_addr not in ("", "0") else None,
+        events=events,
         workers=workers,
         leader_election=leader_elect,
         lease_name=lease_name,
@@ -159,9 +165,16 @@ def run(
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await operator.run(client, chosen, settings, stop)
+        await operator.run(client, chosen, settings, stop, listed)
 
     connected(serve, kubeconfig, context, user_agent="trimtab")
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, found, port = text.rpartition(":")
+    if not found or not port.isdecimal() or int(port) > 65535:
+        raise UsageError("--metrics-addr: write [HOST]:PORT, such as :8080 or 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
 
 
 def _labels(selector: str) -> dict[str, str]:

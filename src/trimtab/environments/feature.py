@@ -2,11 +2,18 @@
 
 from typing import get_args
 
-from trimtab.environments import api, controller, inputs, previews
+from trimtab.environments import api, controller, decisions, inputs, previews
 from trimtab.errors import UsageError
+from trimtab.health.permissions import EXAMINING
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.kube.kinds import (
+    CONFIG_MAP,
+    POD,
+    SECRET,
+    SERVICE_ACCOUNT,
+)
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
+from trimtab.runtime.permissions import READ, Permission
 from trimtab.runtime.settings import Settings
 
 
@@ -37,8 +44,10 @@ FEATURE = Feature(
             owns=controller.OWNS,
             observes=(POD,),
             amend=controller.amend,
+            awaits_approval=lambda obj: objects.condition(obj, "Ready").get("reason") == decisions.AWAITING_APPROVAL,
             selector=lambda settings: objects.label_selector({"matchLabels": settings.environments.labels}),
         ),
     ),
     check=_check,
+    permissions=(*EXAMINING, Permission(SERVICE_ACCOUNT, READ)),
 )

@@ -101,7 +101,8 @@ def secrets(environment: Environment, outputs: Outputs, labels: Mapping[str, str
 
 def from_secret(secret: Object, environment: Environment, cluster: api.Cluster) -> Outputs | None:
     """The output behind a Secret that this or the upstream operator wrote for the cluster. None for any other."""
-    from ruamel.yaml import YAML, YAMLError  # slow to import, and only a takeover needs it
+    from ruamel.yaml import YAML  # slow to import, and only a takeover needs it
+    from ruamel.yaml.error import YAMLError
 
     try:
         record = msgspec.json.decode(_decoded(dig(secret, "data", _CLUSTER_KEY, default="")), type=Object)

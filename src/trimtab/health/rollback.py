@@ -50,6 +50,10 @@ class Revisions(Model):
         return self.ready[0].id if self.rejected and self.rejected.id == wanted and self.ready else wanted
 
 
+def rejected_revision(obj: Object) -> object:
+    return dig(obj, "status", "revisions", "rejected", "id")
+
+
 def revision_id(spec: Object) -> str:
     return names.digest(spec, 10)
 

@@ -30,6 +30,14 @@ def _allow() -> None:
     pass
 
 
+@dataclass(slots=True, eq=False)
+class Pulse:
+    """When a watch last showed that it is not stuck."""
+
+    resource: str
+    at: float
+
+
 @dataclass(slots=True)
 class Call:
     method: str

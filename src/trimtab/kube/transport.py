@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from trimtab.kube import credentials
-from trimtab.kube.client import Call
+from trimtab.kube.client import Call, Pulse
 from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
 
 MAX_RETRIES = 10
@@ -44,7 +44,9 @@ class Transport:
         self._load = load
         self._renewing = asyncio.Lock()
         self.credentials = first
-        self.answers: Counter[tuple[str, int]] = Counter()  # by method and status code
+        self.on_answer: Callable[[str, int], None] = lambda method, code: None
+        self.answered_at = 0.0
+        self.watches: set[Pulse] = set()
 
     async def send(self, call: Call) -> bytes:
         with self._reaching():
@@ -102,7 +104,8 @@ class Transport:
                 proxy=used.proxy,
                 allow_redirects=False,
             )
-            self.answers[call.method, response.status] += 1
+            self.answered_at = time.monotonic()
+            self.on_answer(call.method, response.status)
             if response.status < 300:
                 return response
             async with response:

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import random
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 
 import msgspec
 import structlog
 
-from trimtab.kube.client import Client, Query, with_kind
+from trimtab.kube.client import Client, Pulse, Query, with_kind
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
@@ -63,15 +64,30 @@ async def follow(
     With `snapshots=False` a list only fixes the point to watch from, and nothing is `Listed`.
     With `until_gone`, it is also raised that the API server no longer serves the kind.
     """
+    pulse = Pulse(query.kind.resource, time.monotonic())
+    client.transport.watches.add(pulse)
+    try:
+        async with contextlib.aclosing(_follow(client, query, pulse, snapshots, until_gone)) as events:
+            async for event in events:
+                yield event
+    finally:
+        client.transport.watches.discard(pulse)
+
+
+async def _follow(
+    client: Client, query: Query, pulse: Pulse, snapshots: bool, until_gone: bool
+) -> AsyncGenerator[Event]:
     version: str | None = None
     started = False
     pause = _FIRST_PAUSE
     while True:
+        tried_at = time.monotonic()
         try:
             if version is None:
                 yield ListStarted()
                 if snapshots:
                     async for page in client.pages(query):
+                        pulse.at = time.monotonic()
                         yield Listed(page.objects(query.kind))
                 else:
                     page = await client.page(query, limit=1)
@@ -81,16 +97,20 @@ async def follow(
             opened = asyncio.get_running_loop().time()
             async for type_, obj in _changes(client, query, version):
                 version, pause = obj["metadata"]["resourceVersion"], _FIRST_PAUSE
+                pulse.at = time.monotonic()
                 if type_ != "BOOKMARK":
                     yield Deleted(obj) if type_ == "DELETED" else Changed(obj)
             if asyncio.get_running_loop().time() - opened >= 1:
-                pause = _FIRST_PAUSE
+                pause, pulse.at = _FIRST_PAUSE, time.monotonic()
                 continue  # a clean end is routine; only one that comes at once earns a pause
         except (KubeError, msgspec.DecodeError) as error:
             lost = isinstance(error, ApiError) and _is_history_lost(error)
             is_gone = until_gone and isinstance(error, ApiError) and error.code == 404
             if is_gone or (not started and not lost):
                 raise
+            # No restart would cure a refusal, or a server that answers nothing at all.
+            if client.transport.answered_at < tried_at or (isinstance(error, ApiError) and error.code in (403, 404)):
+                pulse.at = time.monotonic()
             if lost:
                 version = None
             report = log.debug if lost else log.warning

@@ -36,6 +36,7 @@ def build(
     command: Sequence[str] = ("sh",),
     env: Mapping[str, str] | None = None,
     stop_signal: str = "SIGTERM",
+    user: str = "",
 ) -> Path:
     """Write an image as `docker save` would, and return `archive`. The same input gives the same bytes.
 
@@ -54,6 +55,7 @@ def build(
                 "Cmd": list(command),
                 "Env": [f"{k}={v}" for k, v in {"PATH": "/bin", **(env or {})}.items()],
                 "StopSignal": stop_signal,
+                "User": user,
             },
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.file_digest(layer, 'sha256').hexdigest()}"]},
         }

@@ -30,11 +30,12 @@ def build(archive: Path, name: str = IMAGE, *, files: dict[str, bytes | Path] | 
     return images.build(
         name,
         archive,
-        programs=[python, git, helpers / "git-remote-http", programs.find("tofu")],
+        programs=[python, git, helpers / "git-remote-http", programs.find("tofu"), programs.find("cue")],
         files={**content, **_launchers(python), **(files or {})},
         entrypoint=["python", "-m", "trimtab"],
         command=[],
         env={"PYTHONHOME": sys.base_prefix, "PYTHONPATH": _SITE, "GIT_EXEC_PATH": "/bin", "LANG": "C.UTF-8"},
+        user="65534:65534",
     )
 
 
@@ -64,3 +65,7 @@ def _packages(name: str, seen: set[str]) -> Iterator[tuple[str, Path]]:
             continue
         yield from ((f"{_SITE}/{file}", Path(str(file.locate()))) for file in found if file.parts[0] != "..")
         yield from _packages(required, seen)
+
+
+if __name__ == "__main__":
+    print(build(Path(sys.argv[1] if len(sys.argv) > 1 else "trimtab.tar")))

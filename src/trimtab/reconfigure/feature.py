@@ -1,6 +1,14 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET, Kind
+from trimtab.health.permissions import EXAMINING
+from trimtab.kube.kinds import (
+    CLAIM,
+    CONFIG_MAP,
+    DAEMON_SET,
+    POD,
+    SECRET,
+    Kind,
+)
 from trimtab.kube.objects import Object
 from trimtab.reconfigure import api, engines, previews
 from trimtab.reconfigure.api import cluster as cluster_api
@@ -10,6 +18,7 @@ from trimtab.reconfigure.api.request import RequestSpec, RequestStatus
 from trimtab.reconfigure.clusters import termination
 from trimtab.reconfigure.controllers import cluster, configuration, constraint, request
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
+from trimtab.runtime.permissions import READ, Permission, on
 
 _CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
 
@@ -142,6 +151,7 @@ FEATURE = Feature(
             needs_finalizer=configuration.has_run,
             foreign_finalizers=(_CONFIG_FINALIZER,),
             amend=configuration.amend,
+            last_rollback=configuration.last_rollback,
         ),
         *(
             Controller(
@@ -155,4 +165,14 @@ FEATURE = Feature(
         Controller(api.CONSTRAINT, constraint.reconcile, foreign_finalizers=(_CONFIG_FINALIZER,)),
     ),
     built_ins=_built_ins,
+    permissions=(
+        *EXAMINING,
+        *on(api.REQUEST_KINDS, ("delete",)),  # when their time is up
+        Permission(DAEMON_SET, ("list",)),  # which may share a ConfigMap
+        Permission(CLAIM, ("delete",)),  # by a Cluster's termination policy
+        Permission(POD, ("patch", "delete")),
+        Permission(POD, ("create",), "eviction"),
+        Permission(POD, ("get", "create"), "exec", "exec"),
+        Permission(CONFIG_MAP, READ, scope="elsewhere"),  # templates and scripts
+    ),
 )

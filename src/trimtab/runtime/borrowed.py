@@ -50,4 +50,5 @@ def _of_the_spec(obj: Object) -> list[Object]:
 
 
 def _is_our_patch(entry: Object) -> bool:
-    return (entry.get("manager"), entry.get("operation")) == (FIELD_MANAGER, "Update")
+    """Not a status of ours, which an object of one of our kinds has."""
+    return (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (FIELD_MANAGER, "Update", None)

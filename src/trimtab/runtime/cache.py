@@ -1,6 +1,7 @@
 """A watched copy of the objects of one kind."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ class Cache:
         self.on_served_change: list[Callable[[], None]] = []
         self._entries: dict[Key, _Entry] = {}
         self._names_by_owner: dict[Key, set[str]] = {}
+        self._deleted: deque[Key] = deque(maxlen=64)
         self._position = ""  # the version up to which the watch has told us everything
 
     def get(self, key: Key) -> Object | None:
@@ -68,6 +70,9 @@ class Cache:
     def remember_anyway(self, obj: Object) -> None:
         """For a cache that no watch feeds."""
         self._store(Key.of(obj), self._entry(obj))
+
+    def was_just_deleted(self, key: Key) -> bool:
+        return key in self._deleted
 
     def keys(self) -> list[Key]:
         return list(self._entries)
@@ -102,6 +107,7 @@ class Cache:
                     self._position = obj["metadata"]["resourceVersion"]
                     known = self._entries.get(Key.of(obj))
                     if known and not objects.is_newer(known.version, self._position):
+                        self._deleted.append(Key.of(obj))
                         self._change(Key.of(obj), None)
 
     def _entry(self, obj: Object) -> _Entry:

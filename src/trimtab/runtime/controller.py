@@ -19,6 +19,7 @@ from trimtab.runtime.context import Context, Services
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.feature import Controller
+from trimtab.runtime.metrics import Meter
 from trimtab.runtime.queue import Queue
 from trimtab.runtime.references import References
 from trimtab.runtime.settings import Settings
@@ -44,8 +45,9 @@ class Runner:
 
         self._controller = controller
         self._client = client
-        self._queue: Queue[Key] = Queue()
-        self._passes: set[asyncio.Task[None]] = set()
+        self._meter = Meter(controller, settings.workers)
+        self._queue: Queue[Key] = Queue(self._meter.queued, self._meter.began)
+        self._passes: set[asyncio.Task[str]] = set()
         self._caches = caches
         self._cache = caches.declare(Query(controller.kind, settings.namespace, controller.selector(settings)))
         self.references = References(client, settings.namespace, self._queue.add)
@@ -78,8 +80,9 @@ class Runner:
             await slots.acquire()
             key = await self._queue.take()
 
-            def finished(task: asyncio.Task[None], key: Key = key) -> None:
+            def finished(task: asyncio.Task[str], key: Key = key) -> None:
                 self._passes.discard(task)
+                self._meter.ended(key, "requeue" if task.cancelled() else task.result())
                 if task.cancelled():
                     self._queue.add(key)
                 self._queue.done(key)
@@ -97,8 +100,15 @@ class Runner:
             task.cancel()
         await asyncio.gather(*self._passes, return_exceptions=True)
 
+    async def step_down(self) -> None:
+        """Should this copy lead again, it looks at everything, since the next leader may leave work half done."""
+        await self.stop(grace=0)
+        self._meter.forget_objects()
+        self._wake_all()
+
     async def close(self) -> None:
         await self.stop(grace=0)
+        self._meter.close()
         await self.references.close()
         await asyncio.gather(*(value.close() for value in self._services.shared.values() if hasattr(value, "close")))
 
@@ -122,7 +132,8 @@ class Runner:
         if kind == self._controller.kind.name:
             self._queue.add(Key(change.key.namespace, name), urgent=not change.initial)
 
-    async def _process(self, key: Key) -> None:
+    async def _process(self, key: Key) -> str:
+        """Returns the result, in controller-runtime's words."""
         structlog.contextvars.bind_contextvars(kind=self._controller.kind.name, object=str(key))
         obj = self._cache.get(key)
         context = Context(self._services, obj) if obj else None
@@ -131,6 +142,7 @@ class Runner:
                 await self._pass(context)
         except OutdatedError:
             log.debug("acted on an outdated view", retry_in=self._queue.retry(key))
+            return "requeue"
         except (StepError, KubeError) as error:
             log.warning("reconcile failed", error=str(error), retry_in=self._queue.retry(key))
         except Exception:
@@ -138,6 +150,10 @@ class Runner:
         else:
             self._queue.reset_backoff(key)
             self.references.retain(key, context.topics if context else set())
+            return "success"
+        finally:
+            self._meter.saw(key, obj, context.obj if context else None)
+        return "error"
 
     async def _pass(self, context: Context) -> None:
         """Returns if the object needs no retry."""

@@ -8,7 +8,7 @@ from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import fieldsets, marks, names, status
+from trimtab.runtime import fieldsets, marks, metrics, names, status
 from trimtab.runtime.cache import Cache
 from trimtab.runtime.failures import OutdatedError, StepError, step
 
@@ -123,6 +123,7 @@ class Children:
         applied = await self._update(kind, manifest, live)
         if not intact and applied["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"]:
             verb = "repaired" if _was_applied(manifest, live) else "updated"
+            metrics.REPAIRS.labels(kind.name).inc(verb == "repaired")
             self.report(f"{kind.name} {verb}", f"{verb} {objects.title(manifest)}")
         return applied
 
@@ -135,6 +136,8 @@ class Children:
             if error.code != 409:
                 raise
             return await self._meet(kind, manifest)
+        if status.is_current(self.owner) and self.caches[kind].was_just_deleted(Key.of(manifest)):
+            metrics.REPAIRS.labels(kind.name).inc()
         self.report(f"{kind.name} created", f"created {objects.title(manifest)}")
         return created
 

@@ -46,7 +46,8 @@ class _History:
 
 
 class Recorder:
-    def __init__(self, client: Client, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, client: Client, clock: Callable[[], float] = time.monotonic, *, is_on: bool = True) -> None:
+        self._is_on = is_on
         self._client = client
         self._clock = clock
         self._waiting: asyncio.Queue[_Note] = asyncio.Queue(_MAX_WAITING)
@@ -56,6 +57,8 @@ class Recorder:
         self, obj: Object, reason: str, message: str, *, warning: bool = False, parent_kind: Kind | None = None
     ) -> None:
         """The Event goes on the object's first owner of `parent_kind` if that can be read, else on the object."""
+        if not self._is_on:
+            return
         history = self._history((objects.uid(obj), warning))  # routine Events must not crowd out a warning
         if history.tokens < 1 or self._waiting.full():
             return
@@ -90,7 +93,9 @@ class Recorder:
             try:
                 await self._send(note)
             except KubeError as error:
-                if not (isinstance(error, ApiError) and error.is_namespace_terminating):
+                # Those about cluster-scoped objects go in `default`, where we may have no rights.
+                is_unwanted = isinstance(error, ApiError) and error.code == 403 and not note.about["namespace"]
+                if not (is_unwanted or (isinstance(error, ApiError) and error.is_namespace_terminating)):
                     log.warning("event not recorded", reason=note.reason, error=str(error))
             finally:
                 self._waiting.task_done()

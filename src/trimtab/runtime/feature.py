@@ -7,6 +7,7 @@ from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.context import Context
 from trimtab.runtime.models import Model
+from trimtab.runtime.permissions import Permission
 from trimtab.runtime.preview import Preview, Rehearsal
 from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, Status
@@ -72,6 +73,9 @@ class Controller:
     """Events go on an owner of this kind, if the object has one."""
     selector: Callable[[Settings], str] = lambda settings: ""
     """A label selector. Other objects of the kind are left to another operator."""
+    last_rollback: Callable[[Object], object] | None = None
+    """For the metrics: what tells the object's latest rollback from an earlier one. None if it has had none."""
+    awaits_approval: Callable[[Object], bool] = lambda obj: False
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,3 +88,5 @@ class Feature:
     """Cluster-scoped objects that `install` brings."""
     check: Callable[[Settings], None] = lambda settings: None
     """Raises UsageError if the feature's flags cannot work."""
+    permissions: tuple[Permission, ...] = ()
+    """Those that do not follow from its controllers' kinds."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import socket
 import time
 import uuid
@@ -12,29 +13,38 @@ import structlog
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import LEASE
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Key, Object
 
 log = structlog.get_logger()
 
 DURATION = 15
 RENEW_DEADLINE = 10.0
 RETRY = 2.0
+LOOK_AGAIN = 1.0  # for a standby
+
+
+class NotLeadingError(KubeError):
+    """A write was held back."""
 
 
 class Lease:
     def __init__(self, client: Client, namespace: str, name: str) -> None:
-        self._name = name
+        self.key = Key(namespace, name)
         self._client = client
-        self._namespace = namespace
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._record: Object | None = None
         self._changed_at = 0.0  # by our own clock: the times in the record come from another machine's
-        self._renewed_at = 0.0
+        self._renewed_at = -math.inf
+
+    def check(self) -> None:
+        """Before each write. A process that was paused learns it here, before `hold` has had a turn."""
+        if self._holder != self._identity or self._time_left <= 0:
+            raise NotLeadingError(f"this copy no longer holds the Lease {self.key}")
 
     async def try_acquire(self) -> bool:
         """Take or renew the Lease if nobody else holds it."""
         started = time.monotonic()
-        record = await self._client.get(LEASE, self._namespace, self._name)
+        record = await self._client.get(LEASE, *self.key)
         if record != self._record:
             self._record, self._changed_at = record, time.monotonic()
         spec = record["spec"] if record else {}
@@ -50,7 +60,7 @@ class Lease:
             if record:
                 self._record = await self._client.patch_if_unchanged(LEASE, record, {"spec": claim})
             else:
-                metadata = {"namespace": self._namespace, "name": self._name}
+                metadata = self.key._asdict()
                 self._record = await self._client.create(LEASE, {"metadata": metadata, "spec": claim})
         except ApiError as error:
             if error.code == 409:
@@ -60,9 +70,9 @@ class Lease:
         return True
 
     async def acquire(self) -> None:
-        log.info("standing by", leader=self._holder)
+        log.info("standing by", lease=str(self.key), leader=self._holder)
         while not await self._attempt(RENEW_DEADLINE):  # noqa: ASYNC110 (expiry is the absence of an event)
-            await asyncio.sleep(RETRY)
+            await asyncio.sleep(min(LOOK_AGAIN, RETRY))
 
     async def hold(self) -> None:
         """Keep renewing. Returns as soon as we may no longer act as the leader."""
@@ -75,7 +85,7 @@ class Lease:
         with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(RETRY):
                 # Read again: a renewal that was cut short may have gone through.
-                self._record = await self._client.get(LEASE, self._namespace, self._name)
+                self._record = await self._client.get(LEASE, *self.key)
                 if self._record and self._holder == self._identity:
                     vacant = {"holderIdentity": "", "leaseDurationSeconds": 1}
                     await self._client.patch_if_unchanged(LEASE, self._record, {"spec": vacant})
@@ -85,7 +95,7 @@ class Lease:
             async with asyncio.timeout(timeout):
                 return await self.try_acquire()
         except (KubeError, TimeoutError) as error:
-            log.warning("cannot reach the lease", error=str(error) or "no answer in time")
+            log.warning("cannot reach the lease", lease=str(self.key), error=str(error) or "no answer in time")
             return False
 
     @property

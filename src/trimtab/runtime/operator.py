@@ -1,107 +1,125 @@
-"""The operator: sync the caches, become the leader, run the controllers, and stop cleanly."""
+"""The operator: divide the work into shares, run them, and stop cleanly.
+
+Each namespace that is listed is a share, with a Lease in that namespace. So two copies that list the same namespace,
+as two shards do while it moves between them, never both write there.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import structlog
+from yarl import URL
 
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import Client
-from trimtab.kube.errors import ApiError
-from trimtab.runtime import crds, lease, tasks
-from trimtab.runtime.caches import Caches
-from trimtab.runtime.controller import Runner
-from trimtab.runtime.events import Recorder
-from trimtab.runtime.feature import Feature
+from trimtab.kube.objects import Key
+from trimtab.runtime import crds, metrics, tasks
+from trimtab.runtime.feature import Controller, Feature
+from trimtab.runtime.lease import Lease
+from trimtab.runtime.monitor import Monitor
 from trimtab.runtime.settings import Settings
+from trimtab.runtime.share import Share
 
 log = structlog.get_logger()
 
-SHUTDOWN_GRACE = 5.0
+RETRY_A_SHARE = 15.0
 
 
-async def run(client: Client, features: Sequence[Feature], settings: Settings, stop: asyncio.Event) -> None:
-    """Run until `stop` is set. A set-up that cannot work raises TrimtabError before anything is logged."""
+@dataclass(frozen=True, slots=True)
+class _Part:
+    controllers: list[Controller]
+    settings: Settings
+    lease: Key
+
+
+async def run(
+    client: Client, features: Sequence[Feature], settings: Settings, stop: asyncio.Event, namespaces: Sequence[str] = ()
+) -> None:
+    """Run until `stop` is set, in `namespaces` if there are any. A set-up that cannot work raises TrimtabError."""
     for feature in features:
         feature.check(settings)
-    operator = _Operator(client, settings)
-    try:
+    host = URL(client.credentials.server).host_port_subcomponent
+    client.transport.on_answer = lambda method, code: metrics.REQUESTS.labels(code, method, host).inc()
+    operator = _Operator(client, settings, list(dict.fromkeys(namespaces or filter(None, [settings.namespace]))))
+    async with contextlib.AsyncExitStack() as stack:
+        if settings.metrics_address:
+            serving = Monitor(client, lambda: operator.is_ready).serving(*settings.metrics_address)
+            log.info("serving metrics", port=await stack.enter_async_context(serving))
+        stack.push_async_callback(operator.close)
         await tasks.race(operator.serve(features), stop.wait())
         await operator.finish_work()
-    finally:
-        await operator.close()
     log.info("stopped")
 
 
 class _Operator:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: Settings, namespaces: list[str]) -> None:
         self._client = client
         self._settings = settings
-        self._recorder = Recorder(client)
-        self._recording = asyncio.create_task(self._recorder.run())
-        self._caches = Caches(client)
-        self._runners: list[Runner] = []
-        # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
-        home = client.credentials.namespace if client.credentials.in_cluster else "default"
-        self._lease = (
-            lease.Lease(client, settings.namespace or home, settings.lease_name) if settings.leader_election else None
-        )
+        self._namespaces = namespaces
+        self._shares: dict[Key, Share] = {}
+        self._starts: dict[Key, TrimtabError | None] = {}  # how each share's first start went
+        self.is_ready = False
 
     async def serve(self, features: Sequence[Feature]) -> None:
         obstacles = {feature.name: await crds.obstacle(self._client, feature) for feature in features}
         if all(obstacles.values()):
-            raise TrimtabError(
-                "nothing to run: " + "; ".join(f"{name} is off: {why}" for name, why in obstacles.items())
-            )
-        self._runners = [
-            Runner(controller, self._client, self._settings, self._recorder, self._caches)
-            for feature in features
-            if not obstacles[feature.name]
-            for controller in feature.controllers
-        ]
-        may_lack = {kind for feature in features for controller in feature.controllers for kind in controller.optional}
-        await tasks.race(self._work(obstacles), self._caches.run(may_lack))
+            reasons = "; ".join(f"{name} is off: {why}" for name, why in obstacles.items())
+            raise TrimtabError(f"nothing to run: {reasons}")
+        parts = list(
+            self._parts([c for feature in features if not obstacles[feature.name] for c in feature.controllers])
+        )
+        await tasks.race(*(self._keep(part, len(parts), obstacles) for part in parts))
 
     async def finish_work(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(SHUTDOWN_GRACE):
-                await asyncio.gather(*(runner.stop(SHUTDOWN_GRACE) for runner in self._runners))
-                await self._recorder.flush()
+        self.is_ready = False
+        await asyncio.gather(*(share.finish_work() for share in self._shares.values()))
 
     async def close(self) -> None:
-        await asyncio.gather(*(runner.close() for runner in self._runners))
-        await self._caches.close()
-        self._recording.cancel()
-        await asyncio.gather(self._recording, return_exceptions=True)
-        if self._lease:
-            await self._lease.release()
+        await asyncio.gather(*(share.close() for share in self._shares.values()))
 
-    async def _work(self, obstacles: dict[str, str | None]) -> None:
-        await self._caches.synced()
-        leading = await self._first_claim()
+    def _parts(self, controllers: list[Controller]) -> Iterator[_Part]:
+        settings, credentials, name = self._settings, self._client.credentials, self._settings.lease_name
+        # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
+        home = credentials.namespace if credentials.in_cluster else "default"
+        if not self._namespaces:
+            yield _Part(controllers, settings, Key(home, name))
+            return
+        # Somebody who tries one namespace may have no rights in another, so then there is just that one Lease.
+        is_alone = len(self._namespaces) == 1 and not credentials.in_cluster
+        here = [each for each in controllers if each.kind.namespaced or is_alone]
+        for namespace in self._namespaces:
+            yield _Part(here, dataclasses.replace(settings, namespace=namespace), Key(namespace, name))
+        if others := [each for each in controllers if each not in here]:
+            yield _Part(others, dataclasses.replace(settings, namespace=home), Key(home, f"{name}-definitions"))
+
+    async def _keep(self, part: _Part, count: int, obstacles: dict[str, str | None]) -> None:
+        """A namespace that is missing or forbidden fails alone, and is tried again."""
+        while True:
+            lease = Lease(self._client, *part.lease) if part.settings.leader_election else None
+            self._shares[part.lease] = share = Share(self._client, part.controllers, part.settings, lease)
+            try:
+                await share.serve(lambda: self._note_start(part, None, count, obstacles))
+            except TrimtabError as error:
+                self._note_start(part, error, count, obstacles)
+                log.warning("cannot start", namespace=part.settings.namespace, error=str(error))
+            await share.close()
+            del self._shares[part.lease]
+            await asyncio.sleep(RETRY_A_SHARE)
+
+    def _note_start(
+        self, part: _Part, error: TrimtabError | None, count: int, obstacles: dict[str, str | None]
+    ) -> None:
+        self._starts[part.lease] = error
+        if self.is_ready or len(self._starts) < count:
+            return
+        if len(errors := [each for each in self._starts.values() if each]) == count:
+            raise errors[0]
+        self.is_ready = True
         for name, why in obstacles.items():
             if why:
                 log.warning("feature is off", feature=name, why=why)
         running = ",".join(name for name, why in obstacles.items() if not why)
-        log.info("started", features=running, namespace=self._settings.namespace or "(all)")
-
-        if self._lease is None:
-            return await tasks.race(*(runner.dispatch() for runner in self._runners))
-        while True:
-            if not leading:
-                await self._lease.acquire()
-            log.info("leading")
-            await tasks.race(self._lease.hold(), *(runner.dispatch() for runner in self._runners))
-            await asyncio.gather(*(runner.stop(grace=0) for runner in self._runners))
-            log.warning("lost the lease, and stopped writing")
-            leading = False
-
-    async def _first_claim(self) -> bool:
-        try:
-            return self._lease is None or await self._lease.try_acquire()
-        except ApiError as error:
-            raise TrimtabError(
-                f"cannot use the Lease {self._settings.lease_name}: {error}. "
-                "Fix that, or run a single copy with --no-leader-elect"
-            ) from error
+        log.info("started", features=running, namespace=",".join(self._namespaces) or "(all)")

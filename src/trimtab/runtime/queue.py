@@ -1,8 +1,9 @@
 """The work queue: parallel across keys, serial for each, with duplicates merged."""
 
 import asyncio
+import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -14,9 +15,12 @@ LONGEST_BACKOFF = 120.0
 class Queue(Generic[K]):
     """Whoever takes a key must call `done` with it. A key added in between is handed out again afterwards."""
 
-    def __init__(self) -> None:
-        self._urgent: OrderedDict[K, None] = OrderedDict()
-        self._routine: OrderedDict[K, None] = OrderedDict()
+    def __init__(
+        self, on_add: Callable[[], None] = lambda: None, on_take: Callable[[K, float], None] = lambda key, waited: None
+    ) -> None:
+        self._on_add, self._on_take = on_add, on_take
+        self._urgent: OrderedDict[K, float] = OrderedDict()  # with the time at which each was added
+        self._routine: OrderedDict[K, float] = OrderedDict()
         self._taken: dict[K, bool] = {}  # whether the key was added again meanwhile
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._backoffs: dict[K, float] = {}
@@ -33,7 +37,8 @@ class Queue(Generic[K]):
             if urgent:
                 self._urgent[key] = self._routine.pop(key)
         elif key not in self._urgent:
-            (self._urgent if urgent else self._routine)[key] = None
+            (self._urgent if urgent else self._routine)[key] = time.monotonic()
+            self._on_add()
             self._waiting.release()
 
     def add_after(self, key: K, seconds: float) -> None:
@@ -58,7 +63,8 @@ class Queue(Generic[K]):
 
     async def take(self) -> K:
         await self._waiting.acquire()
-        key, _ = (self._urgent or self._routine).popitem(last=False)
+        key, added_at = (self._urgent or self._routine).popitem(last=False)
+        self._on_take(key, time.monotonic() - added_at)
         self._taken[key] = False
         if timer := self._timers.pop(key, None):
             timer.cancel()

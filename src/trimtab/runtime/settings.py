@@ -42,6 +42,8 @@ class Settings:
     workers: int = 16
     leader_election: bool = True
     lease_name: str = "trimtab"
+    metrics_address: tuple[str, int] | None = None
+    events: bool = True
     log_excerpts: bool = True
     other_namespaces: frozenset[str] = frozenset()  # those that objects may refer to from outside; * for all
     other_kinds: frozenset[str] = frozenset()  # that applications may create, each as KIND.GROUP or *.GROUP

@@ -18,6 +18,7 @@ _KINDS = {
     "knative": (KNATIVE_SERVICE, BROKER),
     "openshift": (ROUTE,),
 }
+KINDS = tuple(kind for kinds in _KINDS.values() for kind in kinds)
 _URI = re.compile(r"(\w+):(?:([a-z]+\.v\d[\w.]*)/)?(?:([a-z0-9-]+)/)?([a-z0-9.-]+)(?:\?(.*))?")
 
 

@@ -1,8 +1,16 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.health import rollback
+from trimtab.health.permissions import EXAMINING
+from trimtab.kube.kinds import (
+    AUTOSCALER,
+    CONFIG_MAP,
+    POD,
+    SECRET,
+)
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
-from trimtab.workflows import api, controller, kinds, knative, platform, previews
+from trimtab.runtime.permissions import OWN, READ, Permission, on
+from trimtab.workflows import api, controller, discovery, kinds, knative, platform, previews
 
 
 def _annotation(name: str) -> str:
@@ -50,9 +58,18 @@ FEATURE = Feature(
             needs_finalizer=lambda obj: bool(knative.recorded_elsewhere(obj)),
             foreign_finalizers=("trigger-deletion", "workflow-deletion"),
             amend=controller.amend,
+            last_rollback=rollback.rejected_revision,
         ),
         Controller(
             kinds.PLATFORM, platform.reconcile, observes=(kinds.ROUTE,), optional=(kinds.ROUTE,), amend=platform.amend
         ),
+    ),
+    permissions=(
+        *EXAMINING,
+        *on((*discovery.KINDS, AUTOSCALER), READ),
+        Permission(POD, ("patch",)),  # to refresh their files
+        Permission(kinds.REVISION, ("list", "delete")),
+        *on(discovery.KINDS, READ, "elsewhere"),
+        Permission(kinds.TRIGGER, OWN, scope="elsewhere"),
     ),
 )

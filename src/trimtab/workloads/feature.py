@@ -1,9 +1,12 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.kube.kinds import AUTOSCALER, CLAIM, POD, Kind
+from trimtab.health import rollback
+from trimtab.health.permissions import EXAMINING
+from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONTROLLER_REVISION, POD, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.models import Model
+from trimtab.runtime.permissions import OWN, READ, Permission, on
 from trimtab.runtime.status import Status
 from trimtab.workloads import allowance, api, controller, definitions, kinds, previews, scope, synced
 from trimtab.workloads.apps import api as app_api
@@ -107,6 +110,7 @@ _CONTROLLERS = (
         observes=(POD,),
         attached=dict.fromkeys(folding.KINDS, folding.target_of),
         amend=controller.amend,
+        last_rollback=rollback.rejected_revision,
         event_parent=kinds.APPLICATION,
     ),
     Controller(kinds.SCALER_TRAIT, scaler.reconcile, reads=target.READS, **_AS_A_MEMBER),
@@ -117,6 +121,18 @@ _CONTROLLERS = (
     Controller(kinds.HEALTH_SCOPE, scope.reconcile, reads=(kinds.WORKLOAD,), amend=synced.amend),
 )
 
+_PERMISSIONS = (
+    *EXAMINING,
+    *on((*allowance.USUAL, *allowance.OWN), OWN),  # what applications may be made of
+    Permission(CONTROLLER_REVISION, (*READ, "create", "delete")),
+    Permission(POD, ("patch", "delete")),  # to refresh their files, and to replace one that is stuck
+)
+
 FEATURE = Feature(
-    "workloads", _RESOURCES, _CONTROLLERS, built_ins=definitions.BUILT_IN.copy, check=allowance.check_flags
+    "workloads",
+    _RESOURCES,
+    _CONTROLLERS,
+    built_ins=definitions.BUILT_IN.copy,
+    check=allowance.check_flags,
+    permissions=_PERMISSIONS,
 )

@@ -61,6 +61,12 @@ def has_run(obj: Object) -> bool:
     return dig(obj, "status", "run") is not None
 
 
+def last_rollback(obj: Object) -> object:
+    """An outside edit that fails is not ours to undo."""
+    revisions = dig(obj, "status", "revisions", default=())
+    return next((r["number"] for r in revisions if r.get("result") == "Failed" and r["origin"] != "OutsideEdit"), None)
+
+
 def amend(context: Context, outcome: Outcome) -> Outcome:
     return dataclasses.replace(outcome, fields={**outcome.fields, "message": outcome.message})
 

@@ -1,0 +1,35 @@
+{{- $labels := include "trimtab.labels" . | fromYaml | merge (deepCopy .Values.monitoring.labels) }}
+{{- if .Values.monitoring.prometheus }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "trimtab.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ toJson $labels }}
+spec:
+  # It gives the label job="trimtab", which the alerts and the dashboard select.
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "trimtab.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ toJson $labels }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "trimtab.name" . }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ merge (dict "grafana_dashboard" "1") $labels | toJson }}
+data:
+  trimtab.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}
