@@ -50,7 +50,7 @@ def main():
             TARGETS[name].check(given.replay.read_bytes())
         return 0
     if not importlib.util.find_spec("atheris"):
-        parser.error("atheris is not installed; run .venv/bin/uv sync --group faults")
+        parser.error("atheris is not installed; run .venv/bin/uv sync --inexact --group faults")
 
     top, total, faults = Path(tempfile.mkdtemp(prefix="trimtab-fuzz-")), 0, []
     print(f"{'target':16} {'executions':>12} {'faults':>6}")
