@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from trimtab.environments import launchers, ledger, memory, runs
+from trimtab.environments import api, launchers, ledger, memory, runs
 from trimtab.environments.launchers.base import Life
 from trimtab.environments.ledger import Record
 from trimtab.environments.memory import Memory
 from trimtab.environments.revisions import Revisions
-from trimtab.environments.runs import Report, Result, Run
+from trimtab.environments.runs import Report, Request, Result, Run
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
 from trimtab.runtime.context import Context
@@ -31,7 +31,7 @@ async def current(context: Context, record: Record) -> Run | None:
         run = Run.of(secret)
     except DamagedError:
         run = None
-    if run and (run.request.number > record.last_run or run.result is None):
+    if run and (run.request.number > record.last_run or (run.report and run.result is None)):
         return run
     with step("cannot clear away the last run"):
         for job in (child for child in context.children.all() if objects.is_of(child, JOB)):
@@ -64,6 +64,8 @@ async def follow(context: Context, run: Run, record: Record, now: datetime) -> F
 
 
 async def _tend(context: Context, run: Run) -> Life:
+    if run.report is None and await _is_overtaken(context, run.request):
+        raise OutdatedError
     if (
         run.request.runner != context.settings.environments.runner_for(in_cluster=context.client.credentials.in_cluster)
         and run.report is None
@@ -75,6 +77,15 @@ async def _tend(context: Context, run: Run) -> Life:
         if run.report is None and error.stalled:  # a new run can do better than this one
             return Life(is_over=True, detail=str(error))
         raise
+
+
+async def _is_overtaken(context: Context, request: Request) -> bool:
+    """Whether a run of this number has ended already. A request can be made late, from an old view of the spec.
+
+    No other run starts while this one's Secret exists, so a live read settles it.
+    """
+    live = await context.client.get(api.ENVIRONMENT, *objects.Key.of(context.obj))
+    return live is None or objects.dig(live, "status", "lastRun", default=0) >= request.number
 
 
 async def _closed(context: Context, run: Run, detail: str) -> Run:

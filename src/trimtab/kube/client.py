@@ -160,10 +160,15 @@ class Client:
         try:
             await self.request("DELETE", kind.path(objects.namespace(obj), objects.name(obj)), body=options)
         except ApiError as error:
-            if error.code in (404, 409):
+            if error.code == 404 or (error.code == 409 and await self.is_gone(kind, obj)):
                 return False
             raise
         return True
+
+    async def is_gone(self, kind: Kind, obj: Object) -> bool:
+        """A 409 does not prove it: admission and contention in the server's storage give that code too."""
+        live = await self.get(kind, objects.namespace(obj), objects.name(obj), metadata_only=True)
+        return live is None or objects.uid(live) != objects.uid(obj)
 
     async def logs(self, pod: Object, container: str, *, previous: bool, lines: int, max_bytes: int) -> str:
         params = {

@@ -142,7 +142,8 @@ class Children:
         return created
 
     async def _update(self, kind: Kind, manifest: Object, live: Object) -> Object:
-        guarded = _with_metadata(manifest, uid=objects.uid(live))
+        # With the version, a write that arrives late, as a paused leader's does, cannot bring back an old spec.
+        guarded = _with_metadata(manifest, uid=objects.uid(live), resourceVersion=live["metadata"]["resourceVersion"])
         try:
             return await self._send(kind, guarded)
         except ApiError as error:
@@ -155,8 +156,8 @@ class Children:
             managers = whole and fieldsets.reclaimed(whole, error.fields)
             if not whole or not managers:
                 raise
-        await self.client.patch_if_unchanged(kind, whole, {"metadata": {"managedFields": managers}})
-        return await self._send(kind, guarded)
+        whole = await self.client.patch_if_unchanged(kind, whole, {"metadata": {"managedFields": managers}})
+        return await self._send(kind, _with_metadata(guarded, resourceVersion=whole["metadata"]["resourceVersion"]))
 
     async def _meet(self, kind: Kind, manifest: Object) -> Object:
         """Deal with an object that holds the child's name and that the cache does not show as ours."""

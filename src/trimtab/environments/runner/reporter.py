@@ -20,6 +20,7 @@ from trimtab.kube.objects import Object
 
 _BETWEEN_REPORTS = 0.5
 _LAST_REPORT_SECONDS = 100
+_CLAIM_TRIES = 5
 
 
 class _WithdrawnError(Exception):
@@ -39,19 +40,27 @@ class Reporter:
     @classmethod
     async def claim(cls, client: Client, namespace: str, name: str, uid: str) -> "Reporter | None":
         """None if the request is gone, or another runner has it."""
-        while (secret := await client.get(SECRET, namespace, name)) and objects.uid(secret) == uid:
-            run = Run.of(secret)
-            if run.report:
-                break
-            reporter = cls(client, secret, run.request)
+        claims: list[Object] = []
+        tries = _CLAIM_TRIES
+        while True:
             try:
-                await client.patch_if_unchanged(SECRET, secret, runs.reporting(reporter._report()))
-            except ApiError as error:
-                if error.code not in (404, 409):
-                    raise
+                secret = await client.get(SECRET, namespace, name)
+                if secret is None or objects.uid(secret) != uid:
+                    return None
+                run = Run.of(secret)
+                reporter = cls(client, secret, run.request)
+                if run.report:  # it is ours if only the answer to our claim was lost
+                    return reporter if {"data": {"report": secret["data"]["report"]}} in claims else None
+                claims.append(runs.reporting(reporter._report()))
+                await client.patch_if_unchanged(SECRET, secret, claims[-1])
+            except KubeError as error:
+                code = error.code if isinstance(error, ApiError) else 500
+                if code not in (404, 409):
+                    if code < 500 or not (tries := tries - 1):
+                        raise
+                    await asyncio.sleep(_BETWEEN_REPORTS)
             else:
                 return reporter
-        return None
 
     async def keep_reporting(self, on_withdrawal: Callable[[], None]) -> None:
         while True:
@@ -89,7 +98,8 @@ class Reporter:
             change = runs.reporting(report) | {"metadata": {"uid": objects.uid(self._secret)}}
             await self._client.patch(SECRET, self._secret, change)
         except ApiError as error:
-            if error.code in (404, 409) or "metadata.uid" in error.fields:
+            is_gone = error.code == 404 or "metadata.uid" in error.fields
+            if is_gone or (error.code == 409 and await self._client.is_gone(SECRET, self._secret)):
                 raise _WithdrawnError from error
             raise
 
