@@ -52,6 +52,8 @@ class Runner:
 
     async def step(self) -> datetime | None:
         """Return when the next pass is due, if no watch wakes it sooner."""
+        if self._run.own_settings is not None and borrowed.is_held(self._target.workload):
+            return await self._do(Patch({}))  # the last one was cut short, and no other may be due
         self._pods = await self._target.pods(self._context)
         if self._revision.has_content:
             stored = await snapshots.load(self._context.client, self._context.obj, self._revision.number)
@@ -273,11 +275,17 @@ class Runner:
         revision.result, revision.ended_at, revision.message = run.ending, self._ledger.second, f"{run.cause}. {note}"
         state.run = None
         state.pods_behind = tuple(objects.uid(pod) for pod in self._pods if self._is_left_behind(run, pod))
-        if revision.origin in ("Spec", "OutsideEdit") and run.ending != "Superseded":
+        if revision.origin in ("Spec", "OutsideEdit") and run.ending != "Superseded" and self._is_still_asked(run):
             reason = "RolledBack" if revision.origin == "Spec" else "Failed"
             subject = "the overrides in the spec" if revision.origin == "Spec" else f"the edit by {revision.by}"
             message = f"{subject} failed: {revision.message}"
             self._ledger.reject(revision.origin, self._situation, reason, message, revision.excerpt)
+
+    def _is_still_asked(self, run: Run) -> bool:
+        """If it was corrected while it was being taken back, the failure must not count against the correction."""
+        if self._revision.origin == "Spec":
+            return overrides.of(self._target.spec) == set(self._snapshot.overrides)
+        return not interruptions.is_edited(run, self._target, self._snapshot)
 
     def _is_left_behind(self, run: Run, pod: Object) -> bool:
         uid = objects.uid(pod)
