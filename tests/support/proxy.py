@@ -53,14 +53,8 @@ class Proxy:
         self.requests.append(request)
         if (answer := self.intercept(request)) is not None:
             return answer
-        headers = {
-            name: request.headers[name] for name in ("Accept", "Content-Type", "User-Agent") if name in request.headers
-        }
-        headers["Authorization"] = request.headers.get("Authorization", self._upstream.authorization)
-        url, token = self._upstream.server + request.raw_path, object()
-        async with self._session.request(
-            request.method, url, data=await request.read(), headers=headers, ssl=self._upstream.tls
-        ) as upstream:
+        token = object()
+        async with self._upstream_of(request, await request.read()) as upstream:
             response = web.StreamResponse(status=upstream.status)
             await response.prepare(request)
             if "watch" in request.query:
@@ -74,3 +68,11 @@ class Proxy:
             finally:
                 self._open.discard(token)
             return response
+
+    def _upstream_of(self, request, body):
+        headers = {
+            name: request.headers[name] for name in ("Accept", "Content-Type", "User-Agent") if name in request.headers
+        }
+        headers["Authorization"] = request.headers.get("Authorization", self._upstream.authorization)
+        url = self._upstream.server + request.raw_path
+        return self._session.request(request.method, url, data=body, headers=headers, ssl=self._upstream.tls)

@@ -1,0 +1,85 @@
+"""A stand-in for the kubelet, and for the toy program of tests.support.component in its pods. No container runs.
+
+A pod crashes if its image is named so, or if its file says `mode = crash`. It reads the file at start and on a signal.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tests.support.component import FILE, READ_BACK
+from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP, POD
+from trimtab.local.simulated_node import ready_status
+from trimtab.runtime import marks
+
+CRASHING = "app:crashing"
+
+
+@dataclass
+class _Program:
+    mounted: str
+    live: str
+    refresh: str | None = None
+
+
+class Kubelet:
+    def __init__(self, mirror):
+        self._mirror, self._space = mirror, mirror.space
+        self._programs = {}  # by the pod's UID
+
+    def live(self, pod):
+        """The text that the pod's program runs with."""
+        program = self._programs.get(objects.uid(pod))
+        return program and program.live
+
+    async def start(self, pod):
+        text, status = await self._file(pod), ready_status(pod, datetime.now(UTC))
+        self._programs[objects.uid(pod)] = _Program(text, text)
+        if _value(text, "mode") == "crash" or any(each["image"] == CRASHING for each in pod["spec"]["containers"]):
+            _crash(status)
+        change = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
+        self._mirror.remember(
+            await self._space.client.patch(POD, pod, change, subresource="status", manager="stand-in")
+        )
+
+    async def execute(self, name, command):
+        """The command's output, or None if the pod does not run."""
+        pod = await self._space.get(POD, name)
+        program = pod and self._programs.get(objects.uid(pod))
+        if not program or objects.condition(pod, "Ready").get("status") != "True":
+            return None
+        if (token := objects.annotations(pod).get(marks.REFRESH)) != program.refresh:
+            program.mounted, program.refresh = await self._file(pod), token
+        if command[0] == "sha256sum":
+            return hashlib.sha256(program.mounted.encode()).hexdigest()
+        if command[:-1] == READ_BACK:
+            return _value(program.live, command[-1])
+        assert is_signal(command), f"the stand-in cannot run {command}"
+        program.live = program.mounted
+        return ""
+
+    async def _file(self, pod):
+        volume = next((volume for volume in pod["spec"].get("volumes", ()) if volume["name"] == "conf"), None)
+        config_map = volume and await self._space.get(CONFIG_MAP, volume["configMap"]["name"])
+        return objects.dig(config_map, "data", FILE, default="")
+
+
+def is_signal(command):
+    return any("kill -s" in word for word in command)
+
+
+def _value(text, name):
+    found = re.search(rf"^{name} *= *(.*)$", text, re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _crash(status):
+    at = status["startTime"]
+    for condition in status["conditions"]:
+        condition["status"] = str(not condition["type"].endswith("Ready"))
+    for container in status["containerStatuses"]:
+        ended = {"exitCode": 3, "reason": "Error", "startedAt": at, "finishedAt": at}
+        container |= {"ready": False, "started": False, "restartCount": 3, "lastState": {"terminated": ended}}
+        container["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
