@@ -20,6 +20,12 @@ def test_a_target_holds_for_its_seeds(name):
         pytest.param("parameter-value", "[" * 5000, id="deep JSON"),
         pytest.param("manifest", "{apiVersion: v1, kind: A, a: 0x" + "f" * 5000 + "}", id="hex beyond 64 bits"),
         pytest.param("manifest", '{"apiVersion": "v1", "kind": "A", "a": ' + "7" * 30 + "}", id="JSON beyond 64 bits"),
+        pytest.param("window", "TZ=" + "A/" * 1200 + "A * * * * *", id="a zone of many steps"),
+        pytest.param(
+            "validation",
+            "{apiVersion: sonataflow.org/v1alpha08, kind: SonataFlow, metadata: {name: a}, spec: {podTemplate: a}}",
+            id="a podTemplate that is no map",
+        ),
     ],
 )
 def test_a_fault_stays_mended(name, text):

@@ -1,5 +1,6 @@
 """Fuzzes one target: `python -m tests.fuzz.worker TARGET FOLDER LIBFUZZER_FLAG...`. libFuzzer ends the process."""
 
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -26,7 +27,8 @@ def main():
             target.check(data)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            kept = Path(folder, f"fault-{type(error).__name__}-{Path(place.filename).stem}-{place.lineno}")
+            kind = re.sub(r"\W+", "-", f"{type(error).__name__} {Path(place.filename).stem} {place.lineno}")
+            kept = Path(folder, f"fault-{kind}")
             if not kept.exists() or len(data) < kept.stat().st_size:
                 kept.write_bytes(data)
 

@@ -149,7 +149,7 @@ def _zone(name: str) -> tzinfo:
         return _own_zone()
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, RecursionError):  # each / is tried as a package of tzdata
         raise ValueError(f"there is no time zone {name!r}; give one such as TZ=Europe/Amsterdam") from None
 
 

@@ -223,8 +223,9 @@ def _built_and_checked(context: Context, workflow: Workflow, given: Inputs) -> l
 
 def _without_replicas(spec: Object) -> Object:
     """Scaling is no revision: it must not retry a rejected spec, nor be undone by a rollback."""
-    template = {field: value for field, value in dig(spec, "podTemplate", default={}).items() if field != "replicas"}
-    return spec | {"podTemplate": template}
+    if not isinstance(template := dig(spec, "podTemplate", default={}), dict):
+        return spec  # from a file that no API server has checked; the model names the mistake
+    return spec | {"podTemplate": {field: value for field, value in template.items() if field != "replicas"}}
 
 
 def with_replicas(spec: Object, obj: Object) -> Object:
