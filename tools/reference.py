@@ -1,6 +1,5 @@
 """Generates docs/reference from the typed models and from the command line. Run it with `make docs`."""
 
-import enum
 import inspect
 import json
 import re
@@ -157,13 +156,13 @@ def _spelling(parameter: Any) -> str:
     names = ", ".join(sorted(parameter.opts, key=len) + parameter.secondary_opts)
     if parameter.is_flag:
         return names
-    return f"{names} {parameter.metavar or _value_name(parameter.type_descriptor.annotation)}"
+    return f"{names} {parameter.metavar or _value_name(parameter.type)}"
 
 
-def _value_name(annotation: type) -> str:
-    if isinstance(annotation, enum.EnumType):
-        return "|".join(choice.value for choice in annotation)
-    return {int: "N", float: "N", Path: "PATH"}.get(annotation, "TEXT")
+def _value_name(type_: Any) -> str:
+    if type_.name == "choice":
+        return "|".join(type_.choices)
+    return {"int": "N", "float": "N", "path": "PATH", "directory": "PATH"}.get(type_.name.split()[0], "TEXT")
 
 
 def _option_default(parameter: Any) -> str:

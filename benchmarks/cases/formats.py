@@ -7,6 +7,7 @@ import time
 from benchmarks.findings import Findings, InvalidRunError, Row, at_most, say
 from benchmarks.options import Options
 from trimtab import formats
+from trimtab.runtime import collector
 
 _SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
 
@@ -31,6 +32,7 @@ _FILES = {
 
 
 async def run(options: Options) -> Findings:
+    collector.relax()  # as in the operator
     rows = []
     for name in formats.NAMES:
         _edit(name, 1000, 0)  # loads the parser

@@ -53,7 +53,8 @@ async def test_listed_namespaces_bound_every_namespaced_right():
     assert [bound(found, role) for role in roles] == [["x", "y", "z"], ["y"], ["t"], ["system"], [None]]
     cluster_scoped = {resource.kind.plural for resource in features.RESOURCES if not resource.kind.namespaced}
     assert {name.partition("/")[0] for name in granted(found, "cluster")} == cluster_scoped | {
-        "customresourcedefinitions"
+        "customresourcedefinitions",
+        "apiservices",
     }
     pods = [obj["spec"]["template"]["spec"] for obj in found if obj["kind"] == "Deployment"]
     listed = [[word for word in pod["containers"][0]["args"] if word.startswith("--namespace")] for pod in pods]

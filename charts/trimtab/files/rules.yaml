@@ -20,6 +20,13 @@ features:
       - list
       - watch
     - apiGroups:
+      - apiregistration.k8s.io
+      resources:
+      - apiservices
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - core.oam.dev
       resources:
       - scopedefinitions
@@ -558,6 +565,13 @@ features:
       - customresourcedefinitions
       verbs:
       - get
+      - list
+      - watch
+    - apiGroups:
+      - apiregistration.k8s.io
+      resources:
+      - apiservices
+      verbs:
       - list
       - watch
     elsewhere:

@@ -91,7 +91,7 @@ def _entries(change: Change, owner: str, redactor: Redactor) -> Iterator[Entry]:
     old, new = (_shown(each, redactor) for each in (change.before, change.after))
     action = "create" if not old else "delete" if not new else "none" if old == new else "update"
     entry = Entry(obj["kind"], objects.namespace(obj), objects.name(obj), action, owner, costs=costs.of(change))
-    if action == "update" or (action == "create" and not change.is_given):
+    if action == "update":
         entry.diff = "\n".join(list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:])
     entry.remarks = list(map(redactor.message, change.preview.remarks))
     if error := change.error:

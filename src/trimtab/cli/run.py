@@ -122,7 +122,7 @@ def run(
     import sys
 
     from trimtab import features
-    from trimtab.runtime import logs, operator
+    from trimtab.runtime import collector, logs, operator
     from trimtab.runtime.settings import DEV_IMAGE, PREFLIGHT_IMAGE, EnvironmentSettings, Settings
 
     chosen = features.pick(controllers)
@@ -160,6 +160,8 @@ def run(
         ),
     )
     logs.configure(as_json=log_format is LogFormat.JSON if log_format else not sys.stderr.isatty(), level=log_level)
+
+    collector.relax()
 
     async def serve(client: "Client") -> None:
         stop = asyncio.Event()

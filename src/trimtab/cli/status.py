@@ -40,6 +40,7 @@ async def follow(client: Client, target: str | None, namespace: str | None, outp
         Query(kind, namespace, marks.MANAGED_SELECTOR, metadata_only=True) for kind in (DEPLOYMENT, STATEFUL_SET, POD)
     ]
     console, shown = findings.console(), None
+    console.soft_wrap = not console.is_terminal  # a live display would cut long lines short
     in_place = Live(console=console, auto_refresh=False) if console.is_terminal and not output else None
     async with contextlib.aclosing(ticks.on_change(client, [*ours, *made], at_least_every=5)) as looks:
         with in_place or contextlib.nullcontext():

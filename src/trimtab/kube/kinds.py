@@ -44,6 +44,7 @@ class Kind:
         return "/".join(parts)
 
 
+API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", namespaced=False)
 AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", ("hpa",))
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", ("pvc",))
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", ("cm",))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from asyncio import sslproto
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +19,9 @@ from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
 MAX_RETRIES = 10
 
 _TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
+
+# asyncio gives each connection a buffer of 256 KiB, and every watch has a connection.
+sslproto.SSLProtocol.max_size = 32 * 1024
 
 
 @dataclass(frozen=True, slots=True)

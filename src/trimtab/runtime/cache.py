@@ -17,6 +17,7 @@ class Change(NamedTuple):
     key: Key
     owner: str | None  # `Kind/name`
     initial: bool  # found by the first list, so probably no news
+    version: str  # empty for a deletion
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -54,6 +55,11 @@ class Cache:
     def get(self, key: Key) -> Object | None:
         entry = self._entries.get(key)
         return msgspec.json.decode(entry.data, type=Object) if entry else None
+
+    def within(self, namespace: str) -> list[Object]:
+        """It looks at every key, so it is for kinds with few objects."""
+        keys = sorted(key for key in self._entries if key.namespace == namespace)
+        return [msgspec.json.decode(self._entries[key].data) for key in keys]
 
     def marked_for(self, owner: Object) -> list[Object]:
         """The objects that name `owner`. That is a hint, and no proof of ownership."""
@@ -137,7 +143,7 @@ class Cache:
         self._store(key, entry)
         for owner in owners:
             for listener in self.listeners:
-                listener(Change(key, owner, initial=not self.synced.is_set()))
+                listener(Change(key, owner, not self.synced.is_set(), entry.version if entry else ""))
 
     def _store(self, key: Key, entry: _Entry | None) -> None:
         if (old := self._entries.pop(key, None)) and old.owner:

@@ -59,11 +59,20 @@ class Context:
         self.settings = services.settings
         self.discovery = services.discovery
         self.topics: set[Topic] = set()
+        self.written: set[tuple[Key, str]] = set()  # the versions that its own writes have made
         self._reported: set[str] = set()
 
     @property
     def children(self) -> Children:
-        return Children(self.client, self._services.kind, self.obj, self._services.child_caches, self.report, self.read)
+        return Children(
+            self.client,
+            self._services.kind,
+            self.obj,
+            self._services.child_caches,
+            self.report,
+            self.read,
+            self.written,
+        )
 
     def shared(self, make: Callable[[Settings], T]) -> T:
         """One value for all passes, made on first use. If it has a `close`, that is awaited as the operator stops.
@@ -123,6 +132,8 @@ class Context:
         # Every match has each of the labels, so one is enough to listen for. Where there is a choice, the rarest.
         label = marks.INSTANCE if marks.INSTANCE in labels else next(iter(labels), None)
         await self._subscribe(kind, namespace, f"{label}={labels[label]}" if label else ANY_NAME)
+        if not selector and (cache := self._services.read_caches.get(kind)):
+            return cache.within(namespace)
         query = Query(kind, namespace, labels=objects.label_selector(selector))
         return await self.client.select(query)
 

@@ -48,6 +48,7 @@ class Runner:
         self._meter = Meter(controller, settings.workers)
         self._queue: Queue[Key] = Queue(self._meter.queued, self._meter.began)
         self._passes: set[asyncio.Task[str]] = set()
+        self._heard: dict[Key, set[tuple[Key, str]]] = {}
         self._caches = caches
         self._cache = caches.declare(Query(controller.kind, settings.namespace, controller.selector(settings)))
         self.references = References(client, settings.namespace, self._queue.add)
@@ -65,7 +66,7 @@ class Runner:
             discovery=Discovery(client),
             shared={},
         )
-        self._cache.listeners.append(lambda change: self._queue.add(change.key, urgent=not change.initial))
+        self._cache.listeners.append(lambda change: self._wake(change.key, change))
         for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
             self._listen_to(cache)
         for kind, target_of in controller.attached.items():
@@ -130,13 +131,21 @@ class Runner:
     def _wake_owner(self, change: Change) -> None:
         kind, _, name = (change.owner or "").partition("/")
         if kind == self._controller.kind.name:
-            self._queue.add(Key(change.key.namespace, name), urgent=not change.initial)
+            self._wake(Key(change.key.namespace, name), change)
+
+    def _wake(self, key: Key, change: Change) -> None:
+        """The echo of a write can come before its answer. So what comes during a pass is judged when that ends."""
+        if key in self._heard:
+            self._heard[key].add((change.key, change.version))
+        else:
+            self._queue.add(key, urgent=not change.initial)
 
     async def _process(self, key: Key) -> str:
         """Returns the result, in controller-runtime's words."""
         structlog.contextvars.bind_contextvars(kind=self._controller.kind.name, object=str(key))
         obj = self._cache.get(key)
         context = Context(self._services, obj) if obj else None
+        self._heard[key] = set()
         try:
             if context:
                 await self._pass(context)
@@ -152,6 +161,8 @@ class Runner:
             self.references.retain(key, context.topics if context else set())
             return "success"
         finally:
+            if self._heard.pop(key) - (context.written if context else set()):
+                self._queue.add(key)
             self._meter.saw(key, obj, context.obj if context else None)
         return "error"
 
@@ -230,6 +241,7 @@ class Runner:
                 raise OutdatedError from error
             raise
         self._cache.remember(context.obj)
+        context.written.add((Key.of(context.obj), context.obj["metadata"]["resourceVersion"]))
 
 
 def _outcome_of(error: Exception) -> Outcome:

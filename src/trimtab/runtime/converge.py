@@ -57,6 +57,7 @@ class Children:
     caches: Mapping[Kind, Cache]
     report: Callable[[str, str], None]  # an Event's reason and message
     read: Callable[[Kind, str], Awaitable[Object | None]]  # a live read that wakes the owner on a change
+    written: set[tuple[Key, str]]
 
     def get(self, kind: Kind, name: str) -> Object | None:
         child = self.caches[kind].get(Key(objects.namespace(self.owner), name))
@@ -204,6 +205,7 @@ class Children:
     async def _send(self, kind: Kind, manifest: Object) -> Object:
         applied = await self.client.apply(kind, manifest)
         self.caches[kind].remember(applied)
+        self.written.add((Key.of(applied), applied["metadata"]["resourceVersion"]))
         return applied
 
     def _kind_of(self, obj: Object) -> Kind:

@@ -9,25 +9,34 @@ import structlog
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError, KubeError
-from trimtab.kube.kinds import CRD
+from trimtab.kube.kinds import API_SERVICE, CRD, Kind
 from trimtab.runtime import tasks
 from trimtab.runtime.cache import Cache
 
 log = structlog.get_logger()
 
-# A CRD's arrival is watched for. An aggregated API, such as OpenShift's Routes, is found by asking again.
+# An API is served a moment after its CRD or APIService has changed, so it is asked for again, ever more rarely.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 60.0
 _WHILE_UNKNOWN = 2.0
 
 
 async def keep(client: Client, caches: Sequence[Cache]) -> None:
-    hints = {cache.query.kind.resource: asyncio.Event() for cache in caches}
+    hints = {cache: asyncio.Event() for cache in caches}
 
-    def hint(name: str) -> None:
-        if name in hints:
-            hints[name].set()
+    def hint(name: str | None) -> None:
+        """`name` is that of a CRD or an APIService; None for any."""
+        for cache, event in hints.items():
+            kind = cache.query.kind
+            if name in (None, kind.resource, f"{kind.version}.{kind.group}"):
+                event.set()
 
-    await tasks.race(_follow_crds(client, hint), *(_run(client, c, hints[c.query.kind.resource]) for c in caches))
+    async def run_caches() -> None:
+        for event in listening.values():  # or an API could arrive unseen, just after it was asked for
+            await event.wait()
+        await tasks.race(*(_run(client, cache, event) for cache, event in hints.items()))
+
+    listening = {CRD: asyncio.Event(), API_SERVICE: asyncio.Event()}
+    await tasks.race(run_caches(), *(_follow(client, kind, hint, event) for kind, event in listening.items()))
 
 
 async def _run(client: Client, cache: Cache, hint: asyncio.Event) -> None:
@@ -45,14 +54,22 @@ async def _run(client: Client, cache: Cache, hint: asyncio.Event) -> None:
                     log.warning("treating an API as absent", resource=cache.query.kind.resource, error=str(error))
                 code = error.code
                 cache.set_absent()
+        is_settled = pause == _LONGEST_PAUSE and code == 404
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(hint.wait(), pause)
+            await asyncio.wait_for(hint.wait(), None if is_settled else pause)
         pause = _FIRST_PAUSE if hint.is_set() else min(pause * 2, _LONGEST_PAUSE)  # it is served a moment later
 
 
-async def _follow_crds(client: Client, hint: Callable[[str], None]) -> None:
-    with contextlib.suppress(ApiError):  # with no right to watch CRDs, asking again has to do
-        async for event in watch.follow(client, Query(CRD, metadata_only=True), snapshots=False):
-            if isinstance(event, watch.Changed):
-                hint(objects.name(event.obj))
-    await asyncio.Future()
+async def _follow(client: Client, kind: Kind, hint: Callable[[str | None], None], listening: asyncio.Event) -> None:
+    while True:
+        with contextlib.suppress(ApiError):
+            async for event in watch.follow(client, Query(kind, metadata_only=True), snapshots=False):
+                if isinstance(event, watch.Changed):
+                    hint(objects.name(event.obj))
+                elif isinstance(event, watch.ListFinished):
+                    if listening.is_set():  # there was a gap
+                        hint(None)
+                    listening.set()
+        listening.set()
+        await asyncio.sleep(_LONGEST_PAUSE)  # with no right to watch, asking again has to do
+        hint(None)

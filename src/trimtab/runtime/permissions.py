@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from trimtab.kube.kinds import CRD, EVENT, LEASE, Kind
+from trimtab.kube.kinds import API_SERVICE, CRD, EVENT, LEASE, Kind
 from trimtab.kube.objects import Object
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def of(feature: "Feature") -> Iterator[Permission]:
         yield Permission(controller.kind, ("patch",), "status")
         if controller.owns:  # some clusters ask for it before an owner reference may block deletion
             yield Permission(controller.kind, ("update",), "finalizers")
+        if controller.optional:
+            yield Permission(API_SERVICE, ("list", "watch"))
         yield from on(controller.owns, OWN)
         yield from on((*controller.observes, *controller.attached, *controller.reads), READ)
 

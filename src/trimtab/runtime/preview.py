@@ -86,7 +86,7 @@ class Rehearsal(Context):
 
     @property
     def children(self) -> Children:
-        return _Unadopted(self.client, self._services.kind, self.obj, self._children, self.report, self.read)
+        return _Unadopted(self.client, self._services.kind, self.obj, self._children, self.report, self.read, set())
 
     @property
     def has_read_a_change(self) -> bool:

@@ -45,16 +45,17 @@ class References(Generic[S]):
         self._watches: dict[_Scope, tuple[asyncio.Task[None], asyncio.Future[None]]] = {}
 
     def hear_from(self, cache: Cache) -> None:
-        """The cache has every object of its kind, so topics that name one need no watch of their own."""
+        """The cache has every object of its kind, so only a topic with a label needs a watch of its own."""
         kind = cache.query.kind
         self._cached.add(kind)
         cache.readers.append(lambda key: self._notify(Topic(kind, key)))
+        cache.readers.append(lambda key: self._notify(Topic(kind, Key(key.namespace, ANY_NAME))))
 
     async def subscribe(self, subscriber: S, topic: Topic) -> None:
         """Once this returns, no change is missed. So subscribe first, then read."""
         self._subscribers.setdefault(topic, set()).add(subscriber)
         self._topics.setdefault(subscriber, set()).add(topic)
-        if topic.kind in self._cached and topic.key.name != ANY_NAME and "=" not in topic.key.name:
+        if topic.kind in self._cached and "=" not in topic.key.name:
             return
         # An operator for one namespace watches another only if an object refers to it.
         scope = _Scope(topic.kind, self._namespace and topic.key.namespace)

@@ -53,6 +53,7 @@ FEATURE = Feature(
             reconcile=controller.reconcile,
             owns=(*controller.OWNS, *kinds.OPTIONAL),
             observes=(POD,),
+            reads=(kinds.PLATFORM,),
             optional=kinds.OPTIONAL,
             finalize=controller.finalize,
             needs_finalizer=lambda obj: bool(knative.recorded_elsewhere(obj)),
