@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
-.PHONY: setup demo test lint format docs bench
+.PHONY: setup demo test lint format docs bench faults
 
 setup: .venv/.synced
 
@@ -35,3 +35,8 @@ docs: setup
 bench: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group bench --python $(BIN)/python
 	$(BIN)/python -m benchmarks
+
+faults: setup
+	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
+	$(BIN)/python -m tests.faults
+	$(BIN)/python -m tests.fuzz
