@@ -1,6 +1,6 @@
 """Reading API objects, which travel as plain dictionaries."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -97,6 +97,14 @@ def condition(obj: Object, type_: str) -> Object:
 def difference(present: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str | None]:
     """The merge patch from one flat map to another."""
     return {key: wanted.get(key) for key in (*present, *wanted) if present.get(key) != wanted.get(key)}
+
+
+def without_nulls(value: Any, except_under: Collection[str] = ()) -> Any:
+    """In a manifest, a key with nothing after it counts as absent."""
+    if isinstance(value, dict):
+        given = ((key, item) for key, item in value.items() if item is not None)
+        return {key: item if key in except_under else without_nulls(item, except_under) for key, item in given}
+    return [without_nulls(item, except_under) for item in value] if isinstance(value, list) else value
 
 
 def is_newer(version: str, than: str) -> bool:

@@ -5,13 +5,11 @@ import re
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import DEPLOYMENT, POD, SERVICE, STATEFUL_SET, Kind
+from trimtab.kube.kinds import DEPLOYMENT, INGRESS, POD, SERVICE, STATEFUL_SET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime.context import Context, ElsewhereError
 from trimtab.workflows.kinds import BROKER, KNATIVE_SERVICE, ROUTE, TRIGGER
 from trimtab.workflows.render import properties
-
-INGRESS = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
 
 _KINDS = {
     "kubernetes": (SERVICE, INGRESS, DEPLOYMENT, STATEFUL_SET, POD),

@@ -4,7 +4,21 @@ import re
 
 from trimtab.errors import UsageError
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import CRD, Kind
+from trimtab.kube.kinds import (
+    AUTOSCALER,
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    DAEMON_SET,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    INGRESS,
+    JOB,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    Kind,
+)
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import StepError
 from trimtab.runtime.settings import Settings
@@ -12,18 +26,20 @@ from trimtab.workloads import kinds
 
 _RBAC = "rbac.authorization.k8s.io"
 USUAL = (
-    Kind("v1", "ConfigMap", "configmaps"),
-    Kind("v1", "Secret", "secrets"),
-    Kind("v1", "Service", "services"),
-    Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-    Kind("apps/v1", "Deployment", "deployments"),
-    Kind("apps/v1", "StatefulSet", "statefulsets"),
-    Kind("apps/v1", "DaemonSet", "daemonsets"),
-    Kind("batch/v1", "Job", "jobs"),
+    *(
+        CONFIG_MAP,
+        SECRET,
+        SERVICE,
+        CLAIM,
+        DEPLOYMENT,
+        STATEFUL_SET,
+        DAEMON_SET,
+        JOB,
+        AUTOSCALER,
+        DISRUPTION_BUDGET,
+        INGRESS,
+    ),
     Kind("batch/v1", "CronJob", "cronjobs"),
-    Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
-    Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
-    Kind("networking.k8s.io/v1", "Ingress", "ingresses"),
     Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
     # Trimtab's other features.
     Kind("sonataflow.org/v1alpha08", "SonataFlow", "sonataflows"),

@@ -10,7 +10,7 @@ from trimtab.environments.addons.actions import GetSecret, SetVault
 from trimtab.environments.addons.forwarding import Forward
 from trimtab.environments.addons.waits import Wait
 from trimtab.environments.errors import RunError
-from trimtab.kube import manifests
+from trimtab.kube import manifests, objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import models
 from trimtab.runtime.failures import InvalidError
@@ -87,15 +87,6 @@ def one_map(text: str, source: str) -> Object:
 
 def decode(content: Object, model: type[M], source: str) -> M:
     try:
-        return models.decode(_without_nulls(content), model, "")
+        return models.decode(objects.without_nulls(content, _FREE_FORM), model, "")
     except InvalidError as error:
         raise RunError(f"{source}: {str(error).lstrip('.: ')}") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    """A key with nothing after it counts as absent, except in the user's own data."""
-    if isinstance(value, list):
-        return list(map(_without_nulls, value))
-    if isinstance(value, dict):
-        return {k: v if k in _FREE_FORM else _without_nulls(v) for k, v in value.items() if v is not None}
-    return value

@@ -6,7 +6,6 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -73,7 +72,9 @@ class _Metadata(models.Model):
 
 def as_member(embedded: Object, app: Object, labels: dict[str, str], at: str) -> Object:
     """Of its own metadata only what a person would write is kept, so it cannot choose a namespace or an owner."""
-    manifest: Object = {key: value for key, value in _without_nulls(embedded).items() if value or key != "status"}
+    manifest: Object = {
+        key: value for key, value in objects.without_nulls(embedded).items() if value or key != "status"
+    }
     own = models.decode(manifest.get("metadata", {}), _Metadata, f"{at}.metadata")
     if own.name and not names.is_object_name(own.name):
         raise InvalidError(f"{at}.metadata.name", f"{own.name!r} must be lower-case letters, digits, '-' and '.'")
@@ -137,9 +138,3 @@ def within(place: str) -> Iterator[None]:
         failures.raise_all(
             InvalidError(f"{place} {each.field}", each.problem) for each in itertools.chain([error], error.further)
         )
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
