@@ -22,7 +22,12 @@ async def _sweep(place, given):
         return [plan for plan in plans if any(given.fault in str(each) for step in plan for each in step)]
 
     sweeping = sweep.Sweep(*place, at_once=given.at_once)
-    await asyncio.gather(*(sweeping.run(scenarios.NAMED[name], chosen, given.spacing) for name in given.only))
+
+    async def one(name):
+        await sweeping.run(scenarios.NAMED[name], chosen, given.spacing)
+        print(f"swept {name}; {sweeping.tally.fired.total()} faults so far", file=sys.stderr)
+
+    await asyncio.gather(*map(one, given.only))
     print(sweeping.tally)
     is_whole = not given.fault and given.only == list(scenarios.NAMED)
     return not sweeping.tally.divergences and sweeping.tally.fired.total() >= (_LEAST_FAULTS if is_whole else 1)

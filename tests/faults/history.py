@@ -3,7 +3,12 @@
 from trimtab.kube.kinds import CLAIM, CONTROLLER_REVISION, SECRET
 from trimtab.kube.objects import dig
 
-_COUNTERS = {"app.oam.dev/generation", "app.oam.dev/revision", "config.kubeblocks.io/restart-main"}
+_STAMPS = {
+    "app.oam.dev/generation",
+    "app.oam.dev/revision",
+    "app.oam.dev/childResource",
+    "config.kubeblocks.io/restart-main",
+}
 _REVISION_SECRETS = ("-containerizedworkload-", "-configuration-")
 
 
@@ -29,5 +34,5 @@ def _plain(value):
         return [_plain(item) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = {key: _plain(item) for key, item in value.items() if key not in {"status", *_COUNTERS}}
+    kept = {key: _plain(item) for key, item in value.items() if key not in {"status", *_STAMPS}}
     return {key: item for key, item in kept.items() if item != [] and (key, item) != ("annotations", {})}

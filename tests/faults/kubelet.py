@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tests.support.component import FILE, READ_BACK
-from trimtab.kube import objects
+from trimtab.kube import objects, pods
 from trimtab.kube.kinds import CONFIG_MAP, POD
 from trimtab.local.simulated_node import ready_status
 from trimtab.runtime import marks
@@ -64,6 +64,18 @@ class Kubelet:
         volume = next((volume for volume in pod["spec"].get("volumes", ()) if volume["name"] == "conf"), None)
         config_map = volume and await self._space.get(CONFIG_MAP, volume["configMap"]["name"])
         return objects.dig(config_map, "data", FILE, default="")
+
+
+class RealKubelet:
+    """Where pods do run, commands are passed on to them."""
+
+    def __init__(self, space):
+        self._space = space
+
+    async def execute(self, name, command):
+        pod = await self._space.get(POD, name)
+        result = pod and await pods.execute(self._space.client, pod, pod["spec"]["containers"][0]["name"], command)
+        return result.out if result and not result.code else None
 
 
 def is_signal(command):

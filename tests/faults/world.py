@@ -9,7 +9,7 @@ from unittest import mock
 
 from tests.faults.controllers import Controllers
 from tests.faults.faults import Fault, Trigger
-from tests.faults.kubelet import Kubelet
+from tests.faults.kubelet import Kubelet, RealKubelet
 from tests.faults.mirror import Mirror
 from tests.faults.wire import Wire
 from tests.support.space import Space
@@ -19,6 +19,7 @@ from trimtab.health import rollback
 from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import LEASE
+from trimtab.local.cluster import Node
 from trimtab.reconfigure import stages
 from trimtab.reconfigure.controllers import configuration
 from trimtab.runtime import operator
@@ -54,7 +55,7 @@ class World:
         self.space, self.folder = space, folder
         self.mirror = Mirror(space, kinds)
         self.mirror.listeners.append(lambda *_: self.stir())
-        self.kubelet = Kubelet(self.mirror)
+        self.kubelet = Kubelet(self.mirror) if space.cluster.node is Node.NONE else RealKubelet(space)
         self.trigger = Trigger()
         self.root = None  # the kind and name of what Fault.REPLACED strikes
         self.sleepers = []  # paused leaders, the earliest first
@@ -68,14 +69,20 @@ class World:
     @classmethod
     @contextlib.asynccontextmanager
     async def made(cls, cluster, client, folder, kinds):
-        space = await Space.new(cluster, client)
+        async with cls.around(await Space.new(cluster, client), folder, kinds) as world:
+            yield world
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def around(cls, space, folder, kinds):
         world = cls(space, folder / space.name, kinds)
         world.folder.mkdir()
         async with world._stack:
             try:
                 world._background(world.mirror.run())
                 await world.mirror.synced()
-                world._background(world._controllers.run())
+                if space.cluster.node is Node.NONE:
+                    world._background(world._controllers.run())
                 yield world
             finally:
                 while tasks := list(world._tasks):
