@@ -61,6 +61,11 @@ async def test_listed_namespaces_bound_every_namespaced_right():
     assert listed == [["--namespace=x", "--namespace=y"], ["--namespace=z"]]
 
 
+async def test_a_key_with_nothing_after_it_is_empty():
+    found = await rendered(namespaces=["x"], allowNamespaces=None, templateNamespaces=None, monitoring={"labels": None})
+    assert (bound(found, "own"), bound(found, "elsewhere")) == (["x"], [])
+
+
 @pytest.mark.parametrize(
     ("values", "words"),
     [

@@ -87,8 +87,9 @@ class World:
             finally:
                 while tasks := list(world._tasks):
                     for task in tasks:
-                        task.cancel()
-                    await asyncio.gather(*tasks, return_exceptions=True)
+                        if not task.cancelling():  # a killed operator is still clearing up
+                            task.cancel()
+                    await asyncio.wait(tasks, timeout=1)
         world.check()
 
     async def wire(self, *, is_frugal=False):

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tests.support import build
 from tests.support.programs import operating
@@ -12,6 +13,8 @@ from trimtab import features
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, LEASE, NAMESPACE
 from trimtab.runtime import lease, operator
+from trimtab.runtime.settings import Settings
+from trimtab.runtime.share import Share
 
 
 def shard(proxy, *spaces):
@@ -56,6 +59,21 @@ async def test_a_missing_namespace_fails_alone_and_is_taken_up_later(idle, proxy
         await idle.client.create(NAMESPACE, {"metadata": {"name": late.name}})
         await late.run(build.workload())
         assert (await late.get(LEASE, "trimtab"))["spec"]["holderIdentity"]
+
+
+async def test_a_standby_does_not_seize_a_lease_that_was_deleted(idle):
+    leader, standby = (lease.Lease(idle.client, idle.name, "trimtab") for _ in range(2))
+    assert [await leader.try_acquire(), await standby.try_acquire()] == [True, False]
+    await idle.delete(LEASE, "trimtab")
+    assert [await standby.try_acquire(), await leader.try_acquire()] == [False, True]
+
+
+async def test_a_share_that_never_started_shows_no_leader_and_can_be_closed_twice(idle):
+    ours = lease.Lease(idle.client, idle.name, "trimtab")
+    share = Share(idle.client, features.ALL[0].controllers, Settings(idle.name), ours)
+    assert REGISTRY.get_sample_value("leader_election_master_status", {"name": str(ours.key)}) == 0
+    await share.close()
+    await share.close()
 
 
 async def test_a_leader_whose_time_ran_out_sends_no_write(idle, monkeypatch):

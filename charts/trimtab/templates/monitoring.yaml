@@ -1,4 +1,4 @@
-{{- $labels := include "trimtab.labels" . | fromYaml | merge (deepCopy .Values.monitoring.labels) }}
+{{- $labels := include "trimtab.labels" . | fromYaml | merge (.Values.monitoring.labels | default dict | deepCopy) }}
 {{- if .Values.monitoring.prometheus }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -13,7 +13,7 @@
   "exec" (list (include "trimtab.rules" (list . "exec")) (.Values.execNamespaces | default $acting | uniq)) }}
 {{- if $listed }}
   {{- $_ := set $roles "leases" (list ((.Files.Get "files/rules.yaml" | fromYaml).leases | toYaml) (list .Release.Namespace)) }}
-  {{- $_ := set $roles "elsewhere" (list (include "trimtab.rules" (list . "elsewhere")) (concat .Values.allowNamespaces .Values.templateNamespaces | uniq)) }}
+  {{- $_ := set $roles "elsewhere" (list (include "trimtab.rules" (list . "elsewhere")) (concat (.Values.allowNamespaces | default list) (.Values.templateNamespaces | default list) | uniq)) }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

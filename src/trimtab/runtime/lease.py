@@ -45,9 +45,10 @@ class Lease:
         """Take or renew the Lease if nobody else holds it."""
         started = time.monotonic()
         record = await self._client.get(LEASE, *self.key)
-        if record != self._record:
+        # The holder of a Lease that was deleted does not know yet, so it is given its time as well.
+        if record != self._record and (record or self._holder in ("", self._identity)):
             self._record, self._changed_at = record, time.monotonic()
-        spec = record["spec"] if record else {}
+        spec = self._record["spec"] if self._record else {}
         expired = time.monotonic() - self._changed_at > spec.get("leaseDurationSeconds", DURATION)
         if self._holder not in ("", self._identity) and not expired:
             return False

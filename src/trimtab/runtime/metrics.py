@@ -107,7 +107,8 @@ class Meter:
 
     def close(self) -> None:
         self.forget_objects()
-        _meters[self._name].remove(self)
+        if self in _meters[self._name]:  # a stop can cut a first close short
+            _meters[self._name].remove(self)
 
     def _count(self, gauge: Gauge, key: Key, counts: bool) -> None:
         keys = self._counted[gauge]

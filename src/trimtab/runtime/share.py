@@ -26,6 +26,8 @@ class Share:
     def __init__(self, client: Client, controllers: Sequence[Controller], settings: Settings, lease: Lease | None):
         guarded = Client(client.transport, lease.check) if lease else client
         self._lease = lease
+        if lease:  # so that a namespace that cannot start shows as having no leader
+            metrics.LEADING.labels(str(lease.key))
         self._recorder = Recorder(guarded, is_on=settings.events)
         self._recording = asyncio.create_task(self._recorder.run())
         self._caches = Caches(guarded)
