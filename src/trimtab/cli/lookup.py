@@ -1,5 +1,6 @@
 """Finding the objects that a user names, and their children."""
 
+import difflib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +42,12 @@ def parse(target: str, kinds: Sequence[Kind]) -> tuple[list[Kind], str]:
     word, _, name = target.partition("/")
     if named := {kind.name for kind in kinds if kind.answers_to(word)}:
         return [kind for kind in kinds if kind.answers_to(word) or (kind.name in named and "." not in word)], name
+    spellings = [name for kind in kinds for name in (kind.name.lower(), *kind.short_names)]
+    if near := difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.8):
+        raise UsageError(f"{word!r} is not a kind that this command knows. Did you mean {near[0]}?")
+    if not name:
+        example = min((kind.short_names[0] for kind in kinds if kind.short_names), key=len, default=spellings[0])
+        raise UsageError(f"{word!r} is not a kind. Write KIND/NAME, such as {example}/{word}")
     known = ", ".join(dict.fromkeys(kind.name.lower() for kind in kinds))
     raise UsageError(f"{word!r} is not a kind that this command knows. Write KIND/NAME with one of: {known}")
 

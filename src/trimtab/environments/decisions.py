@@ -111,7 +111,8 @@ def _waiting(
             return None
         why = "; ".join(record.plan.held_because)
         message = f"plan {record.plan.id} ({plans.counts(record.plan)}) waits: {why}"
-        return Hold(State.STALLED, AWAITING_APPROVAL, f"{message}. See `trimtab env plan {name}`, then `env approve`")
+        fix = f"See `trimtab env plan {name}`, then `trimtab env approve {name}`"
+        return Hold(State.STALLED, AWAITING_APPROVAL, f"{message}. {fix}")
     return None
 
 

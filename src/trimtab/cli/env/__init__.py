@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trimtab.cli.connection import connected
-from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output
+from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output, Timeout, Wait
 
 if TYPE_CHECKING:
     from trimtab.kube.client import Client
@@ -45,6 +45,8 @@ def approve(
         str | None,
         typer.Argument(metavar="[PLAN]", help="The id of the plan that you read.", show_default="the one waiting"),
     ] = None,
+    wait: Wait = False,
+    timeout: Timeout = 600,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -53,15 +55,17 @@ def approve(
 
     \b
     Examples:
-      trimtab env approve staging
+      trimtab env approve staging --wait
       trimtab env approve staging 3f9a1c07d2b84e65
     """
     from trimtab.cli.env import actions
 
-    async def work(client: "Client") -> None:
-        await actions.approve(client, await actions.find(client, namespace, name), plan_id)
+    async def work(client: "Client") -> bool:
+        obj = await actions.find(client, namespace, name)
+        await actions.approve(client, obj, plan_id)
+        return not wait or await actions.see_through(client, obj, timeout)
 
-    connected(work, kubeconfig, context)
+    raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
 
 
 @app.command()

@@ -1,11 +1,12 @@
 """The `env` commands that write. Each does what a person could do with kubectl."""
 
 import asyncio
+import contextlib
 from datetime import UTC, datetime
 
 import typer
 
-from trimtab.cli import lookup
+from trimtab.cli import lookup, waiting
 from trimtab.environments import api, ledger, plans
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects, watch
@@ -34,6 +35,18 @@ async def approve(client: Client, obj: Object, plan_id: str | None) -> None:
     await _annotate(client, obj, {api.APPROVE: record.plan.id})
     typer.echo(f"Approved plan {record.plan.id}: {plans.counts(record.plan)}.")
     typer.echo(f"Follow it with `trimtab logs env/{name} -f`.", err=True)
+
+
+async def see_through(client: Client, obj: Object, timeout: float) -> bool:
+    """Follow an approval to Ready. Until the operator takes it up, the status still says that the plan waits."""
+
+    def is_taken_up(now: Object) -> bool:
+        return objects.condition(now, "Ready") != objects.condition(obj, "Ready")
+
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(min(_PATIENCE, timeout)):
+            await watch.until(client, api.ENVIRONMENT, *objects.Key.of(obj), is_taken_up)
+    return await waiting.until_ready(client, [waiting.Awaited(api.ENVIRONMENT, obj)], timeout)
 
 
 async def reset(client: Client, obj: Object, step: str | None) -> None:
