@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.support import apps, build, clusters, flows, terraform
+from tests.support import apps, build, clusters, component, flows, terraform
 from tests.support.component import FILE, TEXT, Component, request
 from tests.support.programs import given, trimtab, within
 from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE, STATEFUL_SET
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, JOB, NAMESPACE, SECRET, SERVICE, STATEFUL_SET
 from trimtab.reconfigure.api import CONFIGURATION
 from trimtab.runtime import marks
 from trimtab.workloads.kinds import WORKLOAD
@@ -96,6 +96,8 @@ async def test_an_environment_names_the_steps_that_run_again(idle):
     assert (await foreseen(idle, environment(vars={"size": 2})))[1] == [("step", 0)]
     text = (await given(idle, [build.manifest(SECRET, "s", stringData={"a": "second value"})], "diff")).out
     assert "the step Infra runs again" in text
+    text = (await given(idle, [terraform.environment("https://hunter-token@example.test/a.git")], "diff")).out
+    assert "https://***@example.test/a.git" in text
 
 
 async def test_a_cluster_shows_its_files_and_pods(space):
@@ -110,6 +112,18 @@ async def test_a_cluster_shows_its_files_and_pods(space):
         True,
         True,
     )
+
+
+async def test_a_clusters_password_and_secret_parameters_are_masked_in_its_files(space):
+    definition = clusters.toy_definition(space)
+    origin = {"secretKeyRef": {"name": "$(CONN_CREDENTIAL_SECRET_NAME)", "key": "password"}}
+    definition["spec"]["componentDefs"][0]["podSpec"]["containers"][0]["env"] = [{"name": "P", "valueFrom": origin}]
+    text = clusters.TEMPLATE + 'login = {{ getEnvByName (index .podSpec.containers 0) "P" }}\nlicence = hunter\n'
+    await component.constraint(space, secretParameters=["licence"])
+    await space.put(clusters.template(text), definition, clusters.cluster(space))
+    await space.until(CONFIGURATION, lambda obj: obj["status"].get("liveRevision"), "shop-db")
+    result = await given(space, [clusters.cluster(space, clusters.part(memory="128Mi"))], "diff")
+    assert ("login = *** (secret" in result.out, "licence = *** (secret" in result.out) == (True, True), result
 
 
 @pytest.mark.real_node
@@ -161,6 +175,42 @@ async def test_a_field_dropped_since_a_client_side_apply_goes(idle):
     assert (
         "type" not in stored["spec"].keys() | json.loads(objects.annotations(stored)[marks.LAST_APPLIED])["spec"].keys()
     )
+
+
+async def test_a_key_dropped_from_string_data_goes(idle):
+    old, new = (build.manifest(SECRET, "s", stringData=dict.fromkeys(keys, "value")) for keys in ("ab", "a"))
+    assert (await given(idle, [old], "apply")).code == 0
+    assert (await given(idle, [new], "apply")).out == "Secret/s configured\n"
+    assert list((await idle.get(SECRET, "s"))["data"]) == ["a"]
+
+
+async def test_what_kubectl_applied_differs_only_where_it_changed(idle):
+    place = build.manifest(NAMESPACE, f"{idle.name}-other")
+    old, new = (build.manifest(SECRET, "s", stringData=dict.fromkeys(keys, "value")) for keys in ("ab", "a"))
+    for kind, obj, more in ((NAMESPACE, place, {}), (SECRET, old, {"namespace": idle.name})):
+        metadata = obj["metadata"] | more | {"annotations": {marks.LAST_APPLIED: json.dumps(obj)}}
+        await idle.client.create(kind, obj | {"metadata": metadata}, manager="kubectl-client-side-apply")
+    assert await foreseen(idle, place, new) == (["update Secret/s"], [])
+
+
+async def test_a_refusal_quotes_no_secret(idle):
+    def job(word):
+        pod = {"restartPolicy": "Never", "containers": [build.container(env=[{"name": "TOKEN", "value": word}])]}
+        return build.manifest(JOB, "app", spec={"template": {"spec": pod}})
+
+    await idle.apply(job("hunter-two"), JOB)
+    result = await given(idle, [job("tiger-three")], "diff")
+    assert (result.code, "immutable" in result.err, "tiger" in result.err) == (2, True, False), result
+
+
+async def test_a_trait_that_moves_reaches_the_workload_that_it_leaves(space):
+    def volume(workload):
+        trait = apps.volume({"name": "disk"}, size="1Gi")
+        return trait | {"spec": trait["spec"] | {"workloadRef": apps.ref(WORKLOAD, workload)}}
+
+    await space.put(volume("app"), build.workload())
+    await space.until(DEPLOYMENT, lambda obj: "/data" in str(obj["spec"]))
+    assert ("restart", 1) in (await foreseen(space, volume("other")))[1]
 
 
 async def test_a_new_namespace_in_the_input_is_no_error(idle):

@@ -1,12 +1,17 @@
 """`apply`, `status --watch`, `logs`, and the commands that steer an object."""
 
 import asyncio
+import json
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 
 from tests.support import apps, build
 from tests.support.programs import given, killed_after, start, trimtab, within
 from tests.support.space import PATIENCE
+from trimtab.cli import waiting
+from trimtab.cli.findings import Finding
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE
 from trimtab.workloads.kinds import WORKLOAD
 
@@ -41,9 +46,33 @@ async def test_apply_follows_a_component_to_ready_or_to_the_cause_and_logs_follo
     assert result.code == 0, result
 
 
+async def test_a_moment_of_ready_does_not_end_the_wait_for_several_objects(monkeypatch):
+    looks = [(0, "Ready"), (0.1, "Reconciling"), (2, "Ready"), (2.5, "Ready"), (3, "Ready")]
+
+    async def at_once(*_, **__):
+        while True:
+            yield
+
+    async def look(_, each, __):
+        return Finding.about(each.obj, state=looks.pop(0)[1])
+
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: looks[0][0]))
+    monkeypatch.setattr(waiting.ticks, "on_change", at_once)
+    monkeypatch.setattr(waiting, "_look", look)
+    assert await waiting.until_ready(None, [waiting.Awaited(WORKLOAD, build.workload())], 60, must_last=True)
+    assert looks == []
+
+
 async def test_apply_writes_nothing_if_one_object_is_refused(idle):
     result = await given(idle, [build.workload(), build.manifest(SERVICE, "bad", spec={"type": "nope"})], "apply")
     assert (result.code, "Service/bad" in result.err, await idle.all(WORKLOAD)) == (2, True, [])
+
+
+async def test_apply_needs_no_right_to_read_the_children(idle, proxy):
+    proxy.intercept = lambda request: web.Response(status=403) if request.path.endswith("/secrets") else None
+    command = "apply", "-f", "-", "--wait", "--timeout", "1s", "--kubeconfig", proxy.kubeconfig, "-n", idle.name
+    result = await trimtab(*command, stdin=json.dumps(build.workload()).encode())
+    assert (result.out.splitlines()[:1], "warning: " in result.err) == (["ContainerizedWorkload/app created"], True)
 
 
 async def test_apply_takes_what_kubectl_get_printed_and_gives_up_in_time(idle):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import apps, build, clusters, flows
 from tests.support.programs import trimtab
+from trimtab.cli import offline
 from trimtab.kube import manifests, objects
 from trimtab.workflows.kinds import WORKFLOW
 
@@ -131,3 +132,11 @@ async def test_render_resolves_components_platforms_and_definitions_in_any_order
         "the-platforms",
     ]
     assert made["ConfigMap/shop-db-main"]["data"] == {"app.conf": "mode = fine\nlevel = 64\n"}
+
+
+@pytest.mark.parametrize("owners", ["x", [{"controller": True}]])
+def test_broken_owner_references_are_named(tmp_path, owners):
+    workload = build.workload()
+    workload["metadata"]["ownerReferences"] = owners
+    (path := tmp_path / "a.json").write_text(json.dumps(workload))
+    assert offline.examine([str(path)])[0].problems[0].field.startswith("metadata.ownerReferences")

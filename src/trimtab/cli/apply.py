@@ -23,7 +23,12 @@ async def run(client: Client, found: list[Examined], namespace: str, wait_for: f
     forecast = await diff.forecast_of(client, found, namespace)
     given = list(forecast.roots)
     if wait_for is not None:
-        await forecast.unfold()
+        try:
+            await forecast.unfold()
+        except ApiError as error:  # the right to write an object is not the right to read its children
+            if error.code != 403:
+                raise
+            typer.echo(f"warning: the wait may miss objects that the change reaches: {error}", err=True)
     awaited = [Awaited(c.kind, c.obj, True) for c in forecast.roots if not c.is_given and _is_reached(c)]
     discovery = Discovery(client)
     for examined, change in zip(offline.in_order(found), given, strict=True):
@@ -35,7 +40,9 @@ async def run(client: Client, found: list[Examined], namespace: str, wait_for: f
             is_new_spec = not change.before or change.before.get("spec") != written.get("spec")
             is_indirect = is_stale or (not is_new_spec and _is_reached(change))
             awaited.append(Awaited(kind, written, is_indirect and (_is_reached(change) or not _is_ready(written))))
-    return wait_for is None or not awaited or await waiting.until_ready(client, awaited, wait_for)
+    if wait_for is None or not awaited:
+        return True
+    return await waiting.until_ready(client, awaited, wait_for, must_last=len(forecast.roots) > 1)
 
 
 async def _write(client: Client, kind: Kind, manifest: Object, attempts: int = _ATTEMPTS) -> tuple[Object, str]:

@@ -1,5 +1,6 @@
 """Writing a user's manifest as `kubectl apply --server-side --force-conflicts` does, whatever wrote it before."""
 
+import base64
 import contextlib
 from typing import Any
 
@@ -11,9 +12,9 @@ from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.discovery import Discovery
-from trimtab.kube.kinds import Kind
+from trimtab.kube.kinds import SECRET, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import applying, marks
+from trimtab.runtime import applying, marks, models
 
 _MANAGER = "kubectl"
 
@@ -47,17 +48,26 @@ async def dry_run(client: Client, kind: Kind, manifest: Object, live: Object | N
     if live and applying.inherited(live, _MANAGER):
         with contextlib.suppress(msgspec.DecodeError):
             last = msgspec.json.decode(objects.annotations(live).get(marks.LAST_APPLIED, ""), type=Object)
-            pruned = _without_dropped(result, _to_send(last | {"metadata": last.get("metadata", {})}, None), manifest)
-            pruned["metadata"]["namespace"] = objects.namespace(result)
+            same = {key: manifest[key] for key in ("apiVersion", "kind")} | {"metadata": last.get("metadata") or {}}
+            pruned = _without_dropped(result, _to_send(last | same, None), _to_send(manifest, None))
             if pruned.get("spec") != live.get("spec"):
                 pruned["metadata"]["generation"] = live["metadata"].get("generation", 0) + 1
             return dict(pruned)
     return result
 
 
+def with_data_encoded(obj: Object) -> Object:
+    """The API server moves a Secret's `stringData` to `data`, where no apply would ever remove a key of it."""
+    texts, data = obj.get("stringData"), dig(obj, "data", default={})
+    if not (objects.is_of(obj, SECRET) and isinstance(texts, dict) and isinstance(data, dict)):
+        return obj
+    encoded = {key: base64.b64encode(models.as_text(text).encode()).decode() for key, text in texts.items()}
+    return {key: value for key, value in obj.items() if key != "stringData"} | {"data": data | encoded}
+
+
 def _to_send(manifest: Object, live: Object | None) -> Object:
     """A record of the last client-side apply is kept up to date, so that `kubectl apply` can carry on in turn."""
-    sent = {key: value for key, value in applying.as_written(manifest).items() if key != "status"}
+    sent = {key: value for key, value in applying.as_written(with_data_encoded(manifest)).items() if key != "status"}
     notes = {key: value for key, value in objects.annotations(sent).items() if key != marks.LAST_APPLIED}
     metadata = {key: value for key, value in sent["metadata"].items() if key != "annotations"}
     sent["metadata"] = metadata | ({"annotations": notes} if notes else {})

@@ -51,8 +51,7 @@ async def show(
     """Print what would change, and return the exit code."""
     forecast = await forecast_of(client, found, namespace, dev_image)
     await forecast.unfold()
-    changes = [change for root in forecast.roots for change in root.walk()]
-    redactor = Redactor(obj for change in changes for obj in (change.before, change.after) if obj)
+    redactor = await forecast.redactor()
     entries = [entry for root in forecast.roots for entry in _entries(root, "", redactor)]
     if output:
         findings.print_data(entries, output)
@@ -68,14 +67,14 @@ async def forecast_of(client: Client, found: list[Examined], namespace: str, dev
     forecast = Forecast(client, dev_image)
     for examined in offline.in_order(found):
         if examined.is_valid and not examined.is_whole:
-            examined.add(
-                offline.ERROR, "metadata: needs a name, and every label, annotation and data value as a string"
-            )
+            needs = "a name, whole owner references, and every label, annotation and data value as a string"
+            examined.add(offline.ERROR, f"metadata: needs {needs}")
         try:
             if examined.is_valid:
                 await forecast.give(examined.obj, namespace)
         except ApiError as error:
-            examined.add(offline.ERROR, f"{error.fields[0]}: {error}" if error.fields else f"{error}{error.advice}")
+            said = Redactor(each.obj for each in found).message(str(error))
+            examined.add(offline.ERROR, f"{error.fields[0]}: {said}" if error.fields else f"{said}{error.advice}")
         except TrimtabError as error:
             if type(error) is not TrimtabError:
                 raise
@@ -88,7 +87,7 @@ async def forecast_of(client: Client, found: list[Examined], namespace: str, dev
 
 def _entries(change: Change, owner: str, redactor: Redactor) -> Iterator[Entry]:
     obj = change.obj
-    old, new = (_shown(each, redactor) for each in (change.before, change.after))
+    old, new = (_shown(each, redactor, is_given=change.is_given) for each in (change.before, change.after))
     action = "create" if not old else "delete" if not new else "none" if old == new else "update"
     entry = Entry(obj["kind"], objects.namespace(obj), objects.name(obj), action, owner, costs=costs.of(change))
     if action == "update":
@@ -98,16 +97,17 @@ def _entries(change: Change, owner: str, redactor: Redactor) -> Iterator[Entry]:
         said = redactor.message(error.cause if isinstance(error, StepError) else str(error))
         entry.error, entry.remarks = (said, entry.remarks) if offline.is_refusal(error) else ("", [said])
     below = [each for child in change.children for each in _entries(child, objects.title(obj), redactor)]
-    if action != "none" or entry.costs or entry.error or below or (entry.remarks and change.is_given):
+    if action != "none" or entry.costs or entry.error or below or (entry.remarks and not owner):
         yield entry
     yield from below
 
 
-def _shown(obj: Object | None, redactor: Redactor) -> list[str]:
+def _shown(obj: Object | None, redactor: Redactor, *, is_given: bool) -> list[str]:
     if obj is None:
         return []
     plain = applying.content(obj)
-    plain["metadata"] = {key: value for key, value in plain["metadata"].items() if key != "ownerReferences"}
+    if not is_given:
+        plain["metadata"].pop("ownerReferences", None)
     return manifests.as_yaml([redactor.value(_quiet(plain))]).splitlines()
 
 
@@ -137,6 +137,7 @@ def _lines(entries: list[Entry]) -> Iterator[Text]:
         yield Text("\nCost:", "bold")
         yield from (Text(f"  {cost.type + ':':9}{cost.message}") for cost in every_cost)
     elif any(entry.action != "none" for entry in entries):
-        yield Text("\nCost: no disruption.", "bold")
+        doubt = ", but see the notes" if any(entry.remarks for entry in entries) else ""
+        yield Text(f"\nCost: no disruption{doubt}.", "bold")
     else:
         yield Text("No difference.")

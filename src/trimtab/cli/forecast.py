@@ -3,7 +3,6 @@
 `validate`, `render`, `diff` and `apply` share this. With a cluster, each write is a dry run; without, it is assumed.
 """
 
-import base64
 import contextlib
 import uuid
 from collections.abc import Iterator
@@ -11,12 +10,14 @@ from dataclasses import dataclass, field
 
 from trimtab import features
 from trimtab.cli import as_kubectl
+from trimtab.cli.redaction import Redactor
 from trimtab.errors import TrimtabError
 from trimtab.kube import kinds, objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object, dig
+from trimtab.reconfigure.api import CONSTRAINT
 from trimtab.runtime import applying, converge, marks, models
 from trimtab.runtime.failures import InvalidError, StepError
 from trimtab.runtime.feature import Resource
@@ -90,6 +91,16 @@ class Forecast:
                     await self._visit(resource, Change(resource.kind, reader, reader), only_if_reached=True)
             if not self._unvisited:
                 return
+
+    async def redactor(self) -> Redactor:
+        """For all that has been unfolded."""
+        changes = [change for root in self.roots for change in root.walk()]
+        seen = [obj for change in changes for obj in (change.before, change.after) if obj]
+        constraints = [obj for obj in seen if objects.is_of(obj, CONSTRAINT)]
+        with _unless_forbidden():
+            constraints += await self._stage.all_stored(Query(CONSTRAINT, None))
+        names = {name for obj in constraints for name in dig(obj, "spec", "secretParameters", default=())}
+        return Redactor(seen, self._stage.secrets, names)
 
     def _record(self, change: Change) -> Change:
         self._known[place_of(change.obj)] = change
@@ -222,10 +233,7 @@ def _assumed(kind: Kind, manifest: Object) -> Object:
     uid = str(uuid.uuid5(uuid.NAMESPACE_URL, kind.path(metadata.get("namespace"), name)))
     filled = {"name": name, "uid": uid, "generation": 1, "creationTimestamp": "2000-01-01T00:00:00Z"}
     stored = manifest | {"metadata": filled | {key: value for key, value in metadata.items() if value}}
-    if kind == kinds.SECRET and isinstance(texts := stored.pop("stringData", None), dict):
-        encoded = {key: base64.b64encode(str(text).encode()).decode() for key, text in texts.items()}
-        stored["data"] = dig(stored, "data", default={}) | encoded
-    return stored
+    return as_kubectl.with_data_encoded(stored)
 
 
 def _merged(obj: Object, patch: Object) -> Object:

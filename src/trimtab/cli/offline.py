@@ -51,6 +51,13 @@ class Problem(msgspec.Struct):
         return f"{self.file}{f':{self.line}' if self.line else ''}: {self.severity}: {self.object}: {self.text}"
 
 
+class _Owner(models.Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
 class _Metadata(models.Model):
     name: str
     namespace: str = ""
@@ -58,6 +65,7 @@ class _Metadata(models.Model):
     generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
+    owner_references: tuple[_Owner, ...] | None = None
 
 
 class _Files(models.Model):

@@ -30,8 +30,12 @@ class Awaited:
     stalled_at: float | None = None
 
 
-async def until_ready(client: Client, awaited: list[Awaited], timeout: float) -> bool:
-    """Progress goes to standard error, and the end to standard output."""
+async def until_ready(client: Client, awaited: list[Awaited], timeout: float, *, must_last: bool = False) -> bool:
+    """Progress goes to standard error, and the end to standard output.
+
+    `must_last`: one object's change reaches another, which can be Ready for a moment before it hears of that.
+    """
+    ready_at: float | None = None
     began, queries = time.monotonic(), [Query(a.kind, objects.namespace(a.obj), metadata_only=True) for a in awaited]
     async with contextlib.aclosing(ticks.on_change(client, queries, at_least_every=_SETTLE)) as looks:
         while True:
@@ -42,7 +46,8 @@ async def until_ready(client: Client, awaited: list[Awaited], timeout: float) ->
             stalled = [
                 each for each, _ in unready if each.stalled_at is not None and elapsed - each.stalled_at >= _SETTLE
             ]
-            if not unready:
+            ready_at = None if unready else elapsed if ready_at is None else ready_at
+            if ready_at is not None and (not must_last or elapsed - ready_at >= _SETTLE or elapsed > timeout):
                 findings.console().print(Text("\n").join(now.headline() for _, now in found if now))
                 return True
             if stalled or elapsed > timeout:

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from trimtab.environments import api, inputs, steps
+from trimtab.environments import api, git, inputs, steps
 from trimtab.environments.environment import Environment
 from trimtab.environments.inputs import Inputs
 from trimtab.environments.revisions import Revision
@@ -24,6 +24,7 @@ async def environment(context: Rehearsal) -> Preview:
     if earlier := await context.before():
         with contextlib.suppress(InvalidError):
             old = await _digests(earlier, Environment.of(earlier.obj), [])
+        context.stage.secrets |= earlier.stage.secrets
     costs = []
     for name, (hash_, attempted) in (await _digests(context, subject, remarks)).items():
         is_done = dig(context.obj, "status", "steps", name, "state") == "Ready"
@@ -41,6 +42,8 @@ async def _digests(context: Rehearsal, subject: Environment, remarks: list[str])
         given = Inputs(
             subject.infra, subject.clusters, subject.infra.vars, {e.name: e.value for e in subject.infra.env}, ()
         )
+    sources = (subject.infra.source, *(cluster.addons.source for cluster in subject.clusters))
+    context.stage.secrets.update(given.secrets, *map(git.secrets_of, sources))  # a URL can hold a token
     addons = {cluster.name: _as_named(cluster.addons.source) for cluster in given.clusters}
     kubeconfigs = {cluster.name: {"name": cluster.name} for cluster in given.clusters}
     world = World(b"", _as_named(given.infra.source), addons, kubeconfigs, bool(subject.infra.az.subscription))

@@ -33,6 +33,7 @@ async def cluster(context: Rehearsal) -> Preview:
         return Preview(remarks=[error.cause], unsupported=notes)
     stored = await context.read(SECRET, plan.credential)
     secret = credential.values_of(stored) if stored else dict.fromkeys(credential.generate(plan), "***")
+    context.stage.secrets |= credential.secrets_among(secret, plan)  # a template can put them in a file
     manifests, patches, notes = [], [], plan.unsupported
     for component in plan.components:
         rendered = render(plan, component, context.children.get(component.kind, component.name))

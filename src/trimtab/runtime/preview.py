@@ -77,7 +77,9 @@ class Rehearsal(Context):
             cache.owner_of = target_of
             for obj in await self.stage.select(cache.query):
                 cache.remember_anyway(obj)
-            for obj in cache.marked_for(self.obj):
+            stored = await self.stage.all_stored(cache.query)
+            so_far = [obj for obj in stored if target_of(obj) == objects.title(self.obj)]
+            for obj in (*cache.marked_for(self.obj), *so_far):  # one that points elsewhere from now on is a change too
                 await self._subscribe(kind, objects.namespace(obj), objects.name(obj))
 
     @property

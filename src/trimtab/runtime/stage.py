@@ -31,6 +31,7 @@ class Stage(Client):
         self.discovery = Discovery(cluster) if cluster else _Assumed(self, known_kinds)
         self.staged: dict[Place, Object] = {}
         self.changed: set[Place] = set()
+        self.secrets: set[str] = set()  # values that a preview may have put where nothing marks them as secret
         self._listed: dict[Query, list[Object]] = {}
 
     def put(self, obj: Object, *, is_changed: bool) -> None:

@@ -68,9 +68,13 @@ def values_of(secret: Object) -> dict[str, str]:
 
 
 def hidden(text: str, blueprint: Blueprint, values: dict[str, str]) -> str:
-    """The text without the credential's secrets, which are the values that do not follow from the definition."""
+    return masking.without(secrets_among(values, blueprint), text)
+
+
+def secrets_among(values: dict[str, str], blueprint: Blueprint) -> set[str]:
+    """The values that do not follow from the definition."""
     public = generate(blueprint).values() if values else ()
-    return masking.without({*values.values()} - {*public}, text)
+    return {*values.values()} - {*public}
 
 
 async def _had_one(context: Context) -> bool:
