@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
-.PHONY: setup demo test lint format docs bench faults
+.PHONY: setup demo test test-long lint format docs bench faults
 
 setup: .venv/.synced
 
@@ -16,7 +16,10 @@ demo: setup
 	$(BIN)/trimtab demo
 
 test: lint
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal -m "not long"
+
+test-long: setup
+	$(BIN)/pytest -n 4 --dist worksteal -m long
 
 lint: setup
 	$(BIN)/ruff check .

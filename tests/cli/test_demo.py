@@ -59,6 +59,7 @@ async def test_on_a_simulated_node_it_says_so_and_keep_leaves_an_operator_runnin
 
 
 @pytest.mark.real_node
+@pytest.mark.long
 async def test_with_a_context_it_uses_a_namespace_of_its_own_and_deletes_it(idle_node, load_image):
     load_image("postgresql")
     result = await trimtab("demo", "--context", "trimtab", "--kubeconfig", idle_node.cluster.kubeconfig)

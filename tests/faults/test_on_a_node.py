@@ -30,10 +30,10 @@ class Relentless:
 @pytest.mark.parametrize(
     ("kind", "change", "phase"),
     [
-        (STATEFUL_SET, {"level": "2"}, "Succeed"),
-        (STATEFUL_SET, {"mode": "other"}, "Succeed"),
+        pytest.param(STATEFUL_SET, {"level": "2"}, "Succeed", marks=pytest.mark.long),
+        pytest.param(STATEFUL_SET, {"mode": "other"}, "Succeed", marks=pytest.mark.long),
         (STATEFUL_SET, {"mode": "crash"}, "Failed"),
-        (DEPLOYMENT, {"mode": "crash"}, "Failed"),
+        pytest.param(DEPLOYMENT, {"mode": "crash"}, "Failed", marks=pytest.mark.long),
     ],
     ids=["reload", "restart", "rollback", "rollback of a Deployment"],
 )

@@ -4,6 +4,7 @@ from aiohttp import web
 from tests.support import build
 from tests.support.proxy import Proxy
 from trimtab.kube import client as client_module
+from trimtab.kube import transport
 from trimtab.kube.client import Query, connect
 from trimtab.kube.errors import ApiError, UnreachableError
 from trimtab.kube.kinds import CONFIG_MAP
@@ -23,7 +24,7 @@ async def test_a_429_is_retried_after_the_pause_that_it_asks_for(idle, proxy, mo
 
     async with connect(proxy.kubeconfig) as client:
         with monkeypatch.context() as patch:
-            patch.setattr(client_module.asyncio, "sleep", pause)
+            patch.setattr(transport.asyncio, "sleep", pause)
             assert await client.get(CONFIG_MAP, idle.name, "app")
     assert pauses == [7, 3]
 
@@ -33,7 +34,7 @@ async def test_endless_429s_end_in_an_error_with_the_plain_text(idle, proxy):
     async with connect(proxy.kubeconfig) as client:
         with pytest.raises(ApiError, match="429: Too many requests"):
             await client.get(CONFIG_MAP, idle.name, "app")
-    assert len(proxy.requests) == 1 + client_module.MAX_RETRIES
+    assert len(proxy.requests) == 1 + transport.MAX_RETRIES
 
 
 async def test_a_500_without_retry_after_is_left_to_the_caller(idle, proxy):

@@ -66,6 +66,7 @@ async def test_the_postgresql_example(node, load_image):
     assert db.disruptions(mark) == []  # the StatefulSet's own rollout was the only restart
 
 
+@pytest.mark.long
 async def test_the_mysql_example(node, load_image):
     item = "mysql-replication-config"
     db = await started(

@@ -68,6 +68,7 @@ async def test_postgresql_reloads_restarts_and_rolls_back_with_its_rows_intact(s
     assert (await psql(db, "SHOW work_mem"), await db.changed_since(lives)) == (["4MB"] * 3, [])
 
 
+@pytest.mark.long
 async def test_postgresql_refuses_what_would_be_shadowed_and_takes_any_text(start):
     db = await start(
         "postgresql", databases.official_postgres(2, "-c", "max_connections=30"), {"postgresql.conf": POSTGRESQL}
@@ -97,6 +98,7 @@ async def test_postgresql_refuses_what_would_be_shadowed_and_takes_any_text(star
     assert await psql(db, "SHOW log_line_prefix") == [text] * 2
 
 
+@pytest.mark.long
 async def test_postgresql_in_bitnamis_layout_restarts_since_it_reads_a_copy(start):
     db = await start("postgresql", databases.bitnami_postgres(1), {"postgresql.conf": POSTGRESQL})
     assert "reads a copy" in message(await db.change({"work_mem": "8MB"}, "Failed", policy="operatorSyncUpdate"))
@@ -104,6 +106,7 @@ async def test_postgresql_in_bitnamis_layout_restarts_since_it_reads_a_copy(star
     assert await psql(db, "SHOW work_mem", "postgres") == ["8MB"]
 
 
+@pytest.mark.long
 async def test_postgresql_raises_a_limit_on_standbys_first_and_lowers_it_on_the_primary_first(start, node):
     spec = {"selector": {"statefulset.kubernetes.io/pod-name": "app-0"}, "ports": [{"port": 5432}]}
     await node.apply(build.manifest(SERVICE, "primary", spec=spec), SERVICE)
@@ -154,6 +157,7 @@ async def test_redis(start):
     assert "second" not in shown.replace("seconds", "")
 
 
+@pytest.mark.long
 async def test_a_redis_that_the_reload_has_shut_us_out_of_is_restarted_with_the_old_file(start):
     db = await start("redis", databases.official_redis(1), {"redis.conf": REDIS})
     await db.change({"bind": "127.0.0.2"}, "Failed")
@@ -161,6 +165,7 @@ async def test_a_redis_that_the_reload_has_shut_us_out_of_is_restarted_with_the_
     assert (await db.run("redis-cli", "ping"), await db.text()) == (["PONG"], REDIS)
 
 
+@pytest.mark.long
 async def test_redis_in_bitnamis_layout_is_set_through_the_engine(start):
     db = await start("redis", databases.bitnami_redis(1), {"redis.conf": REDIS})
     lives = await db.lives()
@@ -206,6 +211,7 @@ async def test_mysql(start):
     assert await mysql(db, "SELECT id, @@max_connections FROM shop.orders") == ["7\t70"]
 
 
+@pytest.mark.long
 async def test_mysql_in_bitnamis_layout_restarts_since_its_file_is_mounted_by_sub_path(start):
     db = await start("mysql", databases.bitnami_mysql(1), {"my.cnf": MYSQL})
     lives = await db.lives()

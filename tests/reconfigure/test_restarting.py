@@ -21,7 +21,14 @@ async def test_the_primary_goes_last_and_a_slow_start_is_no_crash(node):
     assert (app.disruptions(mark), await app.live("mode")) == (["evict app-0", "evict app-1"], ["slow"] * 2)
 
 
-@pytest.mark.parametrize("policy", ["simple", "rolling", "parallel", "dynamicReloadBeginRestart"])
+@pytest.mark.parametrize(
+    "policy",
+    [
+        *(pytest.param(p, marks=pytest.mark.long) for p in ("simple", "rolling")),
+        "parallel",
+        "dynamicReloadBeginRestart",
+    ],
+)
 async def test_fault_3_a_policy_that_restarts_is_honoured_for_a_dynamic_change(node, policy):
     trigger = shell("cp /conf/app.conf /tmp/live; echo reloaded > /proc/1/fd/1")
     app = await Component.start(node, toy(replicas=3), constraint_name=await constraint(node, reloadOptions=trigger))

@@ -62,9 +62,16 @@ async def idle(installed_api_cluster):
 
 
 @pytest.fixture
-async def space(idle):
+def chosen(request):
+    """The feature that a test's folder is about, or else all. Most of a short test's cost is the start of watches."""
+    folder = {"health": "workloads"}.get(request.path.parent.name, request.path.parent.name)
+    return [feature for feature in features.ALL if feature.name == folder] or features.ALL
+
+
+@pytest.fixture
+async def space(idle, chosen):
     """The same, with the operator."""
-    async with operating(idle):
+    async with operating(idle, chosen=chosen):
         yield idle
 
 
@@ -78,9 +85,9 @@ async def idle_node(installed_real_cluster):
 
 
 @pytest.fixture
-async def node(idle_node):
+async def node(idle_node, chosen):
     """The same, with the operator."""
-    async with operating(idle_node):
+    async with operating(idle_node, chosen=chosen):
         yield idle_node
 
 

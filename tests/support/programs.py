@@ -6,6 +6,7 @@ import os
 import sys
 from dataclasses import dataclass
 
+from tests.support import forked
 from tests.support.space import PATIENCE
 from trimtab import features
 from trimtab.kube import manifests
@@ -44,10 +45,15 @@ async def start(*arguments, program=(sys.executable, "-m", "trimtab"), **options
 
 
 async def trimtab(*arguments, stdin=b"", **options):
-    async with killed_after(await start(*arguments, **options)) as process:
-        out, err = await process.communicate(stdin)
+    """With options, such as another `program`, it is started afresh, and so also shows that its imports work."""
+    if options:
+        async with killed_after(await start(*arguments, **options)) as process:
+            out, err = await process.communicate(stdin)
+        code = process.returncode
+    else:
+        code, out, err = await asyncio.to_thread(forked.run, list(map(str, arguments)), ENVIRONMENT, stdin)
     assert b"Traceback" not in err, err.decode()
-    return Result(process.returncode, out.decode(), err.decode())
+    return Result(code, out.decode(), err.decode())
 
 
 def within(space):

@@ -158,6 +158,7 @@ class Space:
 
 async def eventually(probe, ignoring=()):
     """Poll for a condition that no watch reports, and return its value."""
+    pause = 0.05
     async with asyncio.timeout(PATIENCE):
         while True:
             try:
@@ -165,7 +166,8 @@ async def eventually(probe, ignoring=()):
                     return value
             except ignoring:
                 pass
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, 0.5)  # a probe can cost more than what it waits for
 
 
 def ready(obj):

@@ -25,6 +25,8 @@ QPS = 1000  # the defaults, 20 to 50, would make a benchmark measure the throttl
 # to fight over. It is relative because a socket's path is limited to about 100 bytes, and etcd insists on a "port".
 _ETCD = "unix://etcd:2379"
 _ETCD_PEER = "unix://etcd:2380"
+
+_LESS_GC = {"GOGC": "300"}  # a test bench is shorter of CPU than of memory
 _SIGNING_KEY = "pki/service-accounts.key"
 _CLIENT_CERT, _CLIENT_KEY = "pki/client.crt", "pki/client.key"
 _TOKENS = "pki/tokens.csv"
@@ -77,7 +79,7 @@ def etcd(found: Mapping[str, Path]) -> Process:
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]
-    return Process("etcd", [found["etcd"], *flags])
+    return Process("etcd", [found["etcd"], *flags], _LESS_GC)
 
 
 def api_server(
@@ -119,7 +121,7 @@ def api_server(
             "--audit-log-mode=blocking",
             "--audit-log-maxsize=100000",  # megabytes: never rotate under a reader
         ]
-    return Process("kube-apiserver", [found["kube-apiserver"], *flags])
+    return Process("kube-apiserver", [found["kube-apiserver"], *flags], _LESS_GC)
 
 
 _CONTROLLER_FLAGS = [

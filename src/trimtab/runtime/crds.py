@@ -66,7 +66,7 @@ def definition(resource: Resource) -> Object:
 
 async def obstacle(client: Client, feature: Feature) -> str | None:
     """Why the feature cannot run in this cluster, if it cannot."""
-    found = await _installed(client, feature)
+    found = await _installed(client, feature, metadata_only=True)
     if foreign := _foreign(found):
         return foreign
     if missing := [name for name, live in found.items() if live is None]:
@@ -138,8 +138,9 @@ async def _established(client: Client, name: str) -> None:
     raise TrimtabError(f"the CRD {name} was not established within a minute. See `kubectl describe crd {name}`")
 
 
-async def _installed(client: Client, feature: Feature) -> dict[str, Object | None]:
-    return {r.kind.resource: await client.get(CRD, None, r.kind.resource) for r in feature.resources}
+async def _installed(client: Client, feature: Feature, *, metadata_only: bool = False) -> dict[str, Object | None]:
+    names = [resource.kind.resource for resource in feature.resources]
+    return {name: await client.get(CRD, None, name, metadata_only=metadata_only) for name in names}
 
 
 def _foreign(found: dict[str, Object | None]) -> str | None:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -99,12 +100,18 @@ def _field_docstrings(model: type) -> dict[str, str]:
     found: dict[str, str] = {}
     for cls in reversed(model.__mro__):
         if issubclass(cls, msgspec.Struct) and cls is not msgspec.Struct:
-            definition = ast.parse(inspect.getsource(cls)).body[0]
+            definition = _classes(cls.__module__)[cls.__name__]
             for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
                 match pair:
                     case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                         found[name] = _one_line(text)
     return found
+
+
+@functools.cache
+def _classes(module: str) -> dict[str, ast.ClassDef]:
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    return {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
 
 
 def _one_line(text: str) -> str:
