@@ -43,6 +43,7 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     assert not (tmp_path / "cluster").exists()
 
 
+@pytest.mark.long
 async def test_on_a_simulated_node_it_says_so_and_keep_leaves_an_operator_running(tmp_path):
     try:
         result = await trimtab("demo", "--node", "simulated", "--keep", "--dir", tmp_path)

@@ -116,6 +116,7 @@ def test_an_interrupted_up_leaves_nothing_though_it_meant_to_detach(
     eventually(lambda: not footprint.left())
 
 
+@pytest.mark.long
 def test_down_clears_up_after_a_killed_supervisor(directory: Path, node: Node) -> None:
     with cluster.up(directory, node):
         footprint = Footprint.of(directory)
@@ -145,6 +146,7 @@ def test_a_detached_cluster_outlives_its_parent_and_down_spares_the_users_files(
     assert sorted(path.name for path in directory.rglob("*")) == ["logs", "mine.txt"]
 
 
+@pytest.mark.long
 def test_up_replaces_a_crashed_cluster_whose_old_handle_then_stops_nothing(directory: Path) -> None:
     with cluster.up(directory, Node.NONE) as crashed:
         os.kill(next(iter(processes_of(directory))), signal.SIGKILL)

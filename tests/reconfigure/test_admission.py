@@ -5,6 +5,7 @@ import pytest
 from tests.support import build, samples
 from tests.support.component import FILE, TEXT, Component, configuration, constraint, item, item_status, request, toy
 from tests.support.space import message
+from trimtab import features
 from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, STATEFUL_SET, Kind
@@ -158,6 +159,7 @@ async def test_a_target_is_refused_with_the_fix(space):
     await app.reaches("InvalidTarget", "no ConfigMap behind a volume conf; put the file in a ConfigMap, and mount that")
 
 
+@pytest.mark.parametrize("chosen", [features.ALL], ids=["all"])
 async def test_what_a_containerized_workload_renders_is_refused(space):
     await space.run(build.workload())
     child = await space.get(DEPLOYMENT)

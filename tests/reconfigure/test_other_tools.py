@@ -99,6 +99,7 @@ async def test_a_tool_that_keeps_reverting_is_named(node):
     await node.until(CONFIG_MAP, lambda config_map: config_map["data"][FILE] != TEXT, "conf")
 
 
+@pytest.mark.long
 async def test_overrides_edited_by_hand_are_rolled_back_and_not_tried_again(node):
     app = await Component.start(node, toy(replicas=1))
     await app.reaches("Ready")
@@ -118,6 +119,7 @@ async def test_overrides_edited_by_hand_are_rolled_back_and_not_tried_again(node
     assert await app.live("mode") == ["other"]
 
 
+@pytest.mark.long
 async def test_a_real_helm_upgrade_works_after_a_change_and_its_rollout_is_waited_out(node, tmp_path):
     workload = toy()
     workload["metadata"] |= OPTED_IN

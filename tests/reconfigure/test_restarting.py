@@ -69,6 +69,7 @@ async def test_faults_1_and_8_all_configurations_and_whole_files_take_one_restar
     }
 
 
+@pytest.mark.long
 async def test_a_failing_sidecar_refuses_the_change_and_costs_no_pod(node):
     app = await Component.start(node, toy(replicas=1))
     workload = toy(replicas=1)
@@ -85,6 +86,7 @@ async def test_a_failing_sidecar_refuses_the_change_and_costs_no_pod(node):
     assert app.disruptions(mark) == []
 
 
+@pytest.mark.long
 async def test_a_sub_path_mount_means_a_restart(node):
     app = await Component.start(node, toy(replicas=1, mount={"mountPath": "/conf/app.conf", "subPath": FILE}))
     assert "subPath" in message(await app.change({"level": "2"}, "Failed", policy="autoReload"))
@@ -110,6 +112,7 @@ async def test_fault_2_a_pod_that_never_gets_ready_is_rolled_back_at_the_deadlin
 
 
 @pytest.mark.parametrize(("mode", "phase"), [("other", "Succeed"), ("crash", "Failed")])
+@pytest.mark.long
 async def test_a_second_pod_restarting_during_the_trial_leads_to_the_same_end(node, mode, phase):
     app = await Component.start(node, toy(replicas=3))
     lives = await app.lives()
@@ -141,6 +144,7 @@ async def test_a_deployment_surges_by_one_pod_and_gets_its_own_pace_back(node):
     assert len(await node.all(REPLICA_SET)) == 3
 
 
+@pytest.mark.long
 async def test_a_restart_in_the_shape_of_1_0_covers_each_component(node):
     db = await Component.start(node)
     web = await Component.start(node, toy(DEPLOYMENT, 1, "web", "web"), component="web")
@@ -159,6 +163,7 @@ async def test_a_restart_in_the_shape_of_1_0_covers_each_component(node):
     assert objects.annotations(template) == {"kubeblocks.io/restart": status["startTimestamp"]}
 
 
+@pytest.mark.long
 async def test_when_one_component_fails_the_other_is_rolled_back_too(node):
     db = await Component.start(node, toy(replicas=1))
     web = await Component.start(node, toy(replicas=1, name="web", config_map="web"), component="web")
