@@ -14,12 +14,15 @@ from trimtab.environments import api, runs
 from trimtab.environments.runner.reporter import Reporter
 from trimtab.kube import objects
 from trimtab.kube.client import connect
+from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import POD, SECRET
 from trimtab.reconfigure.api import CONFIGURATION
 from trimtab.runtime import status
 from trimtab.workloads.kinds import APPLICATION, HEALTH_SCOPE
 
 RUN = runs.secret_name("app")
+_INFRA = dict.fromkeys(("step", "type", "hash", "inputs"), "Infra")
+REQUEST = runs.Request(number=1, runner="local", environment="app", timeout=1, infra=api.Infra(), **_INFRA)
 
 
 async def test_a_409_is_not_taken_for_a_child_that_is_gone(place):
@@ -41,6 +44,11 @@ async def test_a_deployment_gets_its_fields_back_after_a_kill(place):
         place, shortened("deployment", "opt in", "restart"), Fault.KILL_AFTER, "PATCH deployments/app", 3
     )
     assert tally.divergences == []
+
+
+async def test_a_request_keeps_its_result_when_labelling_it_fails(place):
+    scenario = shortened("statefulset", "opt in", "reload")
+    assert (await struck(place, scenario, Fault.SERVER_ERROR, "PATCH opsrequests/reload", 2)).divergences == []
 
 
 async def test_a_scope_that_has_a_status_is_not_patched_in_every_pass(space):
@@ -76,17 +84,36 @@ async def test_a_late_request_for_a_run_that_has_ended_is_not_carried_out(place,
     ("fault", "write"), [(Fault.LOST_REPLY, "claim"), (Fault.SERVER_ERROR, "claim"), (Fault.CONFLICT, "result")]
 )
 async def test_a_runner_is_not_put_off_by_one_failed_write(place, fault, write):
-    same = dict.fromkeys(("step", "type", "hash", "inputs"), "Infra")
-    request = runs.Request(number=1, runner="local", environment="app", timeout=1, infra=api.Infra(), **same)
     async with World.made(*place, [SECRET]) as world:
         world.trigger = Trigger([Injection(fault, Point(faults.RUNNER, f"PATCH secrets/{RUN} ({write})", 1))])
-        claimed = world.space.name, RUN, objects.uid(await world.space.apply(runs.secret(request), SECRET))
+        claimed = world.space.name, RUN, objects.uid(await world.space.apply(runs.secret(REQUEST), SECRET))
         async with connect((await world.wire()).kubeconfig, user_agent="trimtab-runner") as client:
             reporter = await Reporter.claim(client, *claimed)
             assert await Reporter.claim(client, *claimed) is None
             await reporter.conclude(runs.Result(ending="done", message="applied"))
         assert world.trigger.fired
         assert runs.Run.of(await world.space.get(SECRET, RUN)).result.ending == "done"
+
+
+async def test_progress_that_arrives_late_does_not_replace_the_result(idle, monkeypatch):
+    uid = objects.uid(await idle.apply(runs.secret(REQUEST), SECRET))
+    reporter = await Reporter.claim(idle.client, idle.name, RUN, uid)
+    on_its_way = asyncio.Queue()
+
+    async def hold(*arguments):
+        on_its_way.put_nowait(arguments)
+        await asyncio.Future()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(idle.client, "patch", hold)
+        reporter.transcript.say("applying")
+        reporting = asyncio.create_task(reporter.keep_reporting(on_withdrawal=pytest.fail))
+        late = await on_its_way.get()
+        reporting.cancel()
+    await reporter.conclude(runs.Result(ending="done", message="applied"))
+    with pytest.raises(ApiError, match="has been modified"):
+        await idle.client.patch(*late)
+    assert runs.Run.of(await idle.get(SECRET, RUN)).result.ending == "done"
 
 
 async def test_overrides_that_are_corrected_during_their_rollback_are_applied(place):

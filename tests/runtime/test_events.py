@@ -33,6 +33,14 @@ async def test_a_burst_is_cut_off_and_then_refills_but_warnings_still_pass(idle,
     assert sorted(e["reason"] for e in await idle.all(EVENT)) == ["Burst"] * events.BURST + ["Later", "Trouble"]
 
 
+async def test_an_object_that_is_made_again_starts_afresh(idle, recorder, obj):
+    for number in range(events.BURST):
+        recorder.record(obj, "Burst", str(number))
+    recorder.record(obj | {"metadata": obj["metadata"] | {"uid": "another"}}, "Anew", "x")
+    await recorder.flush()
+    assert "Anew" in [event["reason"] for event in await idle.all(EVENT)]
+
+
 async def test_a_repeat_is_counted_and_an_expired_event_is_made_again(idle, recorder, obj):
     async def counts_after_one_more():
         recorder.record(obj, "Again", "é" * 2000)

@@ -122,7 +122,7 @@ def run(
     import sys
 
     from trimtab import features
-    from trimtab.runtime import collector, logs, operator
+    from trimtab.runtime import collector, logs, operator, tasks
     from trimtab.runtime.settings import DEV_IMAGE, PREFLIGHT_IMAGE, EnvironmentSettings, Settings
 
     chosen = features.pick(controllers)
@@ -167,7 +167,7 @@ def run(
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await operator.run(client, chosen, settings, stop, listed)
+        await tasks.race(operator.run(client, chosen, settings, stop, listed), collector.keep_sweeping())
 
     connected(serve, kubeconfig, context, user_agent="trimtab")
 

@@ -159,6 +159,7 @@ FEATURE = Feature(
                 request.reconcile,
                 reads=(api.CLUSTER,),
                 foreign_finalizers=("opsrequest.kubeblocks.io/finalizer",),
+                amend=request.amend,
             )
             for kind in api.REQUEST_KINDS
         ),

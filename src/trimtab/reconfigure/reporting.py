@@ -16,6 +16,15 @@ from trimtab.runtime import models, status
 from trimtab.runtime.status import PROGRESSING, Outcome, State, condition
 
 
+def verdict(ended: Object) -> Outcome:
+    """From upstream's conditions, since Ready is lost in a suspension, and absent if upstream ended the request."""
+    phase = ended["status"]["phase"]
+    is_invalid = objects.condition(ended, "Validated").get("status") == "False"
+    is_refused = is_invalid or objects.condition(ended, "Ready").get("reason") == "Refused"
+    state = State.READY if phase == "Succeed" else State.STALLED
+    return Outcome(state, "Refused" if is_refused else phase, objects.condition(ended, phase).get("message", ""))
+
+
 @dataclass(slots=True)
 class Part:
     """One component's share of a request."""

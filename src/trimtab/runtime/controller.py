@@ -149,6 +149,8 @@ class Runner:
         try:
             if context:
                 await self._pass(context)
+            else:
+                self._services.recorder.forget(self._controller.kind, key)
         except OutdatedError:
             log.debug("acted on an outdated view", retry_in=self._queue.retry(key))
             return "requeue"

@@ -14,7 +14,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import EVENT, Kind
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Key, Object
 from trimtab.runtime import names
 
 log = structlog.get_logger()
@@ -40,6 +40,7 @@ class _Note:
 
 @dataclass(slots=True)
 class _History:
+    uid: str
     tokens: float
     counted_at: float
     repeats: dict[int, tuple[str, int]] = field(default_factory=dict)  # by content: the Event's name and count
@@ -51,7 +52,7 @@ class Recorder:
         self._client = client
         self._clock = clock
         self._waiting: asyncio.Queue[_Note] = asyncio.Queue(_MAX_WAITING)
-        self._histories: OrderedDict[tuple[str, bool], _History] = OrderedDict()
+        self._histories: OrderedDict[tuple[str, Key, bool], _History] = OrderedDict()
 
     def record(
         self, obj: Object, reason: str, message: str, *, warning: bool = False, parent_kind: Kind | None = None
@@ -59,7 +60,7 @@ class Recorder:
         """The Event goes on the object's first owner of `parent_kind` if that can be read, else on the object."""
         if not self._is_on:
             return
-        history = self._history((objects.uid(obj), warning))  # routine Events must not crowd out a warning
+        history = self._history(obj, warning)  # routine Events must not crowd out a warning
         if history.tokens < 1 or self._waiting.full():
             return
         history.tokens -= 1
@@ -77,9 +78,15 @@ class Recorder:
     async def flush(self) -> None:
         await self._waiting.join()
 
-    def _history(self, key: tuple[str, bool]) -> _History:
-        now = self._clock()
-        history = self._histories.pop(key, None) or _History(BURST, now)
+    def forget(self, kind: Kind, deleted: Key) -> None:
+        for warning in (False, True):
+            self._histories.pop((kind.name, deleted, warning), None)
+
+    def _history(self, obj: Object, warning: bool) -> _History:
+        now, key = self._clock(), (obj["kind"], Key.of(obj), warning)
+        history = self._histories.pop(key, None)
+        if history is None or history.uid != objects.uid(obj):
+            history = _History(objects.uid(obj), BURST, now)
         history.tokens = min(BURST, history.tokens + (now - history.counted_at) / REFILL_SECONDS)
         history.counted_at = now
         self._histories[key] = history

@@ -52,7 +52,7 @@ class Reporter:
                 if run.report:  # it is ours if only the answer to our claim was lost
                     return reporter if {"data": {"report": secret["data"]["report"]}} in claims else None
                 claims.append(runs.reporting(reporter._report()))
-                await client.patch_if_unchanged(SECRET, secret, claims[-1])
+                reporter._secret = await client.patch_if_unchanged(SECRET, secret, claims[-1])
             except KubeError as error:
                 code = error.code if isinstance(error, ApiError) else 500
                 if code not in (404, 409):
@@ -94,14 +94,24 @@ class Reporter:
         return True
 
     async def _write(self, report: Report) -> None:
+        change = runs.reporting(report) | {"metadata": {"uid": objects.uid(self._secret)}}
+        # News of progress can be slow on its way, and must not then replace the result.
+        patch = self._client.patch if report.result else self._client.patch_if_unchanged
         try:
-            change = runs.reporting(report) | {"metadata": {"uid": objects.uid(self._secret)}}
-            await self._client.patch(SECRET, self._secret, change)
+            self._secret = await patch(SECRET, self._secret, change)
         except ApiError as error:
-            is_gone = error.code == 404 or "metadata.uid" in error.fields
-            if is_gone or (error.code == 409 and await self._client.is_gone(SECRET, self._secret)):
+            if error.code == 404 or "metadata.uid" in error.fields:
                 raise _WithdrawnError from error
+            if error.code == 409:
+                await self._catch_up()
             raise
+
+    async def _catch_up(self) -> None:
+        live = await self._client.get(SECRET, *objects.Key.of(self._secret), metadata_only=True)
+        if live is None or objects.uid(live) != objects.uid(self._secret):
+            raise _WithdrawnError
+        self._secret = live
+        self._news.set()
 
     def _report(self, result: Result | None = None) -> Report:
         return Report(

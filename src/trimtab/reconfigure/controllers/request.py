@@ -1,6 +1,7 @@
 """Reconciling an OpsRequest: queue it, validate it, and then report what its Configurations make of it."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 
 from trimtab.kube import objects
@@ -12,13 +13,13 @@ from trimtab.reconfigure.api.configuration import ConfigurationStatus
 from trimtab.reconfigure.clusters import admission
 from trimtab.reconfigure.controllers.configuration import INVALID_TARGET
 from trimtab.reconfigure.errors import AbsentError, NotYetError, RefusedError
-from trimtab.reconfigure.reporting import Part, Report
+from trimtab.reconfigure.reporting import Part, Report, verdict
 from trimtab.reconfigure.requests import Request
 from trimtab.reconfigure.situation import Situation
 from trimtab.runtime import marks, models, names, status
 from trimtab.runtime.context import Context
 from trimtab.runtime.failures import InvalidError
-from trimtab.runtime.status import Outcome, State
+from trimtab.runtime.status import Outcome
 
 
 async def reconcile(context: Context) -> Outcome:
@@ -41,6 +42,12 @@ async def reconcile(context: Context) -> Outcome:
             message = condition["message"].partition(f"\n{status.EXCERPT_HEADING}")[0]
             context.report(condition["reason"], message, warning=condition["status"] == "False")
     return outcome
+
+
+def amend(context: Context, outcome: Outcome) -> Outcome:
+    """A failure to label or delete a request that has ended is retried, and is no part of its result."""
+    has_ended = dig(context.obj, "status", "phase") in requests.ENDS
+    return verdict(context.obj) if has_ended and outcome.failed_step else outcome
 
 
 async def _label(context: Context, request: Request) -> None:
@@ -73,9 +80,7 @@ async def _keep_or_delete(context: Context, request: Request) -> Outcome:
         kind = next(kind for kind in REQUEST_KINDS if kind.api_version == context.obj["apiVersion"])
         await context.client.delete(kind, context.obj)
         expires = None
-    ready = objects.condition(context.obj, "Ready")  # absent if the operator that we replace ended it
-    state = State.READY if has_succeeded else State.STALLED
-    return Outcome(state, ready.get("reason", request.phase), ready.get("message", ""), recheck_at=expires)
+    return replace(verdict(context.obj), recheck_at=expires)
 
 
 async def _admit(context: Context, request: Request, report: Report) -> Outcome:
