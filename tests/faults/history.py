@@ -34,5 +34,7 @@ def _plain(value):
         return [_plain(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if isinstance(value.get("live"), str):  # the file that a pod last read
+        value = value | {"live": [line for line in value["live"].splitlines() if not line.startswith("#")]}
     kept = {key: _plain(item) for key, item in value.items() if key not in {"status", *_STAMPS}}
     return {key: item for key, item in kept.items() if item != [] and (key, item) != ("annotations", {})}
