@@ -40,7 +40,8 @@ def main() -> None:
             continue
         seconds = time.monotonic() - began
         results.save(path, name, Record(found, results.machine(), results.commit(), options.events, seconds))
-        print(findings.table(findings.HEADINGS, [row.cells() for row in found.rows]), end="\n\n", flush=True)
+        rows = findings.table(findings.HEADINGS, [row.cells() for row in found.rows])
+        print(rows, *(profile.table() for profile in found.profiles), sep="\n\n", end="\n\n", flush=True)
         findings.say(f"{name} took {seconds:.0f} s, and is saved in {path}")
         is_well &= all(row.is_met for row in found.rows)
     sys.exit(not is_well)

@@ -1,5 +1,6 @@
 """What the side under test asked of the API server, from that server's own log."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ class Request(NamedTuple):
     namespace: str
     name: str
     code: int
+    agent: str
+    began: float
     ended: float
     is_selective: bool
 
@@ -42,10 +45,19 @@ class Audit:
         return self._found
 
 
+def busy_seconds(requests: Iterable[Request]) -> float:
+    """For how long at least one of them was under way."""
+    seconds = reached = 0.0
+    for request in sorted(requests, key=lambda each: each.began):
+        seconds += max(0, request.ended - max(request.began, reached))
+        reached = max(reached, request.ended)
+    return seconds
+
+
 def _request(entry: dict) -> Request:
     about = entry.get("objectRef", {})
     resource = "/".join(filter(None, (about.get("resource"), about.get("subresource")))) or entry["requestURI"]
-    ended = datetime.fromisoformat(entry["stageTimestamp"]).timestamp()
+    times = (datetime.fromisoformat(entry[key]).timestamp() for key in ("requestReceivedTimestamp", "stageTimestamp"))
     code, is_selective = entry["responseStatus"]["code"], "Selector=" in entry["requestURI"]
     where = about.get("namespace", ""), about.get("name", "")
-    return Request(entry["verb"], resource, *where, code, ended, is_selective)
+    return Request(entry["verb"], resource, *where, code, entry.get("userAgent", ""), *times, is_selective)

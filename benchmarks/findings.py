@@ -70,9 +70,22 @@ class Point(msgspec.Struct):
     megabytes: float
 
 
+class Profile(msgspec.Struct):
+    """Where the time of a row goes."""
+
+    what: str
+    runs: list[dict[str, float]]  # seconds by part
+
+    def table(self) -> str:
+        medians = {part: statistics.median(run[part] for run in self.runs) for part in self.runs[0]}
+        rows = [[part, f"{seconds:.2f} s"] for part, seconds in medians.items()]
+        return table([self.what, f"median of {len(self.runs)}"], rows)
+
+
 class Findings(msgspec.Struct):
     rows: list[Row]
     points: list[Point] = []
+    profiles: list[Profile] = []
 
 
 class Record(msgspec.Struct):

@@ -17,10 +17,13 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=results.PUBLISHED)
     parser.add_argument("--page", type=Path, default=results.ROOT / "docs" / "performance.md")
     given = parser.parse_args()
-    if not (records := list(results.load(given.results).values())):
+    cases = results.load(given.results)
+    if not (records := list(cases.values())):
         parser.error(f"there is nothing in {given.results}; run `make bench`")
 
     page = _replaced(given.page.read_text(), "results", _results(records))
+    for name, record in cases.items():
+        page = _replaced(page, f"profile of {name}", "\n\n".join(each.table() for each in record.findings.profiles))
     if points := _medians([point for record in records for point in record.findings.points]):
         _plot(points, given.page.with_name(_PLOT))
         page = _replaced(page, "sizes", _sizes(points))

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from benchmarks import operators
 from benchmarks import site as sites
-from benchmarks.findings import Findings, Row, at_most, say
+from benchmarks.audit import Audit
+from benchmarks.findings import Findings, Profile, Row, at_most, say
 from benchmarks.operators import Operator
 from benchmarks.options import Options
 from benchmarks.site import SPACE, Site
@@ -32,7 +33,7 @@ output "pet" { value = random_pet.name.id }
 
 
 async def run(options: Options) -> Findings:
-    rows, names = [], []
+    rows, profiles, names = [], [], []
     async with sites.new(options) as site:
         tools = {
             "PATH": os.pathsep.join([*(str(programs.own_or_pinned(p).parent) for p in ("tofu", "git")), os.defpath]),
@@ -42,24 +43,29 @@ async def run(options: Options) -> Findings:
         async with operators.trimtab(site, "environment", *flags, **tools) as operator:
             await operator.logged("leading")
             for index, (kind, code) in enumerate(_CODE.items()):
-                source, ours, bare = site.folder / f"code-{index}", [], []
+                source, ours, bare, parts = site.folder / f"code-{index}", [], [], []
                 source.mkdir()
                 (source / "main.tf").write_text(code)
                 for number in range(options.rounds + 1):
                     names.append(f"app-{index}-{number}")
-                    bare.append(await asyncio.to_thread(_by_hand, site, source, f"bare-{index}-{number}", tools))
-                    ours.append(await _by_operator(site, source, names[-1]))
+                    applying, reading = await asyncio.to_thread(_by_hand, site, source, f"bare-{index}-{number}", tools)
+                    stages = await _by_operator(site, source, names[-1])
+                    bare.append(applying)
+                    ours.append(sum(stages.values()))
+                    parts.append(stages | {"for comparison: `show -json` and `state pull` by hand": reading})
                     await operator.quiet()
                     say(f"{kind}: tofu {bare[-1]:.2f} s, Trimtab {ours[-1]:.2f} s")
                 # The first round fills each side's cache of providers.
                 rows.append(Row(f"Environment with {kind}: apply", "s", ours[1:], at_most(1.2), "tofu", bare[1:]))
+                profiles.append(Profile(f"an Environment with {kind}", parts[1:]))
         async with operators.trimtab(site, "environment-unchanged", *flags, **tools) as operator:
             started = [await _starts_a_process(site, operator, name) for name in names]
-    return Findings([*rows, Row("unchanged Environment: processes started", "", started, at_most(0), worst=True)])
+    rows.append(Row("unchanged Environment: processes started", "", started, at_most(0), worst=True))
+    return Findings(rows, profiles=profiles)
 
 
-def _by_hand(site: Site, source: Path, name: str, tools: dict[str, str]) -> float:
-    """With the same backend for the state, and the same cache of providers."""
+def _by_hand(site: Site, source: Path, name: str, tools: dict[str, str]) -> tuple[float, float]:
+    """With the same backend and cache of providers. The second time, of what only Trimtab needs, is no baseline."""
     folder, cache = shutil.copytree(source, site.folder / name), site.folder / "providers"
     cache.mkdir(exist_ok=True)
     backend = {"config_path": str(site.account / "kubeconfig"), "namespace": SPACE, "secret_suffix": name}
@@ -70,17 +76,28 @@ def _by_hand(site: Site, source: Path, name: str, tools: dict[str, str]) -> floa
         "TF_PLUGIN_CACHE_DIR": str(cache),
         "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE": "1",
     }
-    began = time.monotonic()
-    for command, *rest in (["init"], ["plan", "-out=plan"], ["apply", "plan"]):
-        subprocess.run(["tofu", command, "-input=false", *rest], cwd=folder, env=env, check=True, capture_output=True)
-    return time.monotonic() - began
+
+    def tofu(*arguments: str) -> float:
+        began = time.monotonic()
+        subprocess.run(["tofu", *arguments], cwd=folder, env=env, check=True, capture_output=True)
+        return time.monotonic() - began
+
+    steps = (["init"], ["plan", "-out=plan"], ["apply", "plan"])
+    applying = sum(tofu(command, "-input=false", *rest) for command, *rest in steps)
+    return applying, tofu("show", "-json", "plan") + tofu("state", "pull")
 
 
-async def _by_operator(site: Site, source: Path, name: str) -> float:
-    began = time.monotonic()
+async def _by_operator(site: Site, source: Path, name: str) -> dict[str, float]:
+    audit, began = Audit(site), time.time()
     await site.space.apply(terraform.environment(str(source), name, source={"type": "local"}), ENVIRONMENT)
     await site.space.reaches("Ready", name, kind=ENVIRONMENT)
-    return time.monotonic() - began
+    ready = time.time()
+    claim, *_, result = (request for request in audit.requests() if request.agent == "trimtab-runner")
+    return {
+        "the first pass, and the start of the runner's Python": claim.began - began,
+        "the runner: `init`, `plan`, `show -json`, `apply` and `state pull`": result.began - claim.began,
+        "storing the result, until Ready": ready - result.began,
+    }
 
 
 async def _starts_a_process(site: Site, operator: Operator, name: str) -> int:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import statistics
 import time
 
 from benchmarks.findings import Findings, InvalidRunError, Row, at_most, say
@@ -10,6 +11,7 @@ from trimtab import formats
 from trimtab.runtime import collector
 
 _SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
+_SMALL_EDITS = 10  # so that both sides run for as long, and meet the same swings in the machine's speed
 
 # The length of LOTS. It keeps a large file just within the limit of 50,000 values, which may count keys and tokens.
 _PADDING = {"yaml": 148, "json": 196, "toml": 62, "hcl": 312, "xml": 4}
@@ -36,18 +38,22 @@ async def run(options: Options) -> Findings:
     rows = []
     for name in formats.NAMES:
         _edit(name, 1000, 0)  # loads the parser
-        times = [[_edit(name, options.sized(s), n) for s in (_SMALL, _LARGE)] for n in range(options.rounds)]
-        small, large = map(list, zip(*times, strict=True))
+        small, large, texts = [], [], itertools.count(1)
+        for _ in range(options.rounds):
+            before = [_edit(name, options.sized(_SMALL), next(texts)) for _ in range(_SMALL_EDITS // 2)]
+            large.append(_edit(name, options.sized(_LARGE), next(texts)))
+            after = [_edit(name, options.sized(_SMALL), next(texts)) for _ in range(_SMALL_EDITS // 2)]
+            small.append(statistics.mean(before + after))
         say(f"{name}: {min(small):.0f} and {min(large):.0f} ms at best")
         rows.append(Row(f"editing 1 MiB of {name}", "ms", large, at_most(12), "100 kB", small))
     return Findings(rows)
 
 
-def _edit(name: str, size: int, round_: int) -> float:
-    """In milliseconds. Each round has a text of its own, so that nothing can be remembered."""
+def _edit(name: str, size: int, serial: int) -> float:
+    """In milliseconds. Each serial number has a text of its own, so that nothing can be remembered."""
     start, block, end, parameter = _FILES[name]
     block = block.replace("LOTS", "x" * _PADDING.get(name, 0))
-    first = 100_000 * (round_ + 1)  # numbers of one length
+    first = 100_000 + serial  # numbers of one length
     numbers = range(first, first + max(1, (size - len(start + end)) // len(block.replace("N", str(first)))))
     text = "".join(itertools.chain(start, (block.replace("N", str(number)) for number in numbers), end))
     editor, middle = formats.named(name, "mysqld"), parameter.replace("N", str(numbers[len(numbers) // 2]))

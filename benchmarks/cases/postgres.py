@@ -5,7 +5,8 @@ import time
 
 from benchmarks import operators
 from benchmarks import site as sites
-from benchmarks.findings import Findings, InvalidRunError, Row, at_least, say
+from benchmarks.audit import Audit, busy_seconds
+from benchmarks.findings import Findings, InvalidRunError, Profile, Row, at_least, say
 from benchmarks.options import Options
 from benchmarks.site import Site
 from tests.support import build, databases
@@ -15,6 +16,7 @@ from trimtab.kube import pods
 from trimtab.kube.kinds import SECRET
 from trimtab.local.cluster import Node
 from trimtab.reconfigure.api import CONFIGURATION
+from trimtab.reconfigure.stages import DEFAULT_TRIAL_SECONDS
 
 # The kubelet refreshes a pod's files every 60 to 90 s, so an edit's wait depends on when it lands. These span one.
 _PERIOD_SECONDS, _EDITS = 75, 7
@@ -30,18 +32,32 @@ async def run(options: Options) -> Findings:
         await alone.space.delete(CONFIGURATION, "shop-db")
         async with operators.trimtab(site, "postgres"):
             await ours.reaches("Ready")
-            count, edited, quick = max(options.sized(_EDITS), options.rounds), [], []
+            count, edited, quick, parts = max(options.sized(_EDITS), options.rounds), [], [], []
             arrivals = asyncio.gather(*(_arrivals(alone, pod, count) for pod in await alone.pods()))
             for number in range(1, count + 1):
                 edited.append(time.monotonic())
                 await alone.edit_text(f"work_mem = {number}MB\n")
+                audit = Audit(site)
                 quick.append(await _by_request(ours, f"{64 + number}MB"))
+                parts.append(_parts(audit, quick[-1]))
                 await asyncio.sleep(edited[-1] + _PERIOD_SECONDS * options.scale / count - time.monotonic())
             slow = [max(times) - began for began, *times in zip(edited, *await arrivals, strict=True)]
     for name, times in (("a request", quick), ("the kubelet", slow)):
         say(f"{name}: {', '.join(f'{seconds:.1f}' for seconds in times)} s")
     what = "dynamic parameter on 3 PostgreSQL pods, request to confirmed"
-    return Findings([Row(what, "s", quick, at_least(15), "an edited ConfigMap", slow)])
+    row = Row(what, "s", quick, at_least(15), "an edited ConfigMap", slow)
+    return Findings([row], profiles=[Profile("a request for work_mem", parts)])
+
+
+def _parts(audit: Audit, seconds: float) -> dict[str, float]:
+    written = next(r.began for r in audit.requests() if r.is_write and r.resource == "configmaps")
+    commands = [r for r in audit.requests() if r.resource == "pods/exec"]
+    parts = {
+        "commands in the pods that check the change": busy_seconds(r for r in commands if r.began < written),
+        "commands that confirm the file, reload and read back": busy_seconds(r for r in commands if r.began > written),
+        "the trial of the first pod": DEFAULT_TRIAL_SECONDS["Reload"],
+    }
+    return parts | {"recording each step, and waiting for the kubelet": seconds - sum(parts.values())}
 
 
 async def _database(site: Site) -> Component:
