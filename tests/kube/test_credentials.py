@@ -99,6 +99,25 @@ async def test_in_a_pod_the_rotated_token_is_picked_up_without_a_401(idle, token
     assert b'"code":401' not in idle.cluster.audit_log.read_bytes()[mark:]
 
 
+async def test_a_pods_account_is_handed_on_without_the_loader(idle, token, tmp_path, monkeypatch):
+    (tmp_path / "ca.crt").write_text(next(idle.cluster.directory.rglob("ca.crt")).read_text())
+    (tmp_path / "namespace").write_text("system")
+    (tmp_path / "token").write_text(token)
+    address = urlsplit(idle.client.credentials.server)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", address.hostname)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(address.port))
+    config = (await credentials.from_service_account(tmp_path)).kubeconfig
+    (handed := tmp_path / "handed").write_text(json.dumps(config))
+    config["contexts"][0]["context"]["namespace"] = "other"
+    (edited := tmp_path / "edited").write_text(json.dumps(config))
+    assert (await credentials.find(edited)()).namespace == "other"
+
+    monkeypatch.setitem(sys.modules, "kubernetes.aio.config", None)
+    async with connect(handed) as client:
+        assert await works(client)
+        assert not client.credentials.in_cluster
+
+
 async def test_of_several_files_the_first_current_context_wins(tmp_path, monkeypatch):
     first = write_kubeconfig(tmp_path / "a", "http://127.0.0.1:1")
     second = tmp_path / "b"

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import logging
 import os
 import ssl
@@ -42,7 +43,7 @@ def find(kubeconfig: Path | None = None, context: str | None = None) -> Loader:
     named = [kubeconfig] if kubeconfig else [Path(p) for p in os.environ.get("KUBECONFIG", "").split(os.pathsep) if p]
     candidates = named or [Path.home() / ".kube" / "config"]
     if files := [path for path in candidates if path.is_file() and path.stat().st_size]:
-        return functools.partial(_from_kubeconfig, files, context)
+        return _as_an_account(files, context) or functools.partial(_from_kubeconfig, files, context)
     if not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         return functools.partial(from_service_account, SERVICE_ACCOUNT)
     raise CredentialsError(
@@ -54,23 +55,41 @@ def find(kubeconfig: Path | None = None, context: str | None = None) -> Loader:
 async def from_service_account(folder: Path) -> Credentials:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return await _of_an_account(server, folder, in_cluster=True)
+
+
+def _as_an_account(files: list[Path], context: str | None) -> Loader | None:
+    """A pod hands its account to a local runner as a kubeconfig, which is not worth importing the loader for."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # it is some other file
+        (file,) = files
+        config = json.loads(file.read_bytes())
+        server = str(config["clusters"][0]["cluster"]["server"])
+        folder = Path(config["users"][0]["user"]["tokenFile"]).parent
+        if not context and folder.is_absolute() and config == _account_as_kubeconfig(server, folder):
+            return functools.partial(_of_an_account, server, folder, in_cluster=False)
+    return None
+
+
+async def _of_an_account(server: str, folder: Path, *, in_cluster: bool) -> Credentials:
     try:
         return Credentials(
             server=server,
             tls=_tls(_read(folder / "ca.crt")),
             expires=datetime.now(UTC) + REREAD_AFTER,
             authorization=f"Bearer {_read(folder / 'token')}",
-            namespace=_read(folder / "namespace"),
-            in_cluster=True,
-            kubeconfig=_standalone(
-                {"server": server, "certificate-authority": str(folder / "ca.crt")},
-                {"tokenFile": str(folder / "token")},
-            ),
+            namespace=_read(folder / "namespace") if in_cluster else "default",
+            in_cluster=in_cluster,
+            kubeconfig=_account_as_kubeconfig(server, folder),
         )
     except OSError as error:
         raise CredentialsError(
             f"cannot read the pod's service account: {error}. Set automountServiceAccountToken to true"
         ) from error
+
+
+def _account_as_kubeconfig(server: str, folder: Path) -> dict[str, Any]:
+    cluster = {"server": server, "certificate-authority": str(folder / "ca.crt")}
+    return _standalone(cluster, {"tokenFile": str(folder / "token")})
 
 
 async def _from_kubeconfig(files: list[Path], context: str | None) -> Credentials:
