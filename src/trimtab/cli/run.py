@@ -121,9 +121,12 @@ def run(
     import signal
     import sys
 
-    from trimtab import features
-    from trimtab.runtime import collector, logs, operator, tasks
-    from trimtab.runtime.settings import DEV_IMAGE, PREFLIGHT_IMAGE, EnvironmentSettings, Settings
+    from trimtab.runtime import collector
+
+    with collector.paused():
+        from trimtab import features
+        from trimtab.runtime import logs, operator, tasks
+        from trimtab.runtime.settings import DEV_IMAGE, PREFLIGHT_IMAGE, EnvironmentSettings, Settings
 
     chosen = features.pick(controllers)
     listed = [

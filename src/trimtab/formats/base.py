@@ -9,6 +9,7 @@ from typing import Any
 
 from trimtab.errors import TrimtabError
 from trimtab.formats import spans
+from trimtab.runtime import collector
 
 MAX_LENGTH = 2**20  # no ConfigMap holds more
 MAX_VALUES = 50_000
@@ -81,6 +82,7 @@ class Format(ABC):
     def canonical(self, name: str) -> str:
         """Equal for two spellings of one parameter."""
 
+    @collector.paused()
     def read(self, text: str) -> dict[str, Setting]:
         """The file's parameters by canonical name, in its order."""
         with _naming_pasted_marks(text):
@@ -112,6 +114,7 @@ class Format(ABC):
     @abstractmethod
     def _unset(self, text: str, name: str) -> Edit | None: ...
 
+    @collector.paused()
     def _apply(self, text: str, name: str, propose: Callable[[str], Edit | None]) -> str:
         body = _body(text)
         try:

@@ -12,9 +12,9 @@ LITERAL = re.compile(r"'(?:[^'\\\n]|\\.|'')*+'")
 # Less than PostgreSQL takes without quotes, which is full of surprises: `a.b` and `1.5GB` are syntax errors.
 BARE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|-?[0-9]+(?:[A-Za-z]*|\.[0-9]+)")
 
-_LETTER = "A-Za-z_\x80-\U0010ffff"
-_WORD = f"[{_LETTER}][{_LETTER}0-9]*+"
-_MORE = f"[{_LETTER}0-9._:/-]"
+_LETTER = r"(?:[A-Za-z_]|[^\0-\x7f])"  # as one class with a range up to U+10FFFF, it is slow to compile
+_WORD = rf"{_LETTER}(?:[A-Za-z_0-9]++|{_LETTER})*+"
+_MORE = rf"(?:{_LETTER}|[0-9._:/-])"
 _NUMBER = r"[-+]?(?:[0-9]*+\.[0-9]*+(?:[Ee][-+]?[0-9]++)?|(?:0x[0-9A-Fa-f]++|[0-9]++)[A-Za-z]*+)"
 _UNQUOTED = rf"(?!{_WORD}\.{_WORD}(?!{_MORE})){_WORD}{_MORE}*+"
 _NAME = rf"{_WORD}(?:\.{_WORD})?+"

@@ -169,5 +169,6 @@ async def opened(kubeconfig: Path | None, context: str | None, user_agent: str) 
     first = await load()
     # No connection limit: watches hold theirs for good, and callers bound their own concurrency.
     connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": user_agent}) as session:
+    headers, no_cookies = {"User-Agent": user_agent}, aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=no_cookies) as session:
         yield Transport(session, load, first)

@@ -27,6 +27,7 @@ _ETCD = "unix://etcd:2379"
 _ETCD_PEER = "unix://etcd:2380"
 
 _LESS_GC = {"GOGC": "300"}  # a test bench is shorter of CPU than of memory
+
 _SIGNING_KEY = "pki/service-accounts.key"
 _CLIENT_CERT, _CLIENT_KEY = "pki/client.crt", "pki/client.key"
 _TOKENS = "pki/tokens.csv"

@@ -19,6 +19,7 @@ from trimtab.reconfigure.target import Place
 from trimtab.runtime import volumes
 
 _FILE_SECONDS = 3
+_KUBELET_SECONDS = 0.1  # about what it needs to deliver a file; asking sooner only takes CPU from it
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +60,10 @@ class Instance:
             await volumes.refresh(self.client, self.pod, secrets.token_hex(4))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_FILE_SECONDS):
-                    while await self.file_hash() not in wanted:  # noqa: ASYNC110 (no event tells of it)
-                        await asyncio.sleep(0.1)
-                    return True
+                    while True:
+                        await asyncio.sleep(_KUBELET_SECONDS)  # no event tells of it
+                        if await self.file_hash() in wanted:
+                            return True
         return False
 
     async def live(self, name: str) -> str:

@@ -1,7 +1,10 @@
-"""Python's collector of cycles, in the operator's process."""
+"""Python's collector of cycles, and the memory that the C library holds on to."""
 
 import asyncio
+import contextlib
+import ctypes
 import gc
+from collections.abc import Iterator
 
 _SWEEP_SECONDS = 60
 
@@ -12,8 +15,28 @@ def relax() -> None:
     gc.set_threshold(20_000)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """For building much that stays alive, which the collector would go through again and again as it grows."""
+    if not gc.isenabled():  # whoever paused it, perhaps another thread, will start it again
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def sweep() -> None:
+    gc.collect()
+    # By itself, glibc gives back only the end of its heap, so gaps between buffers would add up.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+
+
 async def keep_sweeping() -> None:
-    """At that pace old cycles would stay for days, and each broken connection leaves one with its TLS buffers."""
+    """At the relaxed pace old cycles would stay for days, and each broken connection leaves one with its buffers."""
     while True:
         await asyncio.sleep(_SWEEP_SECONDS)
-        gc.collect()
+        sweep()

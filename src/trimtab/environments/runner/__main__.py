@@ -18,6 +18,7 @@ from trimtab.environments.runner.place import OUTPUT, Place
 from trimtab.environments.runner.reporter import Reporter
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import connect
+from trimtab.runtime import collector
 
 
 def main() -> None:
@@ -28,6 +29,7 @@ def main() -> None:
     parser.add_argument("--kubeconfig-on-stdin", action="store_true")
     arguments = parser.parse_args()
     os.umask(0o077)
+    collector.relax()
     try:
         with _folder(arguments.workdir / arguments.secret) as folder:
             kubeconfig = folder / "kubeconfig" if arguments.kubeconfig_on_stdin else None
