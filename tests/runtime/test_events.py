@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import build
 from trimtab.kube.kinds import CONFIG_MAP, EVENT, SECRET
+from trimtab.kube.objects import Key
 from trimtab.runtime import events
 
 
@@ -39,6 +40,15 @@ async def test_an_object_that_is_made_again_starts_afresh(idle, recorder, obj):
     recorder.record(obj | {"metadata": obj["metadata"] | {"uid": "another"}}, "Anew", "x")
     await recorder.flush()
     assert "Anew" in [event["reason"] for event in await idle.all(EVENT)]
+
+
+async def test_nothing_is_remembered_of_a_deleted_object(idle, recorder, obj):
+    for _ in range(2):
+        recorder.record(obj, "Made", "x")
+        recorder.record(obj, "Trouble", "x", warning=True)
+        await recorder.flush()
+        recorder.forget(CONFIG_MAP, Key.of(obj))
+    assert [event["count"] for event in await idle.all(EVENT)] == [1] * 4
 
 
 async def test_a_repeat_is_counted_and_an_expired_event_is_made_again(idle, recorder, obj):

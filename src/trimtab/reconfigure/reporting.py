@@ -77,8 +77,7 @@ class Report:
         return self._under_way(why, fields, started, recheck_at=recheck_at)
 
     def refused(self, why: str, reason: str) -> Outcome:
-        outcome = self.ended("Failed", RefusedError(why).followed_by("Nothing was changed"), reason="Refused")
-        return replace(outcome, conditions=(condition("Validated", False, reason, why), *outcome.conditions))
+        return self._invalid(why, reason, RefusedError(why).followed_by("Nothing was changed"))
 
     def validated(self, warnings: list[str], generation: int) -> Outcome:
         message = "; ".join(f"warning: {warning}" for warning in warnings) or "the request is valid"
@@ -132,6 +131,10 @@ class Report:
     def _under_way(self, message: str, fields: Object, *conditions: Object, recheck_at: datetime | None) -> Outcome:
         return Outcome(State.RECONCILING, PROGRESSING, message, "", fields, conditions, recheck_at=recheck_at)
 
+    def _invalid(self, why: str, reason: str, message: str) -> Outcome:
+        outcome = self.ended("Failed", message, reason="Refused")
+        return replace(outcome, conditions=(condition("Validated", False, reason, why), *outcome.conditions))
+
     def _said(self, parts: list[Part]) -> str:
         several = len(self.request.components) > 1
         return "; ".join(f"{part.component}: {part.message}" if several else part.message for part in parts)
@@ -142,9 +145,11 @@ class Report:
             return self.ended("Succeed", self._said(parts))
         begun = [part for part in parts if part.result != "Running"]
         message = self._said(begun) or "it was called off before it began. Nothing was changed"
+        if results == {"Refused"}:  # things changed after it was validated
+            return self._invalid(message, "ValidateFailed", message)
         if results & {"Failed", "Refused"}:
             excerpt = next((part.revision.excerpt for part in parts if part.revision and part.revision.excerpt), "")
-            return self.ended("Failed", message, excerpt, "Refused" if results == {"Refused"} else "")
+            return self.ended("Failed", message, excerpt)
         return self.ended("Cancelled" if self.request.spec.cancel else "Aborted", message)
 
     def _milestones(self, parts: list[Part]) -> list[Object]:
