@@ -28,8 +28,8 @@ class Request(NamedTuple):
 class Audit:
     """Reads on from the moment that it was made."""
 
-    def __init__(self, site: Site) -> None:
-        self._path = site.cluster.audit_log
+    def __init__(self, site: Site, user: str = ACCOUNT) -> None:
+        self._path, self._user = site.cluster.audit_log, user
         self._position = self._path.stat().st_size
         self._found: list[Request] = []
 
@@ -40,7 +40,7 @@ class Audit:
                 if not line.endswith(b"\n"):
                     break
                 self._position += len(line)
-                if line.startswith(b'{"kind"') and f'"username":"{ACCOUNT}"'.encode() in line:
+                if line.startswith(b'{"kind"') and f'"username":"{self._user}"'.encode() in line:
                     self._found.append(_request(msgspec.json.decode(line)))
         return self._found
 

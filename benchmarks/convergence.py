@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks import operators
 from benchmarks import site as sites
@@ -14,6 +14,7 @@ from benchmarks.options import Options
 from benchmarks.site import SPACE, Site
 from tests.support import build
 from trimtab.kube.objects import Object
+from trimtab.local.state import State
 from trimtab.workloads.kinds import WORKLOAD
 
 STATUS = f"{WORKLOAD.plural}/status"
@@ -29,6 +30,7 @@ class Run:
     children: int
     cpu_seconds: float = 0
     megabytes: float = 0
+    server_cpu_seconds: float = 0
 
     def __str__(self) -> str:
         used = f", {self.cpu_seconds:.2f} s of CPU, {self.megabytes:.0f} MB" if self.megabytes else ""
@@ -72,11 +74,12 @@ async def converged(operator: Operator, audit: Audit, expected: dict[str, int]) 
 async def fill(site: Site, count: int) -> Run:
     """Create that many workloads, and have Trimtab converge them."""
     await create_workloads(site, count)
-    audit = Audit(site)
+    audit, server = Audit(site), int(State(site.cluster.directory).pid("kube-apiserver").read_text())
+    before = operators.cpu_seconds(server)
     async with operators.trimtab(site, f"workloads-{count}") as operator:
         run = await converged(operator, audit, dict.fromkeys(EACH_WORKLOAD, count))
     say(f"{count:,} workloads: {run}")
-    return run
+    return replace(run, server_cpu_seconds=operators.cpu_seconds(server) - before)
 
 
 async def fill_a_new_cluster(options: Options, count: int) -> Run:

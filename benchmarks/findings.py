@@ -74,11 +74,12 @@ class Profile(msgspec.Struct):
     """Where the time of a row goes."""
 
     what: str
-    runs: list[dict[str, float]]  # seconds by part
+    runs: list[dict[str, float]]  # by part
+    unit: str = "s"
 
     def table(self) -> str:
         medians = {part: statistics.median(run[part] for run in self.runs) for part in self.runs[0]}
-        rows = [[part, f"{seconds:.2f} s"] for part, seconds in medians.items()]
+        rows = [[part, f"{amount:.2f} {self.unit}"] for part, amount in medians.items()]
         return table([self.what, f"median of {len(self.runs)}"], rows)
 
 

@@ -33,8 +33,8 @@ class Operator:
 
     @property
     def cpu_seconds(self) -> float:
-        """Of all its threads, since its start."""
-        return sum(map(int, self._stat()[11:13])) / os.sysconf("SC_CLK_TCK")
+        self._check_alive()
+        return cpu_seconds(self.process.pid)
 
     @property
     def peak_megabytes(self) -> float:
@@ -43,8 +43,9 @@ class Operator:
 
     def has_had_children(self) -> bool:
         """Those that have ended leave their page faults behind."""
+        self._check_alive()
         running = (path.read_text() for path in Path(f"/proc/{self.process.pid}/task").glob("*/children"))
-        return int(self._stat()[8]) > 0 or any(running)
+        return int(_stat(self.process.pid)[8]) > 0 or any(running)
 
     async def quiet(self) -> None:
         """Wait until it has had nothing to do for a moment."""
@@ -61,13 +62,18 @@ class Operator:
                 await asyncio.sleep(0.01)
         return datetime.fromisoformat(json.loads(line[0])["timestamp"]).timestamp()
 
-    def _stat(self) -> list[str]:
-        self._check_alive()
-        return Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(") ")[2].split()
-
     def _check_alive(self) -> None:
         if self.process.returncode is not None:
             raise InvalidRunError(f"the operator ended with {self.process.returncode}: {self.log.read_text()[-2000:]}")
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all a process's threads, since its start."""
+    return sum(map(int, _stat(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def _stat(pid: int) -> list[str]:
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
 
 
 def trimtab(site: Site, label: str, *flags: str | Path, **env: str) -> contextlib.AbstractAsyncContextManager[Operator]:

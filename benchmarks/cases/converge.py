@@ -9,7 +9,7 @@ from benchmarks import site as sites
 from benchmarks.audit import Audit
 from benchmarks.baselines import prerendered
 from benchmarks.convergence import Run
-from benchmarks.findings import Findings, InvalidRunError, Row, at_most, say, under
+from benchmarks.findings import Findings, InvalidRunError, Profile, Row, at_most, say, under
 from benchmarks.options import Options
 
 _SAMPLES = 200
@@ -20,6 +20,7 @@ _PAUSE = 0.015  # for the status write that follows one sample, so that it does 
 class _Round:
     run: Run
     milliseconds: dict[str, list[float]]
+    repair: dict[str, float]
 
 
 async def run(options: Options) -> Findings:
@@ -46,7 +47,12 @@ async def run(options: Options) -> Findings:
         for what in ours[0].milliseconds
         for n in (50, 99)
     ]
-    return Findings(rows, [*(each.run.point("Trimtab") for each in ours), *(each.run.point("kopf") for each in kopfs)])
+    sides = {"Trimtab": ours, "kopf": kopfs}
+    points = [each.run.point(side) for side, rounds in sides.items() for each in rounds]
+    profiles = [
+        Profile(f"a repair by {side}", [each.repair for each in rounds], "ms") for side, rounds in sides.items()
+    ]
+    return Findings(rows, points, profiles)
 
 
 async def _limit(options: Options, count: int) -> Run:
@@ -64,11 +70,28 @@ async def _operate(options: Options, count: int, start) -> _Round:
         async with start(site, "converge") as operator:
             done = await convergence.converged(operator, audit, dict.fromkeys(convergence.EACH_WORKLOAD, count))
             async with reaction.stopwatch(site) as clock:
-                measures = {"spec edit to child updated": clock.edit, "drift to repair": clock.drift}
-                times = {what: [await _sample(each, name) for name in names] for what, each in measures.items()}
+                edits = [await _sample(clock.edit, name) for name in names]
+                audits = Audit(site, "admin"), Audit(site)
+                drifts = [await _sample(clock.drift, name) for name in names]
+        repair = _parts_of_a_repair(*audits)
+    times = {"spec edit to child updated": edits, "drift to repair": drifts}
     medians = " and ".join(f"{statistics.median(each):.1f}" for each in times.values())
     say(f"{start.__name__}: {done}; it reacts in {medians} ms")
-    return _Round(done, times)
+    return _Round(done, times, repair)
+
+
+def _parts_of_a_repair(*audits: Audit) -> dict[str, float]:
+    """In milliseconds, from the requests of the one who edits and of the one who repairs."""
+    edits, repairs = (
+        {r.name: r for r in reversed(audit.requests()) if r.is_write and r.resource == "deployments"}
+        for audit in audits
+    )
+    parts = {
+        "the API server serves the edit": [edit.ended - edit.began for edit in edits.values()],
+        "the operator hears of it and answers": [repairs[name].began - edit.ended for name, edit in edits.items()],
+        "the API server serves the repair": [repairs[name].ended - repairs[name].began for name in edits],
+    }
+    return {part: 1000 * statistics.median(seconds) for part, seconds in parts.items()}
 
 
 async def _sample(measure, name: str) -> float:

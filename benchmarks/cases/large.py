@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from benchmarks import convergence, operators, reaction
 from benchmarks import site as sites
 from benchmarks.audit import Audit
-from benchmarks.findings import Findings, Row, at_most, say, under
+from benchmarks.findings import Findings, Profile, Row, at_most, say, under
 from benchmarks.operators import Operator
 from benchmarks.options import Options
 from benchmarks.site import Site
@@ -59,7 +59,14 @@ async def run(options: Options) -> Findings:
         Row(f"idle with {name}: CPU", "% of a core", [share for share, _ in idle], under(1), worst=True),
         Row("the same: requests but watches and the Lease", "", [n for _, n in idle], at_most(0), worst=True),
     ]
-    return Findings(rows, [each.point("Trimtab") for each in (*others, *small, *large)])
+    growth = [_per_workload(few, tenth) | _per_workload(many, count) for few, many in zip(small, large, strict=True)]
+    points = [each.point("Trimtab") for each in (*others, *small, *large)]
+    return Findings(rows, points, [Profile("CPU for each workload", growth, "ms")])
+
+
+def _per_workload(run: convergence.Run, count: int) -> dict[str, float]:
+    sides = {"Trimtab": run.cpu_seconds, "the API server": run.server_cpu_seconds}
+    return {f"{side}, of {count:,}": 1000 * seconds / count for side, seconds in sides.items()}
 
 
 async def _list(site: Site) -> float:
