@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from benchmarks import operators
@@ -28,6 +29,7 @@ class Run:
     seconds: float
     writes: Counter[str]  # by resource
     children: int
+    start_seconds: float  # until the first write
     cpu_seconds: float = 0
     megabytes: float = 0
     server_cpu_seconds: float = 0
@@ -56,7 +58,8 @@ def written(audit: Audit, began: float, expected: dict[str, int]) -> Run | None:
     if Counter(resource for resource, _ in first) != Counter(expected):
         return None
     children = {(r.resource, r.name) for r in writes if r.code == 201 and r.resource != "events"}
-    return Run(max(first.values()) - began, Counter(r.resource for r in writes), len(children))
+    start = min(r.began for r in writes) - began
+    return Run(max(first.values()) - began, Counter(r.resource for r in writes), len(children), start)
 
 
 async def converged(operator: Operator, audit: Audit, expected: dict[str, int]) -> Run:
@@ -64,22 +67,28 @@ async def converged(operator: Operator, audit: Audit, expected: dict[str, int]) 
     while True:
         await operator.quiet()
         if run := await asyncio.to_thread(written, audit, operator.began, expected):
-            return Run(run.seconds, run.writes, run.children, operator.cpu_seconds, operator.peak_megabytes)
+            return replace(run, cpu_seconds=operator.cpu_seconds, megabytes=operator.peak_megabytes)
         writes = [r for r in audit.requests() if r.is_write and r.namespace == SPACE]
         if time.time() - (writes[-1].ended if writes else operator.began) > _GIVE_UP_AFTER:
             found = dict(Counter((r.resource, r.code) for r in writes))
             raise InvalidRunError(f"expected {expected}, and saw {found}: {operator.log.read_text()[-2000:]}")
 
 
+def server_meter(site: Site) -> Callable[[Run], Run]:
+    """A function that adds to a run the CPU that the API server and etcd have used since now."""
+    pids = [int(State(site.cluster.directory).pid(name).read_text()) for name in ("kube-apiserver", "etcd")]
+    before = sum(map(operators.cpu_seconds, pids))
+    return lambda run: replace(run, server_cpu_seconds=sum(map(operators.cpu_seconds, pids)) - before)
+
+
 async def fill(site: Site, count: int) -> Run:
     """Create that many workloads, and have Trimtab converge them."""
     await create_workloads(site, count)
-    audit, server = Audit(site), int(State(site.cluster.directory).pid("kube-apiserver").read_text())
-    before = operators.cpu_seconds(server)
+    audit, with_server = Audit(site), server_meter(site)
     async with operators.trimtab(site, f"workloads-{count}") as operator:
         run = await converged(operator, audit, dict.fromkeys(EACH_WORKLOAD, count))
     say(f"{count:,} workloads: {run}")
-    return replace(run, server_cpu_seconds=operators.cpu_seconds(server) - before)
+    return with_server(run)
 
 
 async def fill_a_new_cluster(options: Options, count: int) -> Run:

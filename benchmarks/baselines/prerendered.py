@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from benchmarks import convergence
@@ -25,13 +26,14 @@ async def send(site: Site, owners: list[Object]) -> convergence.Run:
                 params = params | {"fieldManager": "trimtab"}
                 await client.request(method, path, params=params, body=body, content_type=f"application/{form}")
 
-        began = time.time()
+        began, before, with_server = time.time(), time.process_time(), convergence.server_meter(site)
         await concurrently(map(play, scripts))
+        cpu_seconds = time.process_time() - before
 
     async def is_logged():
         return convergence.written(audit, began, dict.fromkeys(convergence.EACH_WORKLOAD, len(owners)))
 
-    return await eventually(is_logged)
+    return with_server(replace(await eventually(is_logged), cpu_seconds=cpu_seconds))
 
 
 def _requests(owner: Object, events: bool):

@@ -49,9 +49,9 @@ async def run(options: Options) -> Findings:
     ]
     sides = {"Trimtab": ours, "kopf": kopfs}
     points = [each.run.point(side) for side, rounds in sides.items() for each in rounds]
-    profiles = [
-        Profile(f"a repair by {side}", [each.repair for each in rounds], "ms") for side, rounds in sides.items()
-    ]
+    profiles = [Profile(f"{name}, pre-rendered", list(map(_parts_of_a_run, limits)))]
+    profiles += [Profile(f"{name} by {side}", [_parts_of_a_run(r.run) for r in done]) for side, done in sides.items()]
+    profiles += [Profile(f"a repair by {side}", [r.repair for r in done], "ms") for side, done in sides.items()]
     return Findings(rows, points, profiles)
 
 
@@ -66,9 +66,10 @@ async def _operate(options: Options, count: int, start) -> _Round:
     names = [convergence.name(number) for number in range(min(count, _SAMPLES))]
     async with sites.new(options) as site:
         await convergence.create_workloads(site, count)
-        audit = Audit(site)
+        audit, with_server = Audit(site), convergence.server_meter(site)
         async with start(site, "converge") as operator:
-            done = await convergence.converged(operator, audit, dict.fromkeys(convergence.EACH_WORKLOAD, count))
+            expected = dict.fromkeys(convergence.EACH_WORKLOAD, count)
+            done = with_server(await convergence.converged(operator, audit, expected))
             async with reaction.stopwatch(site) as clock:
                 edits = [await _sample(clock.edit, name) for name in names]
                 audits = Audit(site, "admin"), Audit(site)
@@ -78,6 +79,14 @@ async def _operate(options: Options, count: int, start) -> _Round:
     medians = " and ".join(f"{statistics.median(each):.1f}" for each in times.values())
     say(f"{start.__name__}: {done}; it reacts in {medians} ms")
     return _Round(done, times, repair)
+
+
+def _parts_of_a_run(run: Run) -> dict[str, float]:
+    return {
+        "until the first write": run.start_seconds,
+        "CPU of the writer": run.cpu_seconds,
+        "CPU of the API server and etcd": run.server_cpu_seconds,
+    }
 
 
 def _parts_of_a_repair(*audits: Audit) -> dict[str, float]:

@@ -65,7 +65,7 @@ async def run(options: Options) -> Findings:
 
 
 def _per_workload(run: convergence.Run, count: int) -> dict[str, float]:
-    sides = {"Trimtab": run.cpu_seconds, "the API server": run.server_cpu_seconds}
+    sides = {"Trimtab": run.cpu_seconds, "the API server and etcd": run.server_cpu_seconds}
     return {f"{side}, of {count:,}": 1000 * seconds / count for side, seconds in sides.items()}
 
 
