@@ -69,8 +69,8 @@ def _plot(points: list[Point], path: Path) -> None:
 
 
 def _replaced(page: str, part: str, text: str) -> str:
-    between = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    return between.sub(lambda _: f"\n{text}\n\n", page)
+    start, end = f"<!-- {part} -->", "<!-- end -->"
+    return re.sub(f"{start}.*?{end}", lambda _: f"{start}\n\n{text}\n\n{end}", page, flags=re.DOTALL)
 
 
 if __name__ == "__main__":
