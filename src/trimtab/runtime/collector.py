@@ -1,6 +1,5 @@
 """Python's collector of cycles, and the memory that the C library holds on to."""
 
-import asyncio
 import contextlib
 import ctypes
 import gc
@@ -37,6 +36,8 @@ def sweep() -> None:
 
 async def keep_sweeping() -> None:
     """At the relaxed pace old cycles would stay for days, and each broken connection leaves one with its buffers."""
+    import asyncio  # `trimtab --help` loads this module
+
     while True:
         await asyncio.sleep(_SWEEP_SECONDS)
         sweep()
