@@ -46,6 +46,7 @@ def shows(printed, expected):
 
 
 @pytest.mark.real_node
+@pytest.mark.long
 def test_the_tutorial_works_as_written(tmp_path):
     require_real_node()
     commands, outputs = zip(*steps(), strict=True)

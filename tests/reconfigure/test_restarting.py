@@ -24,9 +24,8 @@ async def test_the_primary_goes_last_and_a_slow_start_is_no_crash(node):
 @pytest.mark.parametrize(
     "policy",
     [
-        *(pytest.param(p, marks=pytest.mark.long) for p in ("simple", "rolling")),
+        *(pytest.param(p, marks=pytest.mark.long) for p in ("simple", "rolling", "dynamicReloadBeginRestart")),
         "parallel",
-        "dynamicReloadBeginRestart",
     ],
 )
 async def test_fault_3_a_policy_that_restarts_is_honoured_for_a_dynamic_change(node, policy):
@@ -201,7 +200,13 @@ async def test_fault_14_a_budget_holds_evictions_and_only_a_repair_overtakes(nod
     assert (await app.live("mode"), await app.changed_since(lives)) == (["fine"] * 2, [])
 
 
-@pytest.mark.parametrize("how", ["cancel", "delete", "timeout", "delete the Configuration"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "cancel",
+        *(pytest.param(how, marks=pytest.mark.long) for how in ("delete", "timeout", "delete the Configuration")),
+    ],
+)
 async def test_fault_15_calling_off_a_running_request_rolls_it_back(node, how):
     app = await Component.start(node, trialSeconds=600)
     lives = await app.lives()

@@ -50,7 +50,7 @@ async def fork(space, owner, kind=DEPLOYMENT, volumes=(), **labels):
 
 
 @pytest.mark.real_node
-@pytest.mark.parametrize("upstream", [original, fork])
+@pytest.mark.parametrize("upstream", [original, pytest.param(fork, marks=pytest.mark.long)])
 async def test_running_children_are_taken_over_in_place_with_one_rolling_update(idle_node, upstream):
     space = idle_node
     owner = await space.apply(build.workload(labels={APP: "shop"}))
