@@ -308,5 +308,5 @@ chmod +x /www/cgi-bin/v; """
     source, forward = Source(idle_node, tmp_path), f"-n {idle_node.name} svc/app 8200:80"
     await source.run(pod, service, source.wait("po/app --for condition=Ready"), action | {"portForward": forward})
     await idle_node.page(json.dumps(data))
-    with pytest.raises(PassingError, match=r"portForward: .*connection refused"):
+    with pytest.raises(PassingError, match="portForward: the connection to port 81 of pod app broke"):
         await source.run(action | {"portForward": f"-n {idle_node.name} app 8200:81"})

@@ -100,7 +100,8 @@ async def forward(client: Client, pod: Object, port: int) -> AsyncIterator[Tunne
                 async with client.websocket(path, [("ports", str(port))], _FORWARD_PROTOCOL) as socket:
                     sending = asyncio.create_task(_send(reader, socket))
                     try:
-                        await _receive(socket, writer, tunnel)
+                        if (why := await _receive(socket, writer)) is not None:
+                            tunnel.problem = _broken(pod, port, why)
                     finally:
                         sending.cancel()
             except KubeError as error:
@@ -117,6 +118,11 @@ async def forward(client: Client, pod: Object, port: int) -> AsyncIterator[Tunne
         await asyncio.gather(*relays, return_exceptions=True)
 
 
+def _broken(pod: Object, port: int, why: str) -> str:
+    detail = f" ({why.strip()})" if why else ""
+    return f"the connection to port {port} of pod {objects.name(pod)} broke{detail}; check that it listens there"
+
+
 async def _send(reader: asyncio.StreamReader, socket: "Socket") -> None:
     with contextlib.suppress(ConnectionError):
         while data := await reader.read(_CHUNK_BYTES):
@@ -124,16 +130,20 @@ async def _send(reader: asyncio.StreamReader, socket: "Socket") -> None:
     await socket.close()  # the protocol cannot close one direction alone
 
 
-async def _receive(socket: "Socket", writer: asyncio.StreamWriter, tunnel: Tunnel) -> None:
+async def _receive(socket: "Socket", writer: asyncio.StreamWriter) -> str | None:
+    """Pass the answer on. If it fails, return why, which is empty when a reset has swallowed the node's words."""
     opened: set[int] = set()
+    why: str | None = ""
     async for channel, data in socket:
         if channel not in opened:
             opened.add(channel)  # its first message only repeats the port
         elif channel == _PROBLEM:
-            tunnel.problem = data.decode(errors="replace")
+            return data.decode(errors="replace")
         else:
+            why = None
             writer.write(data)
             await writer.drain()
+    return why
 
 
 async def evict(client: Client, pod: Object) -> str | None:
