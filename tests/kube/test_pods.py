@@ -4,7 +4,6 @@ import contextlib
 import pytest
 
 from tests.support import build
-from tests.support.space import eventually
 from trimtab.kube import pods
 from trimtab.kube.kinds import POD
 from trimtab.kube.objects import dig
@@ -22,11 +21,7 @@ async def problem_of(space, pod, port, request):
 @pytest.mark.real_node
 async def test_a_closed_port_is_named_even_when_a_reset_swallows_the_nodes_words(idle_node):
     pod = await idle_node.apply(build.manifest(POD, "app", spec={"containers": [build.container()]}), POD)
-
-    async def is_running():
-        return dig(await idle_node.get(POD), "status", "phase") == "Running"
-
-    await eventually(is_running)
+    await idle_node.until(POD, lambda live: dig(live, "status", "phase") == "Running")
     assert "connection refused" in await problem_of(idle_node, pod, 81, b"")
     for _ in range(40):  # only some connections are reset
         assert "port 81 of pod app broke" in await problem_of(idle_node, pod, 81, b"x" * 200_000)
