@@ -16,7 +16,18 @@ from benchmarks import findings, results
 from benchmarks.findings import Record, SkippedError
 from benchmarks.options import Options
 
-_NAMES = ("converge", "large", "unrelated", "kinds", "postgres", "environment", "formats", "explain", "failover")
+_NAMES = (
+    "converge",
+    "guards",
+    "large",
+    "unrelated",
+    "kinds",
+    "postgres",
+    "environment",
+    "formats",
+    "explain",
+    "failover",
+)
 CASES = {name: importlib.import_module(f"benchmarks.cases.{name}") for name in _NAMES}
 
 

@@ -110,7 +110,8 @@ async def _running(site: Site, arguments: Sequence[str | Path], env: dict[str, s
         with contextlib.suppress(ProcessLookupError):
             process.terminate()  # so that it gives up the Lease, and writes its profile
             try:
-                await asyncio.wait_for(process.wait(), 30)
+                async with asyncio.timeout(30):
+                    await process.wait()
             except TimeoutError:
                 process.kill()
                 await process.wait()

@@ -10,7 +10,7 @@ from benchmarks.audit import busy_seconds
 from benchmarks.baselines import children
 from benchmarks.findings import Row, at_least, at_most, under
 from tests.support import build
-from trimtab.runtime import converge
+from trimtab.runtime.apply import converge
 from trimtab.workloads.render import render
 from trimtab.workloads.workload import Workload
 

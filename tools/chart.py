@@ -5,9 +5,10 @@ from pathlib import Path
 
 from trimtab import features
 from trimtab.kube import manifests, objects
-from trimtab.kube.kinds import CRD
+from trimtab.kube.kinds import CRD, MUTATING_WEBHOOKS, SECRET
 from trimtab.runtime import permissions
 from trimtab.runtime.permissions import Permission
+from trimtab.runtime.webhook import registration, renewal
 
 CHART = Path(__file__).parents[1] / "charts/trimtab"
 
@@ -35,6 +36,7 @@ _PANELS = (
     ),
     ("Queues, standbys' too", "short", "sum by (instance) (workqueue_depth{JOB})", "instance"),
     ("API requests", "reqps", "sum by (code) (rate(rest_client_requests_total{JOB}[RANGE]))", "code"),
+    ("New pods seen", "ops", "sum by (result) (rate(trimtab_admissions_total{JOB}[RANGE]))", "result"),
     ("Leases held", "short", "sum by (instance) (leader_election_master_status{JOB})", "instance"),
     ("CPU", "percentunit", "rate(process_cpu_seconds_total{JOB}[RANGE])", "instance"),
     ("Memory", "bytes", "process_resident_memory_bytes{JOB}", "instance"),
@@ -44,6 +46,7 @@ _PANELS = (
 def files():
     return {
         CHART / "files/rules.yaml": _HEADER + manifests.as_yaml([_rules()]),
+        CHART / "files/webhook.yaml": _HEADER + manifests.as_yaml([registration.HOOK]),
         CHART / "files/argocd-cm.yaml": _HEADER + _health_checks(),
         CHART / "files/dashboard.json": json.dumps(_dashboard(), indent=1) + "\n",
         CHART / "values.schema.json": json.dumps(_values_schema(), indent=1) + "\n",
@@ -53,7 +56,7 @@ def files():
 def _rules():
     def of(feature):
         scopes = {}
-        for each in permissions.of(feature):
+        for each in feature.all_permissions():
             scopes.setdefault(each.scope if each.kind.namespaced else "cluster", []).append(each)
         return {scope: permissions.rules(found) for scope, found in sorted(scopes.items())} | {
             "install": _to_install(feature)
@@ -61,14 +64,18 @@ def _rules():
 
     return {
         "leases": permissions.rules(permissions.LEADING),
+        "webhook": {  # the chart adds the names
+            role: permissions.rules([Permission(kind, renewal.VERBS)])[0]
+            for role, kind in (("secret", SECRET), ("configuration", MUTATING_WEBHOOKS))
+        },
         "features": {each.name: of(each) for each in features.ALL},
     }
 
 
 def _to_install(feature):
     """Only the very objects that `trimtab install` writes."""
-    names = {CRD: [resource.kind.resource for resource in feature.resources]}
-    for kind, manifest in feature.built_ins():
+    names = {CRD: list(dict.fromkeys(r.kind.resource for each in feature.with_needs() for r in each.crds))}
+    for kind, manifest in (pair for each in feature.with_needs() for pair in each.built_ins()):
         names.setdefault(kind, []).append(objects.name(manifest))
     verbs = (*permissions.EDIT, "create")
     return [permissions.rules([Permission(kind, verbs)])[0] | {"resourceNames": named} for kind, named in names.items()]
@@ -114,7 +121,9 @@ def _values_schema():
         type_ = {dict: "object", list: "array", bool: "boolean", int: "integer", str: "string"}[type(value)]
         if not is_closed:
             return {"type": type_}
-        inner = {key: of(item, key in ("image", "features", "crds", "monitoring")) for key, item in value.items()}
+        inner = {
+            key: of(item, key in ("image", "features", "crds", "webhook", "monitoring")) for key, item in value.items()
+        }
         return {"type": type_, "properties": inner, "additionalProperties": False}
 
     (defaults,) = manifests.values((CHART / "values.yaml").read_text(), "values.yaml")
@@ -122,6 +131,9 @@ def _values_schema():
     label = {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}
     names = {"type": "array", "items": label}
     schema["properties"] |= {key: names for key in defaults if key.lower().endswith("namespaces")}
+    webhook = schema["properties"]["webhook"]["properties"]
+    webhook["includeNamespaces"] = names
+    webhook["port"] |= {"minimum": 1024, "maximum": 65535, "not": {"const": 8080}}  # which the metrics have
     schema["properties"]["shards"] |= {
         "propertyNames": label | {"maxLength": 20},
         "additionalProperties": names | {"minItems": 1},

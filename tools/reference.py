@@ -14,7 +14,7 @@ from msgspec import inspect as types
 from trimtab import features
 from trimtab.cli.main import app
 from trimtab.kube.objects import Object
-from trimtab.runtime import schema
+from trimtab.runtime.crd import schema
 from trimtab.runtime.feature import Resource
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"

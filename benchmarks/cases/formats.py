@@ -7,8 +7,7 @@ import time
 
 from benchmarks.findings import Findings, InvalidRunError, Row, at_most, say
 from benchmarks.options import Options
-from trimtab import formats
-from trimtab.runtime import collector
+from trimtab import collector, formats
 
 _SMALL, _LARGE = 100_000, 2**20 - 100  # the edit must fit too
 _SMALL_EDITS = 10  # so that both sides run for as long, and meet the same swings in the machine's speed
@@ -23,6 +22,8 @@ _FILES = {
     "properties": _FLAT,
     "props-plus": _FLAT,
     "postgresql": _FLAT,
+    "pgbouncer": ("[mysqld]\n", *_FLAT[1:]),
+    "php": ("", "; about N\nkey_N = N\nname_N = value\n\n", "", "key_N"),
     "redis": ("", "# about N\nkey-N N\nname-N value\n\n", "", "key-N"),
     "dotenv": ("", "# about N\nKEY_N=N\nOTHER_N=value\n\n", "", "KEY_N"),
     "yaml": ("", "# about N\npart_N:\n  key: N\n  name: LOTS\n  list: [1, 2]\n", "", "part_N.key"),

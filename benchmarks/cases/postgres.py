@@ -12,11 +12,11 @@ from benchmarks.site import Site
 from tests.support import build, databases
 from tests.support.component import Component
 from tests.support.space import Space
+from trimtab.changes.rollout.forward import DEFAULT_TRIAL_SECONDS
 from trimtab.kube import pods
 from trimtab.kube.kinds import SECRET
+from trimtab.kubeblocks.api import CONFIGURATION
 from trimtab.local.cluster import Node
-from trimtab.reconfigure.api import CONFIGURATION
-from trimtab.reconfigure.stages import DEFAULT_TRIAL_SECONDS
 
 # The kubelet refreshes a pod's files every 60 to 90 s, so an edit's wait depends on when it lands. These span one.
 _PERIOD_SECONDS, _EDITS = 75, 7

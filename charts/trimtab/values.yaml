@@ -9,7 +9,8 @@ imagePullSecrets: []
 # Each brings its CRDs, its controllers and its rights.
 features:
   workloads: true
-  reconfigure: true
+  reconfigure: true  # it brings guards along
+  guards: false  # set it to have Guards without reconfigure
   workflows: true
   environments: true
 
@@ -35,6 +36,14 @@ allowNamespaces: []
 templateNamespaces: []
 # More kinds for applications (--allow-kind), each as RESOURCE.GROUP: [routes.route.openshift.io]
 allowKinds: []
+
+# It gives each guarded pod its own copy of its ConfigMaps. There is none unless guards or reconfigure run.
+webhook:
+  enabled: true
+  # The API server must be able to reach this port of the operator's pods.
+  port: 9443
+  # It never sees the pods of kube-system or of the release's namespace, unless you list them here.
+  includeNamespaces: []
 
 # More flags for `trimtab run`.
 extraArgs: []

@@ -12,8 +12,9 @@ from tests.support.helm import helm, rendered
 from tools import chart
 from trimtab import features, programs
 from trimtab.kube import manifests
-from trimtab.runtime import metrics, status
+from trimtab.runtime import status
 from trimtab.runtime.status import Outcome, State
+from trimtab.runtime.telemetry import metrics
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -24,8 +25,17 @@ def granted(found, role):
 
 
 def bound(found, role):
-    bindings = [obj for obj in found if obj["kind"].endswith("Binding") and obj["roleRef"]["name"].endswith(role)]
+    bindings = [obj for obj in found if "roleRef" in obj and obj["roleRef"]["name"].endswith(role)]
     return [obj["metadata"].get("namespace") for obj in bindings]
+
+
+def of_kind(found, kind):
+    return [obj for obj in found if obj["kind"] == kind]
+
+
+def seen_by(configuration):
+    (hook,) = configuration["webhooks"]
+    return {term["operator"]: term["values"] for term in hook["namespaceSelector"]["matchExpressions"]}
 
 
 def test_the_generated_files_are_current():
@@ -61,6 +71,30 @@ async def test_listed_namespaces_bound_every_namespaced_right():
     assert listed == [["--namespace=x", "--namespace=y"], ["--namespace=z"]]
 
 
+async def test_each_shard_has_a_webhook_for_its_namespaces_and_rights_to_that_alone():
+    found = await rendered(shards={"a": ["x", "system"], "b": ["z"]}, webhook={"includeNamespaces": ["system"]})
+    assert list(map(seen_by, of_kind(found, "MutatingWebhookConfiguration"))) == [
+        {"In": ["x", "system"], "NotIn": ["kube-system"]},
+        {"In": ["z"], "NotIn": ["kube-system"]},
+    ]
+    pods = [obj["spec"]["template"] for obj in of_kind(found, "Deployment")]
+    assert [obj["spec"]["selector"] for obj in of_kind(found, "Service")] == [pod["metadata"]["labels"] for pod in pods]
+    flags = {"--webhook-service=trimtab-b-webhook.system", "--webhook-include=system"}
+    assert flags < set(pods[1]["spec"]["containers"][0]["args"])
+    rules = {obj["metadata"]["name"].rpartition(":")[2]: obj["rules"] for obj in of_kind(found, "ClusterRole")}
+    assert [(rules[role][0]["resourceNames"], bound(found, role)) for role in ("certificate", "webhook")] == [
+        (["trimtab-a-webhook", "trimtab-b-webhook"], ["system"]),
+        (["trimtab-a-webhook.system", "trimtab-b-webhook.system"], [None]),
+    ]
+
+
+async def test_the_webhook_spares_the_system_and_is_there_only_for_guards():
+    (configuration,) = of_kind(await rendered(), "MutatingWebhookConfiguration")
+    assert seen_by(configuration) == {"NotIn": ["kube-system", "system"]}
+    for values in ({"webhook": {"enabled": False}}, {"features": {"reconfigure": False}}):
+        assert "webhook" not in json.dumps(await rendered(**values)).lower()
+
+
 async def test_a_key_with_nothing_after_it_is_empty():
     found = await rendered(namespaces=["x"], allowNamespaces=None, templateNamespaces=None, monitoring={"labels": None})
     assert (bound(found, "own"), bound(found, "elsewhere")) == (["x"], [])
@@ -72,6 +106,7 @@ async def test_a_key_with_nothing_after_it_is_empty():
         ({"shards": {"a": ["x"], "b": ["x"]}}, "the namespace x is listed twice"),
         ({"shards": {"a": []}}, "/shards/a"),
         ({"shards": {"a": ["x"]}, "namespaces": ["y"]}, "keep one"),
+        ({"webhook": {"port": 8080}}, "/webhook/port"),
         ({"namespace": ["x"]}, "namespace"),
         ({"allowKinds": ["*.example.test"]}, "/allowKinds/0"),
         ({"allowKinds": ["roles.rbac.authorization.k8s.io"]}, "/allowKinds/0"),

@@ -1,16 +1,19 @@
 """The chart, installed by Helm, with the operator in a pod."""
 
 import json
+import re
 
 import pytest
 
-from tests.support import apps, flows, terraform
+from tests.support import admission, apps, flows, terraform
 from tests.support.component import Component, toy
 from tests.support.helm import helm
-from tests.support.space import Space
-from trimtab.cli.tour import EXAMPLES
+from tests.support.space import Space, eventually
+from trimtab.cli.tour.guide import EXAMPLES
 from trimtab.kube import manifests, objects, pods
-from trimtab.kube.kinds import DEPLOYMENT, LEASE, POD, SERVICE
+from trimtab.kube.client import Query
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import DEPLOYMENT, LEASE, MUTATING_WEBHOOKS, POD, SECRET, SERVICE
 from trimtab.workflows.kinds import WORKFLOW
 from trimtab.workloads.kinds import APPLICATION
 
@@ -46,6 +49,24 @@ async def test_every_feature_works_and_no_upgrade_move_or_uninstall_touches_it(p
     said = await pods.execute(home.client, operator, "operator", ["sh", "-c", "id -u; cue version; touch /file"])
     assert (said.out.startswith("65534\ncue version"), "Read-only" in said.err) == (True, True)
 
+    async def is_asked_about_pods():
+        """The operator's pod counts what reaches it through the Service, under its own certificate."""
+        (pod,) = [each for each in await home.all(POD) if not objects.is_terminating(each)]
+
+        async def count():
+            text = await home.client.request("GET", POD.path(home.name, f"{objects.name(pod)}:8080", "proxy/metrics"))
+            return re.search(rb'trimtab_admissions_total{result="unchanged"} (.*)', text)[1]
+
+        before = await count()
+        await admission.new_pod(space)
+        return await count() != before
+
+    async def webhooks():
+        found = map(objects.name, await home.client.select(Query(MUTATING_WEBHOOKS)))
+        return [name.partition(".")[0] for name in found if name.endswith(home.name)]
+
+    await eventually(is_asked_about_pods)
+
     site = terraform.Site(space, pod_folder)
     site.repository.commit({"main.tf": terraform.THINGS})
     await space.put(*manifests.parse((EXAMPLES / "runner.yaml").read_bytes(), "runner.yaml"))
@@ -64,11 +85,13 @@ async def test_every_feature_works_and_no_upgrade_move_or_uninstall_touches_it(p
     before = await users_pods()
     await release("upgrade", "green")
     await space.until(LEASE, lambda lease: "green" in lease["spec"]["holderIdentity"], "trimtab")
+    await eventually(is_asked_about_pods, ignoring=(ValueError, ApiError))  # while the old shard's pod is there
+    assert await webhooks() == ["trimtab-green-webhook"]
     await space.delete(SERVICE, "web")
     await space.until(SERVICE, name="web")
     for kind, name in ((APPLICATION, "app"), (WORKFLOW, "flow")):
         await space.settle(name, kind)
     assert (await helm("uninstall", *where, "--wait")).code == 0
-    assert await home.all(DEPLOYMENT) == []
+    assert (await home.all(DEPLOYMENT), await home.all(SECRET), await webhooks()) == ([], [], [])
     assert (len(before), await users_pods()) == (3, before)
     assert (await site.resources(), await space.names(APPLICATION)) == ({"thing": None}, ["app"])

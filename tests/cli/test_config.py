@@ -9,9 +9,10 @@ import pytest
 from tests.support import build
 from tests.support.component import FILE, TEXT, Component, constraint, toy
 from tests.support.programs import killed_after, start, trimtab
+from trimtab.changes.api import CHANGE, GUARD
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, STATEFUL_SET
-from trimtab.reconfigure.api import CONFIGURATION, REQUEST
+from trimtab.kubeblocks.api import CONFIGURATION, REQUEST
 
 
 async def plain(space, workload=None, files=None, metadata=None):
@@ -86,12 +87,12 @@ async def test_a_dry_run_and_a_refusal_write_nothing(idle):
         (["sts/nope", "a=1"], 1, "there is no StatefulSet/nope"),
         (["sts/app", "work_mem"], 2, "NAME=VALUE"),
         (["sts/app"], 2, "nothing to change"),
-        (["pod/app", "a=1"], 2, "statefulset, deployment, configuration"),
+        (["pod/app", "a=1"], 2, "statefulset, deployment, daemonset, configuration"),
     ]:
         result = await config(idle, "set", *arguments)
         assert (result.code, result.err.count("\n"), words in result.err) == (code, 1, True), result.err
     assert (await idle.get(STATEFUL_SET), await idle.get(CONFIG_MAP, "conf")) == before
-    assert await idle.all(CONFIGURATION) == await idle.all(REQUEST) == []
+    assert [await idle.all(kind) for kind in (CONFIGURATION, REQUEST, GUARD, CHANGE)] == [[]] * 4
 
 
 @pytest.mark.parametrize("risk", ["single replica", "emptyDir"])
@@ -109,8 +110,9 @@ async def test_it_asks_before_a_restart_that_costs_something(idle, risk):
     os.write(ours, b"y\n")
     agreeing = {"stdin": theirs} if risk == "emptyDir" else {}
     async with killed_after(await start(*arguments, *([] if agreeing else ["--yes"]), **agreeing)):
-        await idle.until(CONFIGURATION, name="app-statefulset")
+        await idle.until(STATEFUL_SET, objects.annotations)
     os.close(ours), os.close(theirs)
+    assert await idle.names(CONFIGURATION) == ["app-statefulset"]  # it came first
     assert objects.annotations(await idle.get(STATEFUL_SET)) == {"trimtab.dev/reconfigure": "true"}
 
 
@@ -123,3 +125,17 @@ async def test_explain_needs_no_cluster():
     ]
     result = await trimtab("config", "explain", "redis", "maxmemroy")
     assert (result.code, "did you mean maxmemory" in result.err) == (1, True)
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+async def test_a_rollback_calls_off_the_change_that_is_under_way(node):
+    app = await Component.start(node, toy(replicas=1))
+    await app.change({"level": "2"})
+    stuck = await app.ask({"mode": "hang"})
+    await node.reaches("Progressing", stuck, "app-0", REQUEST)
+    await node.until(CONFIG_MAP, lambda config_map: "hang" in config_map["data"][FILE], "conf")
+    result = await config(node, "rollback", "sts/app")
+    assert (result.code, result.err.partition("\n")[0]) == (0, "Calling off revision 3, which is under way.")
+    await app.ended(stuck, "Aborted")
+    assert (await app.live("mode"), await app.live("level")) == (["fine"], ["2"])

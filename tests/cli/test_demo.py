@@ -34,12 +34,13 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     # `python -m` puts the working directory first on the path, so it is the wheel's copy that runs.
     result = await trimtab("demo", "--dir", tmp_path / "cluster", cwd=tmp_path / "site")
     assert result.code == 0, result.out + result.err
+    commits = ("Hello from the first commit", "a good commit", "(RolledBack)", "last good files", "a good commit")
+    assert in_order(result.out, *commits, "and 0 of those failed", "Deploy a workload")
     first, cause, second = "Hello from a ContainerizedWorkload", "can't change directory", "Hello from the second"
     assert in_order(result.out, first, "(CrashLoop)", cause, "(RolledBack)", first, second)
     assert in_order(result.out, "(ExternalResourcesNotFound)", "SonataFlow/greeting  Ready", '{"id":"greeting"')
     assert in_order(result.out, "AwaitingApproval", '- delete  terraform_data.queue["mail"]', "Approved", "deleted=1")
-    assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "+shared_preload_libraries", "Succeed", "Failed")
-    assert 'FATAL:  could not access file "nope"' in result.err
+    assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "could not access file", "Succeed")
     assert not (tmp_path / "cluster").exists()
 
 

@@ -10,7 +10,7 @@ from tests.support.programs import given, trimtab, within
 from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, JOB, NAMESPACE, SECRET, SERVICE, STATEFUL_SET
-from trimtab.reconfigure.api import CONFIGURATION
+from trimtab.kubeblocks.api import CONFIGURATION
 from trimtab.runtime import marks
 from trimtab.workloads.kinds import WORKLOAD
 

@@ -10,9 +10,9 @@ from aiohttp import web
 from tests.support import apps, build
 from tests.support.programs import given, killed_after, start, trimtab, within
 from tests.support.space import PATIENCE
-from trimtab.cli import waiting
-from trimtab.cli.findings import Finding
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE
+from trimtab.views import wait
+from trimtab.views.findings import Finding
 from trimtab.workloads.kinds import WORKLOAD
 
 
@@ -53,14 +53,40 @@ async def test_a_moment_of_ready_does_not_end_the_wait_for_several_objects(monke
         while True:
             yield
 
-    async def look(_, each, __):
+    async def look(_, each, *__):
         return Finding.about(each.obj, state=looks.pop(0)[1])
 
-    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: looks[0][0]))
-    monkeypatch.setattr(waiting.ticks, "on_change", at_once)
-    monkeypatch.setattr(waiting, "_look", look)
-    assert await waiting.until_ready(None, [waiting.Awaited(WORKLOAD, build.workload())], 60, must_last=True)
-    assert looks == []
+    monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: looks[0][0]))
+    monkeypatch.setattr(wait.watches, "on_change", at_once)
+    monkeypatch.setattr(wait, "_look", look)
+    result = await wait.until_ready(None, [wait.Awaited(WORKLOAD, build.workload())], 60, print, must_last=True)
+    assert (result.end, looks) == ("ready", [])
+
+
+@pytest.mark.parametrize(
+    ("annotations", "reason", "of_member", "expected"),
+    [
+        (build.ROLLBACK, "CrashLoop", "Ready", True),
+        ({}, "CrashLoop", "Ready", False),
+        (build.ROLLBACK, "RolledBack", "Ready", False),
+        (build.ROLLBACK, "CrashLoop", "RolledBack", False),
+        (build.ROLLBACK, "Suspended", "Ready", False),
+    ],
+)
+def test_a_rollback_is_announced_only_if_it_can_still_come(annotations, reason, of_member, expected):
+    obj = build.workload(annotations=annotations)
+    finding = Finding.about(obj, reason=reason, children=[Finding.about(obj, reason=of_member)])
+    assert wait.may_roll_back(obj, finding) is expected
+
+
+@pytest.mark.real_node
+async def test_apply_says_that_a_rollback_is_coming(node):
+    good, bad = (build.workload(build.web(script=each), annotations=build.ROLLBACK) for each in (build.SERVE, "exit 3"))
+    assert (await given(node, [good], "apply", "--wait")).code == 0
+    result = await given(node, [bad], "apply", "--wait")
+    is_announced = "note: ContainerizedWorkload/app has rollback on" in result.err
+    # A slow machine can see the rollback itself before the wait ends.
+    assert (result.code, is_announced) == (1, "(RolledBack)" not in result.out), result
 
 
 async def test_apply_writes_nothing_if_one_object_is_refused(idle):

@@ -3,14 +3,19 @@
 import pytest
 
 from tests.support import build, samples
+from tests.support.guarded import Guarded
 from tests.support.programs import operating, trimtab
 from tests.support.space import Space, eventually
-from trimtab import programs
+from trimtab import features, programs
+from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import connect
-from trimtab.kube.kinds import CRD, DEPLOYMENT
+from trimtab.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
+from trimtab.kubeblocks.api import CONFIGURATION, CONSTRAINT
 from trimtab.local import cluster
-from trimtab.reconfigure.api import CONSTRAINT
+from trimtab.runtime import installation
+from trimtab.runtime.crd.models import Model
+from trimtab.runtime.feature import Feature, Resource
 from trimtab.workloads.kinds import WORKLOAD
 
 
@@ -100,6 +105,66 @@ async def test_uninstall_refuses_to_delete_a_users_object(bare):
     await eventually(none_is_left)
 
 
+def resource(name, **options):
+    return Resource(Kind("test.trimtab.dev/v1", name.title(), f"{name}s"), "For a test.", Model, None, **options)
+
+
+RECORD = resource("record", is_history=True)
+BASE = Feature("base", (resource("base"), RECORD), ())
+USER = Feature("user", (resource("user"),), (), uses=(RECORD,))
+DEPENDENT = Feature("dependent", (resource("dependent"),), (), uses=(RECORD,), needs=(BASE,))
+KNOWN = (BASE, USER, DEPENDENT)
+
+
+@pytest.mark.parametrize(
+    ("installed", "leaving", "deleted"),
+    [
+        (KNOWN, KNOWN, "bases dependents records users"),
+        (KNOWN, [USER], "users"),
+        (KNOWN, [BASE], ""),
+        ([BASE, DEPENDENT], [DEPENDENT], "dependents"),
+        ([BASE, DEPENDENT], [BASE, DEPENDENT], "bases dependents records"),
+        ([BASE, USER], [BASE], "bases"),
+        ([USER], [USER], "records users"),
+    ],
+)
+def test_uninstall_keeps_what_an_installed_feature_uses_or_needs(installed, leaving, deleted):
+    present = {each.kind.resource for feature in installed for each in feature.crds}
+    planned = installation.plan_removal(leaving, KNOWN, present)
+    assert sorted(each.resource.kind.plural for each in planned if not each.required_by) == deleted.split()
+
+
+async def test_a_shared_crd_is_installed_once_and_goes_with_its_last_user(bare):
+    async def said(lines):
+        return [line.replace(".test.trimtab.dev", "") async for line in lines]
+
+    assert await said(installation.install(bare.client, [BASE, USER], take_over=False)) == [
+        "base: CRD bases created",
+        "base: CRD records created",
+        "user: CRD users created",
+    ]
+    owner = await bare.create(build.manifest(CONFIG_MAP, "owner"), CONFIG_MAP)
+    await bare.create(
+        build.manifest(RECORD.kind, "owned", {"ownerReferences": [objects.reference(owner)]}), RECORD.kind
+    )
+    await bare.create(build.manifest(RECORD.kind, "app"), RECORD.kind)
+
+    assert await said(installation.uninstall(bare.client, [BASE], KNOWN)) == [
+        "base: CRD bases deleted",
+        "base: CRD records kept for user",
+    ]
+    await bare.gone(CRD, "bases.test.trimtab.dev")
+    with pytest.raises(TrimtabError, match=f"would delete Record {bare.name}/app, so"):
+        await said(installation.uninstall(bare.client, [USER], KNOWN))
+    await bare.delete(RECORD.kind)
+    assert await said(installation.uninstall(bare.client, [USER], KNOWN)) == [
+        "user: CRD records deleted",
+        "user: CRD users deleted",
+    ]
+    for each in USER.crds:
+        await bare.gone(CRD, each.kind.resource)
+
+
 def minimal_crd():
     root = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     version = {"name": WORKLOAD.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
@@ -135,3 +200,14 @@ async def test_another_operators_feature_is_left_off_until_it_is_taken_over(bare
     assert (await command(bare, "install")).out.endswith("unchanged\n")
     async with operating(bare):
         assert objects.is_controlled_by(await bare.until(DEPLOYMENT), stored)
+
+
+async def test_config_set_works_with_guards_alone_beside_another_operators_configurations(bare):
+    await bare.install(CONFIGURATION)  # as KubeBlocks would: the CRD is not ours
+    await bare.apply(build.manifest(CONFIGURATION, "theirs", spec={"clusterRef": "app"}), CONFIGURATION)
+    assert (await command(bare, "install", "--controllers", "guards")).code == 0
+    app = await Guarded.start(bare, is_guarded=False)
+    async with operating(bare, chosen=features.pick("guards")):
+        result = await command(bare, "config", "set", "sts/app", "level=1", "--format", "properties", "-n", bare.name)
+        assert (result.code, result.out.splitlines()[-1]) == (0, "Succeed: the pods need no change")
+    assert (await app.overrides(), await bare.names(CONFIGURATION)) == ({"level": "1"}, ["theirs"])

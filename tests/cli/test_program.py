@@ -8,7 +8,7 @@ import typer.main
 from tests.support import build
 from tests.support.programs import ENVIRONMENT, start, trimtab
 from trimtab.cli.main import app
-from trimtab.cli.tour import EXAMPLES
+from trimtab.cli.tour.guide import EXAMPLES
 
 
 def commands(group, path="trimtab"):
@@ -35,6 +35,12 @@ async def test_offline_commands_import_neither_the_operator_nor_the_kubeconfig_l
     assert await imported("--help") & (heavy | {"rich", "asyncio", "trimtab.features"}) == set()
     found = await imported("render", "-f", EXAMPLES)
     assert ("trimtab.features" in found, found & heavy) == (True, set())
+
+
+async def test_the_operator_does_without_rich():
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import trimtab.__main__"
+    found = (await trimtab("run", "--metrics-addr", "none", program=(sys.executable, "-c", script))).out.split()
+    assert ("structlog" in found, "rich" in found) == (True, False)
 
 
 async def test_it_is_a_kubectl_plugin():

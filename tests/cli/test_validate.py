@@ -7,8 +7,10 @@ import pytest
 
 from tests.support import apps, build, clusters, flows
 from tests.support.programs import trimtab
-from trimtab.cli import offline
+from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube import manifests, objects
+from trimtab.views import validate
+from trimtab.views.inputs import reading
 from trimtab.workflows.kinds import WORKFLOW
 
 PLAIN = """\
@@ -139,4 +141,14 @@ def test_broken_owner_references_are_named(tmp_path, owners):
     workload = build.workload()
     workload["metadata"]["ownerReferences"] = owners
     (path := tmp_path / "a.json").write_text(json.dumps(workload))
-    assert offline.examine([str(path)])[0].problems[0].field.startswith("metadata.ownerReferences")
+    assert validate.examine([str(path)])[0].problems[0].field.startswith("metadata.ownerReferences")
+
+
+def test_a_null_is_kept_where_it_is_data(tmp_path):
+    environment = build.manifest(ENVIRONMENT, "a", spec={"infra": {"vars": {"a": {"b": None}}, "env": None}})
+    workload = build.workload(build.container(env=None), labels=None)
+    documents = [environment, workload, apps.component(workload=environment)]
+    (path := tmp_path / "a.json").write_text("".join(map(json.dumps, documents)))
+    first, second, third = (examined.obj for examined in reading.read([str(path)]))
+    assert first["spec"] == third["spec"]["workload"]["spec"] == {"infra": {"vars": {"a": {"b": None}}}}
+    assert "null" not in json.dumps(second)

@@ -12,9 +12,10 @@ import pytest
 from rich.pretty import pretty_repr
 
 from tests.support.space import eventually
-from trimtab.environments import api, azure, vaults
+from trimtab.environments import api, azure
 from trimtab.environments.azure import emptying
 from trimtab.environments.errors import PassingError, RunError
+from trimtab.environments.spec import vaults
 from trimtab.environments.transcript import Transcript
 from trimtab.errors import UsageError
 from trimtab.kube import objects
@@ -97,7 +98,7 @@ def az(tmp_path, monkeypatch):
 
 
 def test_importing_it_is_cheap():
-    script = "import sys, trimtab.environments.vaults; assert not {'aiohttp', 'hvac', 'ruamel'} & set(sys.modules)"
+    script = "import sys, trimtab.environments.spec.vaults; assert not {'aiohttp', 'hvac', 'ruamel'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

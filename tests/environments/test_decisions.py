@@ -7,13 +7,16 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import samples, terraform
-from trimtab.environments import api, decisions, ledger, outputs, plans, steps
-from trimtab.environments.environment import Environment
+from trimtab.environments import api
+from trimtab.environments.code.revisions import Revision
 from trimtab.environments.errors import RunError
-from trimtab.environments.inputs import Inputs
-from trimtab.environments.revisions import Revision
-from trimtab.environments.runs import Output, Request, Result
-from trimtab.runtime import models, schema
+from trimtab.environments.execution import plans
+from trimtab.environments.execution.runs import Output, Request, Result
+from trimtab.environments.results import outputs
+from trimtab.environments.scheduling import decisions, steps, transitions
+from trimtab.environments.spec.environment import Environment
+from trimtab.environments.spec.inputs import Inputs
+from trimtab.runtime.crd import models, schema
 from trimtab.runtime.failures import InvalidError
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -47,11 +50,11 @@ class Bench:
         environment, names = self.environment, [cluster.name for cluster in self.environment.clusters]
         addons = {name: Revision("addons") for name in names} | self.addons
         configs = {name: kubeconfig(name) for name in names} | self.configs
-        world = steps.World(self.key, Revision("code"), addons, configs, self.has_azure)
+        observed = steps.Observed(self.key, Revision("code"), addons, configs, self.has_azure)
         given = Inputs(environment.infra, environment.clusters, environment.infra.vars, {}, ())
-        planned = list(steps.plan(environment, given, world))
-        self.record = ledger.aligned(self.record, planned, self.now)
-        return decisions.decide(environment, self.record, planned, world, approval, self.now)
+        planned = list(steps.plan(environment, given, observed))
+        self.record = transitions.aligned(self.record, planned, self.now)
+        return decisions.decide(environment, self.record, planned, observed, approval, self.now)
 
     def run(self, approval="", **results):
         """Run until nothing starts, and return the steps that did."""
@@ -74,11 +77,11 @@ class Bench:
                 needs_approval=self.record.steps[step.name].needs_approval,
             )
             result = results.get(step.name, Result(ending="done", message=""))
-            running = ledger.running(self.record, request, "", self.now)
-            self.record = ledger.finished(running, request, result, self.now, timedelta(minutes=10))
+            running = transitions.running(self.record, request, "", self.now)
+            self.record = transitions.finished(running, request, result, self.now, timedelta(minutes=10))
             ran.append(step.name)
             assert len(ran) < 20
-        self.holds = decision.holds
+        self.blockers = decision.blockers
         return ran
 
 
@@ -173,9 +176,9 @@ def test_one_clusters_failure_holds_up_no_other_and_a_passing_one_is_retried_eve
     assert bench.run(**failure) == ["Infra", "AKSAddonPreflighta", "AKSAddonPreflightb", "Addonsb"]
     pauses = []
     for _ in range(11):
-        (hold,) = bench.holds
-        pauses.append((hold.until - bench.now).seconds)
-        bench.now = hold.until
+        (blocker,) = bench.blockers
+        pauses.append((blocker.until - bench.now).seconds)
+        bench.now = blocker.until
         assert bench.run(**failure) == ["AKSAddonPreflighta"]
     assert (pauses[:3], pauses[-1]) == ([2, 4, 8], 600)
 
@@ -193,15 +196,15 @@ def test_a_source_that_cannot_be_fetched_is_shown_and_its_last_revision_is_not_u
     settled.environment = spec([{"name": "a", "addons": {"x": {"k": "v"}}}, "b"])
     settled.addons = {"a": Revision(problem="no route", is_passing=True)}
     assert settled.run() == []
-    assert [hold.message for hold in settled.holds] == ["no route"]
+    assert [blocker.message for blocker in settled.blockers] == ["no route"]
 
 
 def test_steps_wake_as_their_windows_open_and_addons_honour_both():
     bench = Bench(spec(["a"], {"addons": ADDONS | {"schedule": "TZ=UTC * 3 * * *"}}, schedule="TZ=UTC * 20-04 * * *"))
     assert bench.run() == []
-    bench.now = bench.holds[0].until
+    bench.now = bench.blockers[0].until
     assert (f"{bench.now:%T}", bench.run()) == ("19:50:01", ["Infra", "AKSAddonPreflighta"])
-    bench.now = bench.holds[0].until
+    bench.now = bench.blockers[0].until
     assert (f"{bench.now:%T}", bench.run()) == ("02:50:01", ["Addonsa"])
 
 
@@ -210,7 +213,7 @@ def test_drift_is_looked_for_outside_the_window_and_corrected_only_within_it():
     bench.run()
     bench.now = bench.decide().next_check
     assert bench.run(Infra=Result(ending="planned", message="", plan=api.Plan("id", change=1))) == ["Infra"]
-    assert bench.holds[0].reason == "AwaitingWindow"
+    assert bench.blockers[0].reason == "AwaitingWindow"
     assert bench.record.drift.endswith("0 to add, 1 to change, 0 to delete")
 
 
@@ -254,7 +257,7 @@ def test_a_replacement_is_one_add_and_one_delete_and_values_count_only_for_the_i
         return plans.summarize({"resource_changes": [{"address": "a.b", "change": change}]}, [], b"key", str)
 
     assert replace(summary(1), id="") == api.Plan(
-        "", add=1, delete=1, changes=(api.Change("replace", "a.b", ("size",)),)
+        "", add=1, delete=1, changes=(api.ResourceChange("replace", "a.b", ("size",)),)
     )
     assert summary(1).id != summary(2).id
 

@@ -7,7 +7,7 @@ from tests.support import terraform
 from tests.support.programs import killed_after, start, trimtab
 from tests.support.space import message
 from tests.support.terraform import THINGS, last_run, said
-from trimtab.environments import runs
+from trimtab.environments.execution import runs
 from trimtab.kube.kinds import LEASE, SECRET
 
 

@@ -9,11 +9,11 @@ from tests.support import terraform
 from tests.support.programs import killed_after, start
 from tests.support.space import message
 from tests.support.terraform import THINGS, last_run
-from trimtab.environments import api
 from trimtab.kube import manifests, objects
 from trimtab.kube.discovery import Discovery
 from trimtab.kube.kinds import JOB, SERVICE_ACCOUNT
 from trimtab.local import operator_image
+from trimtab.runtime import marks
 
 pytestmark = pytest.mark.real_node
 
@@ -40,7 +40,7 @@ async def test_a_job_applies_with_its_own_rights_and_outlives_a_killed_operator(
         for right in rights:
             await idle_node.apply(right, await Discovery(idle_node.client).kind(right["apiVersion"], right["kind"]))
         waiting = await site.reaches("AwaitingApproval")
-        await site.annotate(api.APPROVE, waiting["status"]["plan"]["id"])
+        await site.annotate(marks.APPROVE, waiting["status"]["plan"]["id"])
         await site.reaches("Running", "Infra: terraform_data.")
         (job,) = await idle_node.all(JOB)
 

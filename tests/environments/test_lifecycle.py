@@ -14,6 +14,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import CONFIG_MAP, EVENT, SECRET
 from trimtab.local import cluster as local
+from trimtab.runtime import marks
 
 ALL_BUT_PREFLIGHT = frozenset({"Infra", "Destroy", "Addons"})
 
@@ -152,19 +153,19 @@ async def test_an_approval_covers_the_inputs_and_changes_and_is_used_once(site):
         assert (last_run(replanned), replanned["status"]["plan"]) == (2, first["status"]["plan"])
 
         # The approval and a change that the plan does not show arrive together.
-        change = {"metadata": {"annotations": {api.APPROVE: first["status"]["plan"]["id"]}}}
+        change = {"metadata": {"annotations": {marks.APPROVE: first["status"]["plan"]["id"]}}}
         await site.space.edit(api.ENVIRONMENT, change | {"spec": {"infra": {"vars": {"unused": 2}}}})
         second = await site.reaches("AwaitingApproval", after=replanned)
         assert second["status"]["plan"]["id"] != first["status"]["plan"]["id"]
         assert "not the plan that was approved" in said(second)
 
         site.repository.commit({"hook.sh": "echo something else"})
-        await site.annotate(api.APPROVE, second["status"]["plan"]["id"])
+        await site.annotate(marks.APPROVE, second["status"]["plan"]["id"])
         third = await site.reaches("AwaitingApproval", after=second)
         assert third["status"]["plan"]["id"] != second["status"]["plan"]["id"]
 
         site.repository.commit({"docs/notes.md": "unrelated again"})
-        await site.annotate(api.APPROVE, third["status"]["plan"]["id"])
+        await site.annotate(marks.APPROVE, third["status"]["plan"]["id"])
         applied = await site.reaches("Ready")
         assert said(applied).endswith("added=2 changed=0 deleted=0")
 
@@ -198,7 +199,7 @@ async def test_imports_outputs_and_large_plans_are_changes_and_deleted_files_are
         plan = waiting["status"]["plan"]
         assert plan["changes"][0] == {"action": "delete", "address": "random_integer.n"}
         assert (len(plan["changes"]), plan["omitted"]) == (100, 21)
-        await site.annotate(api.APPROVE, plan["id"])
+        await site.annotate(marks.APPROVE, plan["id"])
         assert said(await site.reaches("Ready")).endswith("added=120 changed=0 deleted=1")
 
 
@@ -218,7 +219,7 @@ async def test_the_first_plan_after_a_takeover_waits_and_secrets_stay_with_their
         await site.reaches("Ready", name="other")
         waiting = await site.reaches("AwaitingApproval", "taken over from another operator")
         assert states(waiting) == {"Infra": ""}
-        await site.annotate(api.APPROVE, waiting["status"]["plan"]["id"])
+        await site.annotate(marks.APPROVE, waiting["status"]["plan"]["id"])
         assert "inherited" not in (await site.reaches("Ready"))["status"]
         theirs = await site.secret("app-main")
         assert old not in theirs["cluster"]
@@ -356,7 +357,7 @@ async def test_approving_drift_applies_that_plan_and_no_other(site, tmp_path):
         await site.settle()
         drifted = await site.reaches("Ready", "1 to add")
         (tmp_path / "b").unlink()
-        await site.annotate(api.APPROVE, drifted["status"]["plan"]["id"])
+        await site.annotate(marks.APPROVE, drifted["status"]["plan"]["id"])
         waiting = await site.reaches("AwaitingApproval", "it corrects drift")
         await site.settle()  # plans again, with no approval
         await site.reaches("AwaitingApproval", "2 to add", after=waiting)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.space import eventually
-from trimtab.environments import preflight
+from trimtab.environments.addons import preflight
 from trimtab.environments.errors import PassingError
 from trimtab.environments.transcript import Transcript
 from trimtab.kube.kinds import POD

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trimtab.environments.schedule import Window, opening
+from trimtab.environments.spec.schedule import Window, opening
 from trimtab.runtime.failures import InvalidError
 
 FIELD = "spec.infra.schedule"

@@ -14,10 +14,12 @@ from aiohttp import web
 
 from tests.support.terraform import Repository
 from trimtab import programs
-from trimtab.environments import api, sources
+from trimtab.environments import api
+from trimtab.environments.code import sources
+from trimtab.environments.code.revisions import Revisions
 from trimtab.environments.errors import RunError
-from trimtab.environments.revisions import Revisions
-from trimtab.runtime.settings import EnvironmentSettings, Settings
+from trimtab.environments.settings import EnvironmentSettings
+from trimtab.runtime.settings import Settings
 
 FIELD = "spec.infra.source"
 
@@ -71,7 +73,7 @@ def test_no_path_reaches_beyond_the_roots(repository, tmp_path):
 
 
 async def test_a_source_is_looked_at_once_a_period_and_a_deleted_environment_is_forgotten(repository, tmp_path):
-    revisions = Revisions(Settings(environments=EnvironmentSettings(source_roots=(tmp_path,), sync_period=60)))
+    revisions = Revisions(Settings(features=(EnvironmentSettings(source_roots=(tmp_path,), sync_period=60),)))
     now, source = datetime.now(UTC), api.Source(url=repository.url)
     kept, deleted = ({"metadata": {"uid": uid, "generation": 1}} for uid in "ab")
     first = await revisions.of(kept, source, FIELD, now)

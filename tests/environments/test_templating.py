@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trimtab import programs
-from trimtab.environments import api, hcl
+from trimtab.environments import api
 from trimtab.environments.errors import RunError
-from trimtab.environments.templating import render_all
-from trimtab.runtime import models
+from trimtab.environments.spec import hcl
+from trimtab.environments.spec.templating import render_all
+from trimtab.runtime.crd import models
 
 ROUTES = [
     {"name": "out", "addressPrefix": "0.0.0.0/0", "nextHopType": "VirtualAppliance", "nextHopInIPAddress": "10.0.0.4"},
@@ -113,7 +114,7 @@ def test_a_failure_names_the_file_and_the_line(tree, source, problem):
 
 
 def test_another_encoding_is_refused(tree):
-    with pytest.raises(RunError, match=r"main/a\.tf\.tmplt is not UTF-8 text at line 2"):
+    with pytest.raises(RunError, match=r"main/a\.tf\.tmplt:2: is not UTF-8 text"):
         rendered(tree, "\né".encode("latin-1"))
 
 
@@ -146,7 +147,8 @@ def test_a_folder_in_the_way_is_reported(tree):
 
 def test_code_without_templates_does_not_import_the_engine(tree):
     script = (
-        "import pathlib, sys; from trimtab.environments import api, templating; here = pathlib.Path.cwd();"
+        "import pathlib, sys; from trimtab.environments import api;"
+        "from trimtab.environments.spec import templating; here = pathlib.Path.cwd();"
         "templating.render_all(here, here, api.Infra(), [], {}); assert 'gotpl' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tree, check=True)

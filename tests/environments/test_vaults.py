@@ -3,8 +3,8 @@ import socket
 import pytest
 
 from tests.support import vault as real
-from trimtab.environments import vaults
-from trimtab.environments.vaults import Reference, UnresolvedError
+from trimtab.environments.spec import vaults
+from trimtab.environments.spec.vaults import Reference, UnresolvedError
 from trimtab.errors import UsageError
 from trimtab.runtime.failures import InvalidError
 

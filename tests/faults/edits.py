@@ -1,7 +1,10 @@
 """After any series of edits, the children must be those of a fresh object with the final spec."""
 
 import asyncio
+import functools
 import math
+import sys
+import threading
 import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +16,7 @@ from hypothesis import strategies as st
 from tests.faults import history, scenarios, state, subjects
 from tests.faults.world import DivergedError, World
 from tests.support.space import PATIENCE
+from trimtab.changes.api import CHANGE
 from trimtab.kube import objects
 from trimtab.runtime import status
 
@@ -59,7 +63,7 @@ class Edits:
         self.tally = Tally()
 
     async def run(self, name, examples, seed, *, shrink=True):
-        loop, subject = asyncio.get_running_loop(), subjects.ALL[name]
+        loop, subject, is_over = asyncio.get_running_loop(), subjects.ALL[name], threading.Event()
 
         @hypothesis.seed(seed)
         @hypothesis.settings(
@@ -72,15 +76,19 @@ class Edits:
         )
         @hypothesis.given(sequences(subject))
         def holds(edits):
-            asyncio.run_coroutine_threadsafe(self.check(name, edits), loop).result()
+            if not is_over.is_set():
+                asyncio.run_coroutine_threadsafe(self.check(name, edits), loop).result()
 
         # It is the operators, in another thread, that draw their pauses from `random`.
         warnings.filterwarnings("ignore", "Do not use the `random` module")
-        with ThreadPoolExecutor(1) as thread:  # not the loop's own few, which the operators need
-            try:
-                await loop.run_in_executor(thread, holds)
-            except* DivergedError as errors:
-                self.tally.divergences.append(f"{name}: {errors.exceptions[0]}")
+        thread = ThreadPoolExecutor(1)  # not the loop's own few, which the operators need
+        try:
+            await loop.run_in_executor(thread, holds)
+        except* DivergedError as errors:
+            self.tally.divergences.append(f"{name}: {errors.exceptions[0]}")
+        finally:
+            is_over.set()
+            thread.shutdown(wait=False)  # after Ctrl-C it still waits for this loop
 
     async def check(self, name, edits):
         subject = subjects.ALL[name]
@@ -89,21 +97,30 @@ class Edits:
         self.tally.sequences[name] += 1
         self.tally.edits += len(edits)
         self.tally.mistakes += sum(edit.mistake is not None for edit in edits)
-        kinds = (*scenario.kinds, *subject.more_kinds)
-        async with World.made(*self._place, kinds) as edited, World.made(*self._place, kinds) as fresh:
+        # Any edit that crashes may be recorded as a Change, which the scenario itself need not cause.
+        kinds = tuple(dict.fromkeys((*scenario.kinds, *subject.more_kinds, CHANGE)))
+        made = functools.partial(World.made, *self._place, kinds, has_webhook=scenario.has_webhook)
+        async with made() as edited, made() as fresh:
             for world in (edited, fresh):
                 await world.operate(scenario.feature)
-            await asyncio.gather(self._play(edited, subject, start, edits), self._play(fresh, subject, start, [final]))
+            await asyncio.gather(
+                self._play(edited, subject, start, edits), self._play(fresh, subject, final.knobs, [final])
+            )
             have_run_out = [world.patience(self._patience) for world in (edited, fresh)]
             while found := await self._differences(subject, fresh, edited):
                 if all(has_run_out() for has_run_out in have_run_out):
+                    print(f"{name}: {'; '.join(found)}", file=sys.stderr)  # at once, as shrinking can take very long
                     raise DivergedError(f"{'; '.join(found)}, after {edits}")
 
     async def _play(self, world, subject, knobs, edits):
         applied = []
+        if subject.begin:
+            async with asyncio.timeout(PATIENCE):
+                await subject.begin(world, applied := subject.render(world, None, **knobs))
         for edit in edits:
             knobs = knobs | edit.knobs
             manifests = subject.render(world, edit.mistake, **knobs)
+            world.exposure.note_commit(applied, manifests)
             await world.put(*(manifest for manifest in manifests if manifest not in applied))
             applied = manifests
             if edit.is_awaited:
@@ -115,6 +132,8 @@ class Edits:
         await asyncio.gather(*(world.quiet(_AT_REST, limit=200) for world in (fresh, edited)))
         kind, name = subject.root
         for world in (fresh, edited):
+            if world.exposure.breach:
+                return [world.exposure.breach]
             if not scenarios.says(kind, name=name)(world.mirror):
                 return [f"{world.space.name} says {objects.condition(world.mirror.get(kind, name), 'Ready')}"]
         return state.differences(*history.forgotten(state.of(fresh), state.of(edited)))

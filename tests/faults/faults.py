@@ -1,5 +1,6 @@
 """The faults, and the points at which they strike."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,6 +16,7 @@ class Fault(StrEnum):
     SERVER_ERROR = "500"
     PAUSED_LEADER = "paused leader"
     REPLACED = "re-created"
+    RESTORED = "restored"
     STALE_WATCH = "stale watch"
     DROPPED_EVENT = "dropped event"
     GONE = "410"
@@ -27,6 +29,11 @@ _UNDELIVERED = (Fault.KILL_BEFORE, Fault.PAUSED_LEADER, *ANSWERS)
 
 OPERATOR, RUNNER, WATCH = "operator", "runner", "watch"
 REPORT = " to report"  # ends the name of a write that is repeated for as long as there is progress to tell of
+
+
+def in_any_namespace(text):
+    """A workflow's managed properties have its namespace, so their copy has another name in each play."""
+    return re.sub(r"(-managed-props)-[0-9a-f]{10}\b", r"\1-HASH", text)
 
 
 class Point(NamedTuple):
@@ -58,6 +65,7 @@ class Trigger:
         self.points, self.fired = [], []
 
     def passing(self, who, what):
+        what = in_any_namespace(what)
         point = Point(who, what, self._counts[who, what] + 1)
         injection = self._armed.pop(point, None)
         # A write that does not arrive is sent again. Counting it twice would shift the points after it.

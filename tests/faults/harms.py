@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from tests.faults import state
+from tests.faults import faults, state
+from tests.faults.exposure import is_copy
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, POD, REPLICA_SET, SECRET, STATEFUL_SET
 
@@ -14,6 +15,7 @@ class Harms:
         self._world = world
         self._seen = Counter()
         self._settled = set()
+        self._lost_passwords = {}  # by title, those that a restore must bring back
         world.mirror.listeners.append(self._note)
 
     def settle(self):
@@ -26,9 +28,14 @@ class Harms:
         return self._seen + Counter(f"Terraform {line}" for line in lines)
 
     def _note(self, before, after):
-        if before is None or before["kind"] == REPLICA_SET.name:
+        if self._world.is_lost:
+            self._note_lost(before)
             return
-        title = objects.title(before)
+        if after and (password := self._lost_passwords.pop(objects.title(after), None)):
+            self._seen[f"changed the password in {objects.title(after)}"] += password != _password(after)
+        if before is None or before["kind"] == REPLICA_SET.name or is_copy(before):  # a copy goes with its pod
+            return
+        title = faults.in_any_namespace(objects.title(before))
         if before["kind"] == POD.name:
             if after is None and self._is_in_use(state.workload_of(before)) | (objects.uid(before) in self._settled):
                 self._seen[f"stopped a pod of {state.workload_of(before)}"] += 1
@@ -41,10 +48,15 @@ class Harms:
         elif before["kind"] == SECRET.name:
             self._seen[f"changed the password in {title}"] += _password(before) != _password(after)
 
+    def _note_lost(self, obj):
+        """Until a pod has had a password, another one is as good."""
+        if obj and obj["kind"] == POD.name:
+            self._lost_passwords |= {objects.title(each): _password(each) for each in self._world.mirror.all(SECRET)}
+
     def _is_in_use(self, title):
         kind, _, name = title.partition("/")
-        workload = self._world.mirror.get(self._world.mirror.kinds[kind], name)
-        return workload is not None and objects.uid(workload) in self._settled
+        workload = kind != POD.name and self._world.mirror.get(self._world.mirror.kinds[kind], name)
+        return bool(workload) and objects.uid(workload) in self._settled
 
 
 def _password(secret):

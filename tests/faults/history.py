@@ -7,9 +7,13 @@ _STAMPS = {
     "app.oam.dev/generation",
     "app.oam.dev/revision",
     "app.oam.dev/childResource",
+    "trimtab.dev/checkpoint",
+    "trimtab.dev/latest-revision",
+    "trimtab.dev/member-kinds",
     "config.kubeblocks.io/restart-main",
+    "trimtab.dev/restart",
 }
-_REVISION_SECRETS = ("-containerizedworkload-", "-configuration-")
+_REVISION_SECRETS = ("-containerizedworkload-", "-statefulset-", "-deployment-")
 
 
 def forgotten(fresh, edited):
@@ -26,7 +30,9 @@ def _is_kept_data(title, obj):
 
 def _is_revision(title):
     kind, _, name = title.partition("/")
-    return kind == CONTROLLER_REVISION.name or (kind == SECRET.name and any(part in name for part in _REVISION_SECRETS))
+    return kind in (CONTROLLER_REVISION.name, "Change") or (
+        kind == SECRET.name and any(part in name for part in _REVISION_SECRETS)
+    )
 
 
 def _plain(value):

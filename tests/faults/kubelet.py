@@ -15,6 +15,7 @@ from trimtab.local.simulated_node import ready_status
 from trimtab.runtime import marks
 
 CRASHING = "app:crashing"
+_SOCKETS = "sl local_address\n 0: 00000000:1F90 00000000:0000 0A 0\n"  # the toy listens at port 8080
 
 
 @dataclass
@@ -28,17 +29,35 @@ class Kubelet:
     def __init__(self, mirror):
         self._mirror, self._space = mirror, mirror.space
         self._programs = {}  # by the pod's UID
+        self.proven = set()  # the texts with which a program has started well
 
     def live(self, pod):
         """The text that the pod's program runs with."""
         program = self._programs.get(objects.uid(pod))
         return program and program.live
 
+    def can_start(self, pod):
+        return (name := _config_map(pod)) is None or self._mirror.get(CONFIG_MAP, name) is not None
+
     async def start(self, pod):
         text, status = await self._file(pod), ready_status(pod, datetime.now(UTC))
         self._programs[objects.uid(pod)] = _Program(text, text)
         if _value(text, "mode") == "crash" or any(each["image"] == CRASHING for each in pod["spec"]["containers"]):
             _crash(status)
+        else:
+            self.proven.add(text)
+        own = {condition["type"] for condition in status["conditions"]}
+        status["conditions"] += [each for each in pod["status"].get("conditions", ()) if each["type"] not in own]
+        await self._write(pod, status | _gated(pod | {"status": status}))
+
+    def is_out_of_date(self, pod):
+        """Whether a readiness gate has moved."""
+        return pod["status"]["phase"] == "Running" and _gated(pod)["conditions"] != pod["status"]["conditions"]
+
+    async def update(self, pod):
+        await self._write(pod, _gated(pod))
+
+    async def _write(self, pod, status):
         change = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
         self._mirror.remember(
             await self._space.client.patch(POD, pod, change, subresource="status", manager="stand-in")
@@ -48,12 +67,16 @@ class Kubelet:
         """The command's output, or None if the pod does not run."""
         pod = await self._space.get(POD, name)
         program = pod and self._programs.get(objects.uid(pod))
-        if not program or objects.condition(pod, "Ready").get("status") != "True":
+        if not program or objects.condition(pod, "ContainersReady").get("status") != "True":
             return None
         if (token := objects.annotations(pod).get(marks.REFRESH)) != program.refresh:
             program.mounted, program.refresh = await self._file(pod), token
         if command[0] == "sha256sum":
             return hashlib.sha256(program.mounted.encode()).hexdigest()
+        if command[0] == "cat":
+            return _SOCKETS
+        if "postgres" in command:  # a search for the programs that Trimtab knows
+            return ""
         if command[:-1] == READ_BACK:
             return _value(program.live, command[-1])
         assert is_signal(command), f"the stand-in cannot run {command}"
@@ -61,8 +84,7 @@ class Kubelet:
         return ""
 
     async def _file(self, pod):
-        volume = next((volume for volume in pod["spec"].get("volumes", ()) if volume["name"] == "conf"), None)
-        config_map = volume and await self._space.get(CONFIG_MAP, volume["configMap"]["name"])
+        config_map = (name := _config_map(pod)) and await self._space.get(CONFIG_MAP, name)
         return objects.dig(config_map, "data", FILE, default="")
 
 
@@ -80,6 +102,17 @@ class RealKubelet:
 
 def is_signal(command):
     return any("kill -s" in word for word in command)
+
+
+def _config_map(pod):
+    return next((each["configMap"]["name"] for each in pod["spec"].get("volumes", ()) if each["name"] == "conf"), None)
+
+
+def _gated(pod):
+    """Its conditions, with a Ready that follows its readiness gates."""
+    needed = ("ContainersReady", *(gate["conditionType"] for gate in pod["spec"].get("readinessGates", ())))
+    ready = {"status": str(all(objects.condition(pod, each).get("status") == "True" for each in needed))}
+    return {"conditions": [each | ready if each["type"] == "Ready" else each for each in pod["status"]["conditions"]]}
 
 
 def _value(text, name):

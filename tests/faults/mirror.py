@@ -36,6 +36,11 @@ class Mirror:
             await self._changed.wait()
         return found
 
+    def nudge(self):
+        """Have every `until` look again."""
+        self._changed.set()
+        self._changed = asyncio.Event()
+
     def remember(self, obj):
         """Take in a version from the watch, or from the answer to a write, in whichever order they come."""
         if (table := self._objects.get(obj["kind"])) is None or objects.uid(obj) in self.gone:
@@ -60,8 +65,7 @@ class Mirror:
         for listener in self.listeners:
             listener(before, after)
         self.changed_at = time.monotonic()
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self.nudge()
 
     async def _follow(self, kind):
         listed = []

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from tests.faults import scenarios
 from tests.faults.kubelet import CRASHING
 from tests.support import apps, build, clusters, component, flows
+from trimtab.changes.api import GUARD
 from trimtab.environments.api import ENVIRONMENT
+from trimtab.guards import defaults
 from trimtab.kube.kinds import AUTOSCALER, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Kind
-from trimtab.reconfigure.api import CLUSTER, CONFIGURATION
+from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION
+from trimtab.runtime.names import digest
 from trimtab.workflows.kinds import WORKFLOW
 from trimtab.workloads.kinds import APPLICATION, AUTOSCALER_TRAIT, HEALTH_SCOPE, WORKLOAD
 
@@ -24,6 +27,7 @@ class Subject:
     mistakes: tuple[str, ...]
     more_kinds: tuple[Kind, ...] = ()
     share: float = 1  # of the sequences: less for what is slow
+    begin: Callable | None = None  # given the World and the manifests, if the first must be live before any edit
 
 
 def _workload(_, mistake, *, image, env, ports, files, disk, probe, sidecar, labels, rollback, **spec):
@@ -104,6 +108,31 @@ def _configuration(kind):
     }
     mistakes = ("crash", "no such file", "no such constraint")
     return Subject(kind.name.lower(), (CONFIGURATION, "shop-db"), render, knobs, mistakes, share=0.5)
+
+
+def _guard(kind, *, has_checksum):
+    """Without a checksum the image stays, since an earlier pod template rightly brings back its earlier files."""
+
+    def render(_, mistake, *, replicas, image="app:1", **parameters):
+        parameters |= {"mode": "crash"} if mistake in ("crash", "crash with a checksum") else {}
+        text = "".join(f"{name} = {value}\n" for name, value in parameters.items() if value)
+        checksum = digest(text) if has_checksum or mistake == "crash with a checksum" else ""
+        files, workload = scenarios.commit(kind, text, checksum, replicas=replicas)
+        workload["spec"]["template"]["spec"]["containers"][0]["image"] = CRASHING if mistake == "bad image" else image
+        return [files, workload]
+
+    async def begin(world, manifests):
+        world.kubelet.proven.add(manifests[0]["data"][component.FILE])  # the first has nothing to protect
+        with world.controllers.paused():  # so that every pod gets a copy
+            await world.put(*manifests)
+            await world.until_isolating()
+        await world.mirror.until(lambda: scenarios.says(GUARD, name=name)(world.mirror))
+
+    name = defaults.name_for(kind.name, "app")
+    knobs = {"mode": ("fine", "other"), "level": ("1", "2", "3"), "color": (None, "red"), "replicas": (2, 3)}
+    knobs |= {"image": ("app:1", "app:2")} if has_checksum else {}
+    mistakes = ("crash", "crash with a checksum", "bad image")
+    return Subject(f"isolated-{kind.name.lower()}", (GUARD, name), render, knobs, mistakes, share=0.5, begin=begin)
 
 
 def _cluster(_, mistake, *, memory, replicas, second, policy, tolerations):
@@ -192,6 +221,9 @@ ALL = {
     ),
     "statefulset": _configuration(STATEFUL_SET),
     "deployment": _configuration(DEPLOYMENT),
+    "guard": _guard(DEPLOYMENT, has_checksum=False),
+    "isolated-deployment": _guard(DEPLOYMENT, has_checksum=True),
+    "isolated-statefulset": _guard(STATEFUL_SET, has_checksum=True),
     "cluster": Subject(
         "cluster",
         (CLUSTER, "shop"),

@@ -4,20 +4,26 @@ import asyncio
 
 import pytest
 
-from tests.faults import faults, scenarios, subjects
+from tests.faults import faults, scenarios, subjects, sweep
 from tests.faults.faults import Fault, Injection, Point, Trigger
 from tests.faults.support import shortened, struck
 from tests.faults.world import World
-from tests.support import apps, build, component
-from tests.support.space import ready
-from trimtab.environments import api, runs
+from tests.support import apps, backups, build, clusters, component
+from tests.support.guarded import Guarded
+from tests.support.programs import operating
+from tests.support.space import PATIENCE, Space, ready
+from trimtab.changes.api import CHANGE
+from trimtab.environments import api
+from trimtab.environments.execution import runs
 from trimtab.environments.runner.reporter import Reporter
+from trimtab.health.pods import is_ready
 from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import POD, SECRET
-from trimtab.reconfigure.api import CONFIGURATION
-from trimtab.runtime import status
+from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION
+from trimtab.kubeblocks.api import REQUEST as OPS_REQUEST
+from trimtab.runtime import marks, status
 from trimtab.workloads.kinds import APPLICATION, HEALTH_SCOPE
 
 RUN = runs.secret_name("app")
@@ -40,15 +46,67 @@ async def test_a_late_apply_does_not_bring_back_an_old_spec(place):
 
 
 async def test_a_deployment_gets_its_fields_back_after_a_kill(place):
-    tally = await struck(
-        place, shortened("deployment", "opt in", "restart"), Fault.KILL_AFTER, "PATCH deployments/app", 3
-    )
+    tally = await struck(place, shortened("deployment", "opt in", "restart"), Fault.KILL_AFTER, "PATCH deployments/app")
     assert tally.divergences == []
 
 
 async def test_a_request_keeps_its_result_when_labelling_it_fails(place):
     scenario = shortened("statefulset", "opt in", "reload")
     assert (await struck(place, scenario, Fault.SERVER_ERROR, "PATCH opsrequests/reload", 2)).divergences == []
+
+
+async def test_a_restored_workload_gets_no_default_guard_that_would_keep_its_history_out(place):
+    write = "PATCH secrets/app-deployment-history"
+    assert (await struck(place, shortened("guard", "opt in", "restart"), Fault.RESTORED, write, 5)).divergences == []
+
+
+async def test_a_restored_default_guard_waits_for_its_workload(place):
+    scenario = shortened("isolated-deployment", "opt in", "isolate")
+    assert (await struck(place, scenario, Fault.RESTORED, "POST configmaps")).divergences == []
+
+
+async def test_a_default_guard_goes_though_it_never_hears_that_its_history_was_taken_over(place):
+    scenario = shortened("isolated-statefulset", "opt in", "take over")
+    sweeping = sweep.Sweep(*place)
+    late = [Injection(Fault.STALE_WATCH, Point(faults.WATCH, resource, 1)) for resource in ("secrets", "changes")]
+    await sweeping.play(scenario, await sweeping.clean(scenario), [[], late])
+    assert (sweeping.tally.divergences, sweeping.tally.missed) == ([], 0)
+
+
+async def test_a_guard_loses_its_finalizer_though_the_operator_died_as_the_change_ended(place):
+    write = "PATCH changes/asked/status (Succeeded) to report"
+    assert (await struck(place, shortened("guard", "opt in", "restart"), Fault.KILL_AFTER, write)).divergences == []
+
+
+async def test_a_restored_guard_waits_for_the_revision_of_the_edit_that_it_has_rejected(space):
+    app = await Guarded.start(space, approval="Always")
+    await app.reaches("Ready")
+    await app.edit_text(component.TEXT + "# held\n")
+    await app.reaches("AwaitingApproval", "taken out")
+    await app.has_text(component.TEXT)
+    saved, (content,) = await backups.backup(space), (await app.history()).changes[0].contents
+
+    app.space = await Space.new(space.cluster, space.client)
+    async with operating(app.space):
+        await backups.restore(app.space, [obj for obj in saved if content not in objects.name(obj)])
+        await app.reaches("Progressing", "waits up to five minutes for its revisions")
+        await backups.restore(app.space, saved)
+        await app.reaches("AwaitingApproval", "taken out")
+
+
+async def test_a_restored_request_waits_for_its_configuration(space):
+    app = await component.Component.start(space)
+    await app.reaches("Ready")
+    await space.edit(CONFIGURATION, {"metadata": {"annotations": {marks.SUSPEND: "true"}}}, "shop-db")
+    name = await app.ask({"level": "1"})
+    await space.reaches("Progressing", name, "is suspended", OPS_REQUEST)
+    (saved,) = await backups.backup(space, [OPS_REQUEST])
+
+    other = await Space.new(space.cluster, space.client)
+    async with operating(other):
+        await backups.restore(other, [saved])
+        await other.reaches("Progressing", name, "no Configuration in this namespace", OPS_REQUEST)
+        await (await component.Component.start(other)).ended(name, "Succeed")
 
 
 async def test_a_scope_that_has_a_status_is_not_patched_in_every_pass(space):
@@ -114,6 +172,49 @@ async def test_progress_that_arrives_late_does_not_replace_the_result(idle, monk
     with pytest.raises(ApiError, match="has been modified"):
         await idle.client.patch(*late)
     assert runs.Run.of(await idle.get(SECRET, RUN)).result.ending == "done"
+
+
+@pytest.mark.parametrize("turns", range(1, 7))
+async def test_a_runner_stops_reporting_at_whichever_moment_its_work_ends(idle, monkeypatch, turns):
+    monkeypatch.setattr("trimtab.environments.runner.reporter._BETWEEN_REPORTS", 0)
+    uid = objects.uid(await idle.apply(runs.secret(REQUEST), SECRET))
+    reporter = await Reporter.claim(idle.client, idle.name, RUN, uid)
+    reporter.transcript.say("applying")
+    reporting = asyncio.create_task(reporter.keep_reporting(on_withdrawal=pytest.fail))
+    for _ in range(turns):  # of the event loop
+        await asyncio.sleep(0)
+    reporting.cancel()
+    await asyncio.wait([reporting], timeout=10)
+    assert reporting.cancelled()
+
+
+async def test_a_rendering_that_breaks_a_pod_is_rolled_back_and_the_next_one_is_applied(place):
+    async def has_ended(reason, text):
+        def holds():
+            runs = [world.kubelet.live(pod) for pod in mirror.all(POD) if is_ready(pod)]
+            stored = objects.dig(mirror.get(CONFIG_MAP, "shop-db-main"), "data", component.FILE)
+            return scenarios.says(CLUSTER, reason, "shop")(mirror) and (stored, runs) == (text, [text] * 2)
+
+        async with asyncio.timeout(PATIENCE):
+            await mirror.until(holds)
+
+    async with World.made(*place, scenarios.NAMED["cluster"].kinds) as world:
+        mirror = world.mirror
+        await clusters.define(world.space)
+        await world.put(clusters.template("mode = fine\n"), clusters.cluster(world.space, clusters.part(replicas=2)))
+        await world.operate("reconfigure")
+        await has_ended("Ready", "mode = fine\n")
+        spared = objects.uid(mirror.get(POD, "shop-db-0"))
+
+        await world.put(clusters.template("mode = crash\n"))
+        await has_ended("RolledBack", "mode = fine\n")
+        await world.space.settle("shop", CLUSTER)  # which must not write that rendering again
+        await has_ended("RolledBack", "mode = fine\n")
+        assert objects.uid(mirror.get(POD, "shop-db-0")) == spared
+        assert await world.space.names(CHANGE) == ["shop-db-statefulset-1", "shop-db-statefulset-2"]
+
+        await world.put(clusters.template("mode = other\n"))
+        await has_ended("Ready", "mode = other\n")
 
 
 async def test_overrides_that_are_corrected_during_their_rollback_are_applied(place):

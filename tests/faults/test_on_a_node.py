@@ -18,7 +18,7 @@ class Relentless:
         self.deaths, self._survivable = 0, set()
 
     def passing(self, who, what):
-        if what.endswith("configurations/shop-db/status"):  # the step is on record, so the next one begins
+        if what.endswith("-history"):  # the step is on record, so the next one begins
             self._survivable.clear()
         if who != faults.OPERATOR or what in self._survivable or what.endswith(faults.REPORT):
             return None
@@ -50,8 +50,8 @@ async def test_killing_the_operator_at_any_step_leads_to_the_same_end(idle_node,
     assert await app.live(name) == [value if phase == "Succeed" else "fine"] * 2
     assert (await app.text() == TEXT, await app.overrides()) == ((False, change) if phase == "Succeed" else (True, {}))
     expected = {"2": [], "other": ["evict app-1", "evict app-0"], "crash": ["evict app-1", "delete app-1"]}[value]
-    assert app.disruptions(mark) == (expected if kind == STATEFUL_SET else [])
-    assert await app.changed_since(lives) == sorted({line.split()[1] for line in app.disruptions(mark)})
+    assert app.disruptions(mark) == (expected if kind == STATEFUL_SET else ["delete app-trial-2"])
+    assert await app.changed_since(lives) == sorted({line.split()[1] for line in app.disruptions(mark)} & lives.keys())
     assert (await idle_node.get(kind))["spec"] == spec
     managers = (await idle_node.get(CONFIG_MAP, "conf"))["metadata"]["managedFields"]
     assert "trimtab" not in [entry["manager"] for entry in managers]

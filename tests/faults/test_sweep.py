@@ -6,12 +6,15 @@ import weakref
 import pytest
 
 from tests.faults import sweep
-from tests.faults.faults import Fault, Injection, Point, Trigger
+from tests.faults.faults import OF_WATCHES, Fault, Injection, Point, Trigger
 from tests.faults.support import shortened, struck
+from tests.faults.world import DivergedError
+from trimtab.changes.controller.edits import Edits
+from trimtab.changes.copies import allotment
 from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
-from trimtab.runtime.cache import Cache
-from trimtab.runtime.converge import Children
+from trimtab.runtime.apply.converge import Children
+from trimtab.runtime.cache.informer import Cache
 
 SEED = 9
 SOON = 2  # seconds, to give up on a play that is meant to diverge
@@ -23,6 +26,8 @@ SOON = 2  # seconds, to give up on a play that is meant to diverge
         (shortened("application", "create"), Fault.LOST_REPLY),
         (shortened("workflow", "create", "go to gitops"), Fault.STALE_WATCH),
         (shortened("statefulset", "opt in", "reload"), Fault.KILL_AFTER),
+        (shortened("isolated-statefulset", "opt in", "take over", "isolate", "edit"), Fault.KILL_BEFORE),
+        (shortened("cluster", "create", "resize"), Fault.RESTORED),
         (shortened("environment", "create"), Fault.KILL_BEFORE),
     ],
     ids=lambda each: getattr(each, "name", None),
@@ -82,14 +87,35 @@ async def test_it_catches_a_cache_that_keeps_what_a_new_list_lacks(place, monkey
     assert "lost: Service/app" in tally.divergences[0]
 
 
-def test_the_plans_have_each_fault_at_each_write_once():
+async def test_it_catches_an_engine_that_takes_an_edit_out_before_that_is_on_record(place, monkeypatch):
+    in_place = Edits._in_place
+
+    async def and_at_once_out(self, held, edit):
+        has_acted = await in_place(self, held, edit)
+        return await self._take_out(held, (edit,)) or has_acted
+
+    monkeypatch.setattr(Edits, "_in_place", and_at_once_out)
+    scenario = shortened("guard", "opt in", "refuse")
+    tally = await struck(place, scenario, Fault.KILL_AFTER, "PATCH configmaps/conf", patience=SOON)
+    assert '- "reason": "Refused"' in tally.divergences[0]
+
+
+async def test_it_catches_an_engine_that_gives_every_pod_a_file_on_trial(place, monkeypatch):
+    """It is taken back before any pod reads it, so only the invariant shows this one."""
+    monkeypatch.setattr(allotment, "_has", lambda change, pod: change.run.written)
+    with pytest.raises(DivergedError, match=r"exposed: .* have had the unproven .*mode = crash"):
+        await sweep.Sweep(*place).clean(shortened("isolated-deployment", "opt in", "isolate", "crash"))
+
+
+def test_the_plans_have_each_fault_at_each_write_once_and_a_restore_at_three():
     writes = [Point("operator", "PATCH a", nth) for nth in range(1, 10)]
     scenario = shortened("rollback", "create", "fail")
     plans = list(sweep.plans(scenario, [sweep.Ending(writes, {}, {}), sweep.Ending(writes[:2], {}, {})]))
-    faults = [f for f in Fault if f not in (Fault.REPLACED, Fault.STALE_WATCH, Fault.DROPPED_EVENT, Fault.GONE)]
-    for step, points in enumerate((writes, writes[:2])):
+    faults = [f for f in Fault if f not in (Fault.REPLACED, Fault.RESTORED, *OF_WATCHES)]
+    for step, (points, restores) in enumerate([(writes, writes[::4]), (writes[:2], writes[:2])]):
         planned = [(each.fault, each.point) for plan in plans for each in plan[step]]
-        assert sorted(planned) == sorted((fault, point) for fault in faults for point in points)
+        expected = [(fault, point) for fault in faults for point in points]
+        assert sorted(planned) == sorted(expected + [(Fault.RESTORED, point) for point in restores])
 
 
 def test_a_refused_write_does_not_shift_the_points_after_it():

@@ -8,17 +8,18 @@ import re
 import aiohttp
 from aiohttp import web
 
-from tests.faults import faults, kubelet
+from tests.faults import faults, kubelet, state
 from tests.faults.faults import Fault
 from tests.support.proxy import Proxy
 from tests.support.space import ready
-from trimtab.environments.runs import Report
+from trimtab.environments.execution.runs import Report
 from trimtab.kube.errors import KubeError
 from trimtab.kube.objects import dig
 from trimtab.runtime.packing import unpack
 
 _AUTHORS = {"trimtab": faults.OPERATOR, "trimtab-runner": faults.RUNNER}  # OpenTofu's own requests only pass through
 _GONE = json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}}).encode()
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # in a name, it differs from play to play
 _PASSED_BACK = ("Content-Type", "Retry-After")
 _EXEC = "v5.channel.k8s.io"
 _STDOUT, _STATUS = b"\x01", b"\x03"
@@ -36,6 +37,7 @@ class Wire(Proxy):
         self._resources = {kind.plural for kind in world.mirror.kinds.values()}
         self._flowing = asyncio.Event()
         self._flowing.set()
+        self.admits_runners = True
         self._hindered = {}  # by resource: a watch fault, and its end. It strikes every watch of that resource alike
 
     def cut(self):
@@ -69,6 +71,8 @@ class Wire(Proxy):
         what = author and self._write_in(request, body)
         if author == faults.OPERATOR and not self._flowing.is_set():
             what = None  # another write has just been this operator's last
+        if what and what.endswith("(claim)") and not self.admits_runners:
+            return _refusal(404)
         fault = self._world.trigger.passing(author, what) if what else None
         if fault in faults.ANSWERS:
             return _refusal(int(fault))
@@ -81,6 +85,8 @@ class Wire(Proxy):
         response = await self._answer(request, body)
         if fault is Fault.KILL_AFTER:
             return self._world.kill()
+        if fault is Fault.RESTORED:
+            return self._world.lose()
         return None if fault is Fault.LOST_REPLY else response
 
     def _write_in(self, request, body):
@@ -94,7 +100,7 @@ class Wire(Proxy):
         assert path.partition("/")[0] in self._resources, (
             f"add the kind of {path} to the scenario, or it is not compared"
         )
-        return f"{request.method} {path}{_gist(path, body)}"
+        return f"{request.method} {state.without_chance(_UID.sub('UID', path))}{_gist(path, body)}"
 
     async def _answer(self, request, body):
         with contextlib.suppress(aiohttp.ClientError, KubeError):
@@ -160,9 +166,11 @@ def _gist(path, body):
     if path.startswith("environments/") and path.endswith("/status"):
         status = json.loads(body)[-1]["value"]
         return f" ({ready({'status': status})['reason']} after run {status.get('lastRun', 0)}){faults.REPORT}"
-    if path.startswith("opsrequests/") and path.endswith("/status"):
+    if path.startswith(("opsrequests/", "changes/")) and path.endswith("/status"):
         return f" ({json.loads(body)[-1]['value'].get('phase')}){faults.REPORT}"
-    if path.endswith("-trimtab-log"):
+    if path.startswith(("configurations/", "guards/")) and path.endswith("/status"):
+        return f" ({ready({'status': json.loads(body)[-1]['value']})['reason']}){faults.REPORT}"
+    if path.endswith("-trimtab-log") or (path.startswith("environments/") and b"/checkpoint" in body):
         return faults.REPORT
     if path.endswith("-trimtab-run") and (report := dig(change := json.loads(body), "data", "report")):
         is_claim = "resourceVersion" in change["metadata"]

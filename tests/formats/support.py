@@ -212,4 +212,42 @@ include_dir 'conf.d'
         ("listen_addresses", "port", "datestyle"),
         ("shared_buffers", "pg_stat_statements.max"),
     ),
+    "pgbouncer": Example(
+        """\
+; note
+[databases]
+shop = host=db password='a#b;c'
+
+[mysqld]
+listen_port=6432
+# note
+admin_users = é, bob
+server_reset_query =
+%include /etc/more.ini
+""",
+        ("listen_port", "admin_users", "server_reset_query"),
+        ("pool_mode", "Listen_Port"),
+    ),
+    "php": Example(
+        """\
+[PHP]
+; note
+error_reporting = E_ALL & ~E_NOTICE
+memory_limit=128M ; note
+include_path = ".:${HOME}/é"
+doc_root =
+extension=gd
+extension=intl
+
+[mysqld]
+session.name = 'a;b'
+text = "two
+lines"
+
+[PATH=/www]
+memory_limit = 1G
+""",
+        ("error_reporting", "include_path", "doc_root", "session.name", "text"),
+        ("date.timezone", "Doc_Root"),
+    ),
 }

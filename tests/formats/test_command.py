@@ -38,7 +38,7 @@ def test_the_encoding_survives(name, text, encoding):
     ("arguments", "stdin", "code", "words"),
     [
         ("- --format conf", b"", 2, "use one of ini, "),
-        ("- --format yaml --section a", b"", 2, "only for ini"),
+        ("- --format yaml --section a", b"", 2, "only for ini, pgbouncer, php"),
         ("- --format redis --set hunter2", b"", 2, "NAME=VALUE"),
         ("missing.conf --format redis", b"", 2, "missing.conf: cannot be read"),
         ("- --format json", b'{\n"a": hunter2}', 2, "standard input: line 2: "),

@@ -144,3 +144,20 @@ def test_without_a_section_ini_names_start_with_theirs():
 def test_an_unknown_format_or_an_impossible_section_is_wrong_usage(name, section):
     with pytest.raises(UsageError):
         formats.named(name, section)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("postgresql", "a = 1\n", r"a = '%m\t%p'"),
+        ("properties", "a = '1'\n", r"a = '%m\t%p'"),
+        ("props-plus", "a=1\n", r"a=%m\t%p"),
+        ("ini", "a=1\n", r'a="%m\t%p"'),
+        ("redis", "a '1'\n", r'a "%m\t%p"'),
+        ("dotenv", "a=1\n", "a='%m\t%p'"),
+        ("pgbouncer", "a = 1\n", "a = %m\t%p"),
+        ("php", "a = 1\n", 'a = "%m\t%p"'),
+    ],
+)
+def test_a_tab_is_written_as_the_program_reads_one(name, text, expected):
+    assert formats.named(name).set(text, "a", "%m\t%p") == expected + "\n"

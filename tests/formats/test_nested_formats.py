@@ -3,6 +3,7 @@
 import pytest
 
 from tests.formats.support import edited, editor, values
+from trimtab import formats
 from trimtab.formats import Setting
 
 MERGED = "a: &a\n  x: 1\nb:\n  <<: *a\n"
@@ -154,3 +155,29 @@ def test_a_key_with_dots_is_one_step_and_is_found_by_either_spelling():
 
 def test_an_expression_has_no_native_value():
     assert editor("hcl").read('a = "${b}"\n')["a"] == Setting("a", ("a",), '"${b}"', 1, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "parameter", "expected"),
+    [
+        ("yaml", 'rule_files:\n  # - "x.yml"\n', "rule_files.0", 'rule_files: [a.yml]\n  # - "x.yml"\n'),
+        ("yaml", "a: null\n", "a[0].b", "a: [{b: a.yml}]\n"),
+        ("yaml", "a:\n", "a.b.0", "a:\n  b: [a.yml]\n"),
+        ("yaml", "", "a.0.b.0", "a: [{b: [a.yml]}]\n"),
+        ("yaml", "a: [1]\n", "a.1.0", "a: [1, [a.yml]]\n"),
+        ("yaml", "a: {}\n", "a.0", 'a: {"0": a.yml}\n'),
+        ("yaml", "", "a.404", 'a:\n  "404": a.yml\n'),
+        ("json", '{"a": null}', "a.0", '{"a": ["a.yml"]}'),
+        ("json", "{}", "a.0.b", '{"a": [{"b": "a.yml"}]}'),
+        ("toml", "", "a.0.b", 'a = [{b = "a.yml"}]\n'),
+        ("hcl", "", "a.0", 'a = ["a.yml"]\n'),
+    ],
+)
+def test_the_index_0_begins_a_list(name, text, parameter, expected):
+    assert formats.named(name).set(text, parameter, "a.yml") == expected
+
+
+@pytest.mark.parametrize("text", ["", "a:\n"])
+def test_another_number_could_be_an_index_or_a_key(text):
+    with pytest.raises(formats.EditError, match="give the index 0 to begin a list, or set the whole mapping"):
+        formats.named("yaml").set(text, "a.1", "b")

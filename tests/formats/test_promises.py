@@ -58,6 +58,7 @@ def assert_saved_alike(before, after):
 def test_an_edit_changes_that_key_only_reads_back_and_is_idempotent(name, data):
     text, parameter = data.draw(saved(name)), data.draw(parameters(name))
     value = data.draw(awkward.filter(lambda v: len(v) < 2 or v[0] != v[-1] or v[0] not in "'\""))
+    value = value.strip() if name == "pgbouncer" else value  # which has no way to write a blank there
     key = editor(name).canonical(parameter)
     edited = editor(name).set(text, parameter, value, "string")
     assert values(name, edited)[key] == value

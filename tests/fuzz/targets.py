@@ -11,11 +11,11 @@ from pathlib import Path
 
 from tests.formats.support import EXAMPLES, editor
 from trimtab import formats
-from trimtab.environments import schedule
 from trimtab.environments.addons import forwarding, jsonpath, waits
+from trimtab.environments.spec import schedule
 from trimtab.errors import TrimtabError
+from trimtab.formats import spelling
 from trimtab.kube import manifests, quantities
-from trimtab.reconfigure import values
 from trimtab.runtime import durations
 from trimtab.workloads.apps import fieldpaths
 
@@ -96,12 +96,12 @@ def manifest(data):
 
 def validation(data):
     """All that `trimtab validate` does: the models, the checks and the rendering of every feature."""
-    from trimtab.cli import offline  # it imports every feature, which is slow to instrument
+    from trimtab.views import validate  # it imports every feature, which is slow to instrument
 
     with tempfile.NamedTemporaryFile(suffix=".yaml") as file, contextlib.suppress(TrimtabError):
         file.write(data)
         file.flush()
-        offline.examine([file.name])
+        validate.examine([file.name])
 
 
 def json_path(data):
@@ -145,11 +145,11 @@ def parameter_value(data):
     """Any value can be judged by any rule, and is the same as itself."""
     text = _text(data)
     for rule in _RULES:
-        values.with_unit(text, rule)
+        spelling.with_unit(text, rule)
         for format_ in ("postgresql", "ini", "redis", "yaml"):
-            values.problem(text, rule, format_)
-            values.same(text, "1.5", rule, format_)
-            assert values.same(text, text, rule, format_)
+            spelling.problem(text, rule, format_)
+            spelling.same(text, "1.5", rule, format_)
+            assert spelling.same(text, text, rule, format_)
 
 
 def kubectl_flags(data):

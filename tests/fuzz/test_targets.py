@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fuzz.targets import TARGETS
-from trimtab.reconfigure import values
+from trimtab.formats import spelling
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -33,10 +33,10 @@ def test_a_fault_stays_mended(name, text):
 
 
 def test_a_number_beyond_a_double_is_no_number():
-    assert values.problem("8e999", {"type": "number", "multipleOf": 0.5, "x-unit": "quantity"}, "yaml") == (
+    assert spelling.problem("8e999", {"type": "number", "multipleOf": 0.5, "x-unit": "quantity"}, "yaml") == (
         "is not a number"
     )
 
 
 def test_a_huge_number_can_be_compared_with_a_fraction():
-    assert not values.same("1e99", "1.5", {"type": "number"}, "postgresql")
+    assert not spelling.same("1e99", "1.5", {"type": "number"}, "postgresql")

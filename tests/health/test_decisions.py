@@ -4,10 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from trimtab.health import pods, rollback, rollout, verdict
+from trimtab.health import pods, rollout, verdict
 from trimtab.health.causes import Clock, Severity
-from trimtab.health.rollback import ReadyRevision, Rejection, Revisions
-from trimtab.health.verdict import Health
+from trimtab.health.stuck import stuck_pods
 from trimtab.kube.objects import format_time
 from trimtab.runtime.status import State
 
@@ -74,6 +73,21 @@ def test_the_reason_for_a_pod(obj, now, expected):
     assert (cause and cause.reason) == expected
 
 
+def test_a_gate_that_holds_a_pod_is_named():
+    def said(obj):
+        cause = pods.cause(obj, pods.Evidence(), Clock(START))
+        assert cause.severity is Severity.NORMAL
+        return cause.summary
+
+    waiting = {"metadata": pod({})["metadata"], "spec": {"schedulingGates": [{"name": "trimtab.dev/files"}]}}
+    assert said(waiting) == "pod app-0 waits at the scheduling gate trimtab.dev/files"
+    held = pod(running(), ready=True)
+    held["spec"]["readinessGates"] = [{"conditionType": "open"}, {"conditionType": "trimtab.dev/proven"}]
+    held["status"]["conditions"][0]["status"] = "False"
+    held["status"]["conditions"].append({"type": "open", "status": "True"})
+    assert said(held) == "pod app-0 has ready containers, and waits at the readiness gate trimtab.dev/proven"
+
+
 def test_a_mount_failure_that_is_over_is_not_a_cause():
     event = {"reason": "FailedMount", "message": 'secret "db" not found', "lastTimestamp": format_time(START)}
     evidence = pods.Evidence([event | {"involvedObject": {}}])
@@ -108,9 +122,21 @@ def stateful_set(spec=None, **status):
     }
 
 
+def daemon_set(spec=None, **status):
+    counts = ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberReady")
+    metadata = {"name": "app", "generation": 2, "annotations": {"deprecated.daemonset.template.generation": "2"}}
+    done = dict.fromkeys(counts, 3) | {"observedGeneration": 2}
+    return {"kind": "DaemonSet", "metadata": metadata, "spec": spec or {}, "status": done | status}
+
+
 @pytest.mark.parametrize(
     ("obj", "complete"),
     [
+        (daemon_set(), True),
+        (daemon_set(updatedNumberScheduled=2), False),
+        (daemon_set(numberReady=2), False),
+        (daemon_set({"minReadySeconds": 5}, numberAvailable=2), False),
+        (daemon_set({"updateStrategy": {"type": "OnDelete"}}, updatedNumberScheduled=0), True),
         (stateful_set(), True),
         (stateful_set(observedGeneration=1), False),
         (stateful_set(updatedReplicas=2), False),
@@ -134,7 +160,7 @@ def test_when_a_rollout_is_complete(obj, complete):
 def test_only_a_broken_pod_of_another_template_is_deleted_and_only_while_the_new_one_is_well():
     def stuck(*candidates, **status):
         obj = stateful_set(currentRevision="old", **status)
-        return [p["metadata"]["name"] for p in rollback.stuck_pods(obj, list(candidates), at(5))]
+        return [p["metadata"]["name"] for p in stuck_pods(obj, list(candidates), at(5))]
 
     broken = pod(BACKING_OFF, restarts=2, last=ended(), revision="old")
     assert stuck(broken, pod(running(), ready=True, name="app-1", revision="bad")) == ["app-0"]
@@ -144,42 +170,10 @@ def test_only_a_broken_pod_of_another_template_is_deleted_and_only_while_the_new
     assert stuck(broken, observedGeneration=1) == []
 
 
-WELL = Health(State.READY, "Ready", "")
-IDLE = Health(State.READY, verdict.SCALED_TO_ZERO, "")
-WAITING = Health(State.RECONCILING, "Unschedulable", "", since=START)
-FAILED = Health(State.STALLED, "CrashLoop", "it crashes", since=START)
-
-
-def revisions(ready, rejected=None):
-    return Revisions(tuple(ReadyRevision(id_, START) for id_ in ready), rejected and Rejection(rejected, "it crashes"))
-
-
 @pytest.mark.parametrize(
-    ("before", "wanted", "health", "now", "after"),
-    [
-        pytest.param(revisions("ba"), "c", WELL, 0, revisions("cb"), id="a Ready revision is recorded"),
-        pytest.param(revisions("ba"), "b", WELL, 99, revisions("ba"), id="once"),
-        pytest.param(revisions("a"), "b", IDLE, 0, revisions("a"), id="but not with no pods"),
-        pytest.param(revisions("a"), "b", WAITING, 99, revisions("a"), id="waiting is no failure"),
-        pytest.param(revisions("a"), "b", FAILED, 9, revisions("a"), id="a failure gets a moment to clear"),
-        pytest.param(revisions("a"), "b", FAILED, 10, revisions("a", "b"), id="and is then rejected"),
-        pytest.param(revisions(""), "b", FAILED, 99, revisions(""), id="unless there is nothing to go back to"),
-        pytest.param(revisions("ba"), "b", FAILED, 99, revisions("a", "b"), id="briefly Ready is not good"),
-        pytest.param(revisions("ba"), "b", FAILED, 999, revisions("ba"), id="a late failure is not the spec's"),
-        pytest.param(revisions("ba"), "a", FAILED, 999, revisions("b", "a"), id="an older spec is on trial again"),
-        pytest.param(revisions("a", "b"), "b", WELL, 999, revisions("a", "b"), id="a rejection stands"),
-        pytest.param(revisions("ba", "c"), "c", FAILED, 999, revisions("ba", "c"), id="even if the fallback fails"),
-        pytest.param(revisions("a", "b"), "c", WAITING, 0, revisions("a"), id="until the spec changes"),
-    ],
+    ("name", "revision", "is_current"),
+    [("app-5", "old", True), ("app-6", "old", False), ("app-6", "new", True), ("app-0", "old", False)],
 )
-def test_rollback(before, wanted, health, now, after):
-    assert rollback.advance(before, wanted, health, Clock(at(now))) == after
-
-
-@pytest.mark.parametrize(("unready_since", "rolled_back"), [(10, True), (500, False)])
-def test_a_slow_failure_is_dated_from_its_start_and_not_from_its_deadline(unready_since, rolled_back):
-    revisions = Revisions((ReadyRevision("new", START), ReadyRevision("old", START)))
-    clock = Clock(at(unready_since + 600))
-    cause = pods.cause(pod(running(), since=unready_since, **PROBE), pods.Evidence(), clock)
-    health = verdict.judge(cause, clock, verdict.DEFAULT_DEADLINE)
-    assert bool(rollback.advance(revisions, "new", health, clock).rejected) == rolled_back
+def test_a_partition_counts_from_the_first_ordinal(name, revision, is_current):
+    spec = {"ordinals": {"start": 5}, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    assert rollout.is_up_to_date(pod(running(), name=name, revision=revision), stateful_set(spec), None) == is_current

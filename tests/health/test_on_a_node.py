@@ -8,10 +8,11 @@ import pytest
 from tests.support import build, failures
 from tests.support.programs import operating
 from tests.support.space import eventually, is_stalled, message, ready
-from trimtab.cli import why
+from trimtab.health import rollout
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Query
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, STATEFUL_SET
+from trimtab.views import why
 from trimtab.workloads.kinds import WORKLOAD
 
 pytestmark = pytest.mark.real_node
@@ -148,3 +149,18 @@ async def test_why_needs_no_operator_for_plain_kinds(idle_node, kind, word):
     await asked_why(idle_node, f"{word}/no-map", "MissingConfigMap", "ConfigMap absent")
     await asked_why(idle_node, f"{word}/no-env", "MissingConfigMap", "ConfigMap absent")
     await asked_why(idle_node, f"{word}/no-key", "MissingKey", "key k, which the ConfigMap there")
+
+
+async def test_kubernetes_counts_a_partition_from_the_first_ordinal_as_we_do(idle_node):
+    def version(name):
+        pod = {"containers": [build.container(env=[{"name": "VERSION", "value": name}])]}
+        spec = {"ordinals": {"start": 5}, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+        return build.rollout(STATEFUL_SET, "app", pod, replicas=2, **spec)
+
+    for name in ("old", "new"):
+        await idle_node.apply(version(name), STATEFUL_SET)
+        obj = await idle_node.until(STATEFUL_SET, rollout.is_complete)
+    found = await idle_node.all(POD)
+    versions = {objects.name(pod): pod["spec"]["containers"][0]["env"][0]["value"] for pod in found}
+    assert versions == {"app-5": "old", "app-6": "new"}
+    assert all(rollout.is_up_to_date(pod, obj, None) for pod in found)

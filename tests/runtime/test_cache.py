@@ -7,7 +7,7 @@ from trimtab.kube.client import Query
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Key
 from trimtab.runtime import marks
-from trimtab.runtime.cache import Cache
+from trimtab.runtime.cache.informer import Cache
 
 
 @pytest.fixture

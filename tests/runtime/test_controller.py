@@ -4,13 +4,16 @@ import asyncio
 import dataclasses
 from datetime import timedelta
 
-from tests.support import build
+from prometheus_client import REGISTRY
+
+from tests.support import admission, build
 from tests.support.programs import operating
-from tests.support.space import message, ready
+from tests.support.space import eventually, message, ready
 from trimtab.kube import objects
 from trimtab.kube.errors import UnreachableError
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT
 from trimtab.runtime import marks
+from trimtab.runtime.failures import InvalidError
 from trimtab.runtime.feature import Controller
 from trimtab.runtime.status import Outcome, State
 from trimtab.workloads.feature import FEATURE
@@ -133,3 +136,49 @@ async def test_reconcile_at_applies_again_and_is_recorded_without_restarting_any
     await space.settle()
     assert ("deployments", "app") in space.writes_since(mark)
     assert await space.get(DEPLOYMENT) == before
+
+
+async def test_a_kind_that_is_not_ours_is_followed_as_metadata_and_never_written(idle):
+    seen = {"one": [], "two": []}
+
+    def following(label):
+        async def reconcile(context):
+            seen[label].append(context.obj)
+            if objects.name(context.obj) == "bad":
+                raise InvalidError("metadata.name", "it is bad")
+            soon = context.now + timedelta(milliseconds=50) if len(seen[label]) == 1 else None
+            return Outcome(State.STALLED, "Ignored", "x", recheck_at=soon)
+
+        return Controller(
+            CONFIG_MAP,
+            reconcile,
+            selector=lambda settings: label,
+            concerns=lambda settings, obj: "chosen" in objects.annotations(obj),
+            admission=admission.ADMISSION,
+        )
+
+    async def put(name, label, **annotations):
+        metadata = {"name": name, "labels": {label: ""}, "annotations": annotations | {marks.SUSPEND: "true"}}
+        await idle.apply(build.manifest(CONFIG_MAP, name, data={"key": "value"}) | {"metadata": metadata}, CONFIG_MAP)
+
+    async def is_rechecked():
+        return len(seen["one"]) > 1
+
+    async def has_left_the_cache():
+        return not await admission.altered_by(idle)
+
+    await put("other", "one")
+    await put("kept", "one", chosen="", **{"for": "web"})
+    mark = idle.audit_mark()
+    async with operating(idle, chosen=admission.feature(following("one"), following("two")), webhook=True):
+        await eventually(is_rechecked)
+        assert await admission.altered_by(idle)
+        await put("kept", "one", **{"for": "web"})
+        await eventually(has_left_the_cache)
+        await put("bad", "two", chosen="")
+        assert (await idle.event("InvalidSpec"))["type"] == "Warning"
+    assert [[objects.name(obj) for obj in found] for found in seen.values()] == [["kept", "kept"], ["bad"]]
+    assert ("data" in seen["one"][0], "managedFields" in seen["one"][0]["metadata"]) == (False, False)
+    assert [resource for resource, _ in idle.writes_since(mark)] == ["events"]
+    assert REGISTRY.get_sample_value("trimtab_stalled_objects", {"kind": "ConfigMap"}) is None
+    assert [each.verbs for each in following("one").permissions()] == [("get", "list", "watch")]

@@ -5,7 +5,7 @@ import pytest
 from tests.support import build
 from trimtab.kube.kinds import CONFIG_MAP, EVENT, SECRET
 from trimtab.kube.objects import Key
-from trimtab.runtime import events
+from trimtab.runtime.status import events
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from tests.support.space import eventually
 from trimtab.kube import watch
 from trimtab.kube.client import Query, connect
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE
-from trimtab.runtime import monitor
-from trimtab.runtime.monitor import Monitor
+from trimtab.runtime.telemetry import monitor
+from trimtab.runtime.telemetry.monitor import Monitor
 
 
 def fetch(port, path):

@@ -1,5 +1,5 @@
-from trimtab.runtime import queue
-from trimtab.runtime.queue import Queue
+from trimtab.runtime.controller import queue
+from trimtab.runtime.controller.queue import Queue
 
 
 async def drain(work):

@@ -12,7 +12,8 @@ from tests.support.space import Space, eventually
 from trimtab.kube import objects, watch
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import DEPLOYMENT, LEASE, SERVICE
-from trimtab.runtime import lease, marks
+from trimtab.runtime import marks
+from trimtab.runtime.leader import lease
 
 
 def run(space, *flags):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from trimtab.kube import objects
 from trimtab.runtime import status
-from trimtab.runtime.status import Outcome, State
+from trimtab.runtime.status import Outcome, State, Status
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 WAITING = Outcome(State.RECONCILING, "Progressing", "waiting", unsupported=())
@@ -43,10 +43,30 @@ def test_unsupported_outlasts_a_pass_that_ends_early():
     assert "Unsupported" not in types(after(noting, WAITING))
 
 
-def test_other_fields_and_conditions_stay_unless_replaced():
-    stored = {"a": 1, "b": 2, "conditions": [{"type": "Theirs", "status": "True"}]}
-    obj = after(Outcome(State.READY, "Ready", "x", fields={"b": None, "c": 3}), stored=stored)
-    assert (obj["status"].keys() & set("abc"), types(obj)) == ({"a", "c"}, ["Ready", "Theirs"])
+class Counts(Status):
+    kept: str = ""
+    removed: str = ""
+    ready: int | None = None
+    since: datetime | None = None
+
+
+def test_only_the_fields_that_a_pass_changed_are_written():
+    theirs = {"kept": "x", "since": "2030-01-01T12:00:00+00:00", "unknown": 1}
+    stored = theirs | {"removed": "x", "conditions": [{"type": "Theirs", "status": "True"}]}
+    new = status.stored({"status": stored}, Counts)
+    new.removed, new.ready = "", 0
+    obj = after(Outcome(State.READY, "Ready", "x", status=new), stored=stored)
+    assert types(obj) == ["Ready", "Theirs"]
+    del obj["status"]["conditions"]
+    assert obj["status"] == theirs | {"ready": 0, "observedGeneration": 3}
+
+
+def test_an_outcome_without_a_status_leaves_the_kinds_fields():
+    assert after(WAITING, stored={"ready": 2})["status"]["ready"] == 2
+
+
+def test_a_stored_field_that_does_not_fit_reads_as_absent():
+    assert status.stored({"status": {"kept": "x", "ready": "two"}}, Counts) == Counts(kept="x")
 
 
 def test_messages_are_bounded():

@@ -36,7 +36,7 @@ def manifest(kind, name, metadata=None, **fields):
 
 
 def rollout(kind, name, pod_spec, labels=None, metadata=None, **spec):
-    """A plain Deployment or StatefulSet."""
+    """A plain Deployment, StatefulSet or DaemonSet."""
     labels = labels or {"run": name}
     template = {"metadata": {"labels": labels}, "spec": pod_spec}
     return manifest(kind, name, metadata, spec={"selector": {"matchLabels": labels}, "template": template} | spec)

@@ -1,10 +1,10 @@
 """KubeBlocks Clusters for tests. Definitions are cluster-scoped, so each is named after the test's namespace."""
 
 from tests.support import build, component
-from trimtab.cli.tour import EXAMPLES
+from trimtab.cli.tour.guide import EXAMPLES
 from trimtab.kube import manifests, objects
-from trimtab.kube.kinds import CONFIG_MAP, POD
-from trimtab.reconfigure.api import CLUSTER, CLUSTER_DEFINITION, CONFIGURATION
+from trimtab.kube.kinds import CONFIG_MAP, POD, STATEFUL_SET
+from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CONFIGURATION
 
 TEMPLATE = "mode = fine\nlevel = {{ div (getContainerMemory (index .podSpec.containers 0)) 1048576 }}\n"
 CLAIM_TEMPLATE = {"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}}
@@ -70,6 +70,8 @@ async def phase(space, wanted, name="shop"):
 
 class Member(component.Component):
     """A component of a Cluster, with the tools of any other."""
+
+    kind = STATEFUL_SET
 
     def __init__(self, space, cluster="shop", name="db", item="main", file=component.FILE):
         self.space, self.file, self.component, self.cluster, self.item = space, file, name, cluster, item

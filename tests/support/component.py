@@ -5,13 +5,17 @@ import json
 
 from tests.support import build
 from tests.support.space import check_conditions, eventually, message
+from trimtab.changes import isolation
+from trimtab.changes.api import CHANGE, GUARD
+from trimtab.changes.history.record import Record
+from trimtab.changes.history.store import Store
 from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.kube import objects, pods
 from trimtab.kube.kinds import CONFIG_MAP, EVENT, POD, STATEFUL_SET, Kind
 from trimtab.kube.objects import dig
-from trimtab.reconfigure import requests
-from trimtab.reconfigure.api import CONFIGURATION, CONSTRAINT, REQUEST
+from trimtab.kubeblocks import requests
+from trimtab.kubeblocks.api import CONFIGURATION, CONSTRAINT, REQUEST
 from trimtab.runtime import marks
 
 BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
@@ -85,7 +89,8 @@ def item(constraint_name, name="main", volume="conf", **config_spec):
 def configuration(workload, items, component="db", **spec):
     reference = {"kind": workload["kind"], "name": objects.name(workload)}
     usual = {"clusterRef": "shop", "componentName": component, "workloadRef": reference, "trialSeconds": 0}
-    return build.manifest(CONFIGURATION, f"shop-{component}", spec=usual | {"configItemDetails": items} | spec)
+    given = {key: value for key, value in (usual | {"configItemDetails": items} | spec).items() if value is not None}
+    return build.manifest(CONFIGURATION, f"shop-{component}", spec=given)
 
 
 class Component:
@@ -107,6 +112,8 @@ class Component:
         await space.apply(configuration(workload, items, component, **spec), CONFIGURATION)
         if space.cluster.node != "none":
             await self.whole()
+        else:
+            await space.complete_rollout(self.kind, self.name)
         return self
 
     async def whole(self):
@@ -116,6 +123,23 @@ class Component:
             return all(map(health.is_ready, await self.pods()))
 
         await eventually(are_ready)
+
+    async def isolate(self, guard=None):
+        """Replace, one at a time, the pods that were made before the webhook knew of their guard."""
+        kind, name = guard or (CONFIGURATION, f"shop-{self.component}")
+        await self.space.until(kind, lambda obj: "isolation" in obj["status"], name)
+
+        async def are_isolated():
+            wanted = rollout.desired(await self.space.get(self.kind, self.name))
+            found = await self.pods()
+            sharing = [pod for pod in found if not isolation.is_marked(pod)]
+            is_whole = len(found) == wanted > 0 and all(map(health.is_ready, found))
+            if is_whole and sharing:
+                await self.space.client.delete(POD, sharing[-1])
+            return is_whole and not sharing
+
+        await eventually(are_isolated)
+        await self.whole()
 
     async def pods(self):
         own = [pod for pod in await self.space.all(POD) if objects.labels(pod).get("run") == self.name]
@@ -150,8 +174,8 @@ class Component:
     async def text(self, file=None):
         return (await self.space.get(CONFIG_MAP, self.config_map))["data"].get(file or self.file)
 
-    async def edit_text(self, text):
-        await self.space.edit(CONFIG_MAP, {"data": {self.file: text}}, self.config_map)
+    async def edit_text(self, text, file=None):
+        await self.space.edit(CONFIG_MAP, {"data": {file or self.file: text}}, self.config_map)
 
     async def ask(self, parameters=None, **options):
         self._requests += 1
@@ -160,13 +184,22 @@ class Component:
         return name
 
     async def ended(self, name, phase, kind=REQUEST):
-        obj = await self.space.until(kind, lambda obj: obj["status"].get("phase") in requests.ENDS, name)
+        obj = await self.space.until(kind, lambda obj: "phase" in obj["status"], name)
+        while obj["status"]["phase"] not in requests.ENDS:  # each step has the whole of our patience
+            obj = await self.space.until(kind, lambda now, last=obj["status"]: now["status"] != last, name)
         assert obj["status"]["phase"] == phase, message(obj)
         check_conditions(obj)
         return obj
 
     async def change(self, parameters=None, phase="Succeed", **options):
         return await self.ended(await self.ask(parameters, **options), phase)
+
+    async def approve(self, held, kind=REQUEST):
+        """As the command at the end of its message does."""
+        subject, annotation = message(held).rpartition("To agree: kubectl -n ")[2].split()[3:]
+        assert subject == f"{kind.name.lower()}.{kind.group}/{objects.name(held)}"
+        notes = dict([annotation.split("=")])
+        await self.space.edit(kind, {"metadata": {"annotations": notes}}, objects.name(held))
 
     async def reaches(self, reason, saying=""):
         return await self.space.reaches(reason, f"shop-{self.component}", saying, CONFIGURATION)
@@ -177,6 +210,17 @@ class Component:
 
     async def settled(self, revision):
         return await self.until(lambda status: "run" not in status and status.get("liveRevision") == revision)
+
+    async def history(self):
+        return (await Record.load(Store(self.space.client, self.space.name, self.kind.name, self.name))).history
+
+    async def changes(self):
+        """Each one's phase, in the order of their revisions."""
+        found = sorted((obj["status"] for obj in await self.space.all(CHANGE)), key=lambda s: s.get("revision", 0))
+        return [each.get("phase") for each in found]
+
+    async def has_text(self, text, file=None):
+        await self.space.until(CONFIG_MAP, lambda obj: obj["data"][file or self.file] == text, self.config_map)
 
     async def overrides(self):
         stored = await self.space.get(CONFIGURATION, f"shop-{self.component}")
@@ -193,7 +237,7 @@ class Component:
 
     async def everything_shown(self):
         """All that others can read without seeing a spec."""
-        found = [obj for kind in (REQUEST, CONFIGURATION) for obj in await self.space.all(kind)]
+        found = [obj for kind in (REQUEST, CONFIGURATION, CHANGE, GUARD) for obj in await self.space.all(kind)]
         own = [[obj["status"], objects.labels(obj), objects.annotations(obj)] for obj in found]
         return json.dumps([own, await self.space.all(EVENT), self.space.requests_since(0)])
 

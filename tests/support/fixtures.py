@@ -16,7 +16,7 @@ from trimtab.kube.client import connect
 from trimtab.kube.kinds import NAMESPACE
 from trimtab.local import cluster as local
 from trimtab.local import operator_image
-from trimtab.runtime import crds
+from trimtab.runtime import installation
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +28,8 @@ def _no_ambient_cluster(monkeypatch):
 def with_crds(cluster):
     async def install():
         async with connect(cluster.kubeconfig, user_agent="test") as client:
-            for feature in features.ALL:
-                async for _ in crds.install(client, feature, take_over=False):
-                    pass
+            async for _ in installation.install(client, features.ALL, take_over=False):
+                pass
 
     with locked(cluster.directory.with_suffix(".install")):
         asyncio.run(install())
@@ -64,8 +63,9 @@ async def idle(installed_api_cluster):
 @pytest.fixture
 def chosen(request):
     """The feature that a test's folder is about, or else all. Most of a short test's cost is the start of watches."""
-    folder = {"health": "workloads"}.get(request.path.parent.name, request.path.parent.name)
-    return [feature for feature in features.ALL if feature.name == folder] or features.ALL
+    folder = request.path.parent.name
+    name = {"health": "workloads", "kubeblocks": "reconfigure"}.get(folder, folder)
+    return features.pick(name) if any(feature.name == name for feature in features.ALL) else features.ALL
 
 
 @pytest.fixture
@@ -92,29 +92,45 @@ async def node(idle_node, chosen):
 
 
 @pytest.fixture
+async def hooked(idle_node, chosen):
+    """A namespace whose pods really run, with the operator and its webhook."""
+    async with operating(idle_node, chosen=chosen, webhook=True):
+        yield idle_node
+
+
+@pytest.fixture
 async def proxy(idle, tmp_path):
     async with Proxy(idle.client, tmp_path / "proxy.kubeconfig") as running:
         yield running
 
 
-@pytest.fixture(scope="session")
-def load_image(installed_real_cluster, tmp_path_factory):
-    """Put the image of a database, a workflow engine's stand-in or Trimtab on the node, unless it is there."""
+def image_loader(cluster):
+    """It puts the image of a database, a workflow engine's stand-in or Trimtab on the node, unless it is there."""
 
     def load(engine):
-        done = installed_real_cluster.directory.with_name(f"{engine}.loaded")
-        with locked(done.with_suffix(".lock")):
+        done = cluster.directory.with_name(f"{engine}.loaded")
+        with locked(done.with_suffix(".lock")), tempfile.TemporaryDirectory() as folder:
             if not done.exists():
-                archive = tmp_path_factory.mktemp("image") / "image.tar"
+                archive = Path(folder, "image.tar")
                 if engine == "trimtab":
                     operator_image.build(archive)
                 else:
                     (flows if ":" in engine else databases).image(engine, archive)
-                installed_real_cluster.load(archive)
-                archive.unlink()
+                cluster.load(archive)
                 done.touch()
 
     return load
+
+
+@pytest.fixture(scope="session")
+def load_image(installed_real_cluster):
+    return image_loader(installed_real_cluster)
+
+
+@pytest.fixture
+def deploy(node, load_image):
+    """Start a database from its manifests, on a node with the operator."""
+    return lambda manifests: databases.Database.start(node, load_image, manifests)
 
 
 @pytest.fixture

@@ -4,32 +4,69 @@ import asyncio
 import contextlib
 import os
 import sys
+from collections import Counter
 from dataclasses import dataclass
 
+from prometheus_client import REGISTRY
+
 from tests.support import forked
-from tests.support.space import PATIENCE
+from tests.support.space import PATIENCE, eventually
 from trimtab import features
 from trimtab.kube import manifests
 from trimtab.kube.client import connect
-from trimtab.runtime import operator
-from trimtab.runtime.settings import Settings
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import POD
+from trimtab.runtime import operator, tasks
+from trimtab.runtime.settings import Settings, Webhook
 
 # Never the developer's own cluster.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("KUBERNETES_")} | {"KUBECONFIG": os.devnull}
 
+_webhooks = Counter()  # those that run in this process, by namespace
+
 
 @contextlib.asynccontextmanager
-async def operating(space, *, kubeconfig=None, chosen=features.ALL, namespaces=(), **settings):
-    """The operator, in this process and for one namespace."""
+async def operating(space, *of_features, kubeconfig=None, chosen=features.ALL, namespaces=(), **settings):
+    """The operator, in this process and for one namespace.
+
+    With `webhook=True` it serves one on a free port, and the block begins once that has a say in new pods.
+    """
+    if is_called := settings.get("webhook") is True:
+        settings["webhook"] = Webhook(("127.0.0.1", 0), frozenset(namespaces or [space.name]))
+    settings["webhook"] = settings.get("webhook") or None
     async with connect(kubeconfig or space.cluster.kubeconfig) as client:
         stop = asyncio.Event()
-        settings = Settings(space.name, **{"leader_election": False} | settings)
+        settings = Settings(space.name, features=of_features, **{"leader_election": False} | settings)
         task = asyncio.create_task(operator.run(client, chosen, settings, stop, namespaces))
+        _webhooks[space.name] += is_called
         try:
+            if is_called:
+                await tasks.race(admitting(space, _webhooks[space.name]), asyncio.wait([task]))
+                assert not task.done()
             yield
         finally:
+            _webhooks[space.name] -= is_called
             stop.set()
             await task
+
+
+def admissions(*results):
+    """How many requests the webhooks of this process have answered in these ways."""
+    return sum(REGISTRY.get_sample_value("trimtab_admissions_total", {"result": each}) or 0 for each in results)
+
+
+async def admitting(space, webhooks=1):
+    """Wait until the API server asks that many webhooks of this process about a new pod, and each looks at it."""
+    spec = {"containers": [{"name": "probe", "image": "probe"}]}
+    pod = {"metadata": {"namespace": space.name, "generateName": "probe-"}, "spec": spec}
+
+    async def is_asked():
+        before = admissions("unchanged", "mutated")
+        with contextlib.suppress(ApiError):  # a quota, say, refuses it after the webhooks have seen it
+            await space.client.create(POD, pod, dry_run=True)
+        return admissions("unchanged", "mutated") - before >= webhooks
+
+    await eventually(is_asked)
 
 
 @dataclass

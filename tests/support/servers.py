@@ -1,9 +1,11 @@
-"""Real database servers as plain processes, on loopback. The engines' tests and the catalog generator use them."""
+"""Real database servers as plain processes, on loopback. The profiles' tests and the catalog generator use them.
+
+Each has process and user namespaces of its own, so a profile sees it alone, as it would in a container.
+"""
 
 import asyncio
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -12,8 +14,9 @@ from pathlib import Path
 from tests.support.space import eventually
 from trimtab import programs
 from trimtab.kube.pods import Result
-from trimtab.reconfigure.engines import ENGINES
-from trimtab.reconfigure.engines.base import UnavailableError
+from trimtab.profiles import PROFILES
+from trimtab.profiles.container import Container
+from trimtab.profiles.errors import UnavailableError
 
 PINNED = {
     "postgresql": programs.CONDA["postgres"],
@@ -21,68 +24,147 @@ PINNED = {
     "redis": programs.CONDA["redis-server"],
 }
 OLDER = {"postgresql": "postgresql==14.23", "mysql": "mysql-server==8.0.33", "redis": "redis-server==6.2.6"}
+ADDRESS = "127.0.0.2"  # stands for the pod's
+PASSWORD = "s3cret pass'word"
+
+_PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+_OWN_WORLD = "unshare --user --map-user=65534 --map-group=65534 --pid --fork --kill-child --mount-proc"
 
 
 class Server:
-    def __init__(self, engine, package, folder):
-        self.prefix = programs.conda_prefix(package)
-        self.folder = folder
-        self.file = folder / "server.conf"
+    def __init__(self, name, package, folder):
+        self.name, self.folder, self.prefix = name, folder, programs.conda_prefix(package)
+        self.file, self.data = folder / "conf" / PROFILES[name].main_file, folder / "data"
+        self.file.parent.mkdir()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = port = str(listener.getsockname()[1])
-        clients = [programs.find("mysql").parent] if engine == "mysql" else []
+        clients = [programs.find("mysql").parent] if name == "mysql" else []
         self.environment = {
             "PATH": os.pathsep.join(map(str, [self.prefix / "bin", *clients, "/usr/bin", "/bin"])),
             "HOME": str(folder),
             "PGHOST": str(folder),
             "MYSQL_UNIX_PORT": str(folder / "socket"),
             **dict.fromkeys(("PGPORT", "MYSQL_PORT_NUMBER", "REDIS_PORT_NUMBER"), port),
+            **dict.fromkeys(("POSTGRES_PASSWORD", "MYSQL_ROOT_PASSWORD"), PASSWORD),
         }
-        self.engine = ENGINES[engine](self.shell)
+        self.world = self.process = None
+        self.command = []
 
-    async def start(self, command, **options):
-        return await asyncio.create_subprocess_exec(
-            *map(str, command), env=self.environment, cwd=self.folder, **options
-        )
+    def profile(self, *texts, shell=None):
+        """A new one, as each pass makes."""
+        container = Container(shell or self.shell, ADDRESS, tuple(map(str, self.command)))
+        return PROFILES[self.name](container, [*texts, self.file.read_text()])
+
+    def mounted(self):
+        return {str(path): path.read_text() for path in self.file.parent.rglob("*") if path.is_file()}
 
     async def shell(self, command, stdin=""):
-        process = await self.start(command, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE))
+        process = await self._spawn(command, **_PIPES)
         out, err = await process.communicate(stdin.encode())
-        return Result(process.returncode, out.decode(), err.decode())
+        return Result(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+
+    async def must(self, *command, stdin=""):
+        result = await self.shell(command, stdin)
+        assert result.code == 0, result.err
+        return result.out.strip()
+
+    async def ask(self, text):
+        """SQL, or a command for Redis."""
+        client = await self.profile().client()
+        if self.name == "redis":
+            return (await client.commands(text.split()))[0]
+        return await (client.query(f"{text};") if self.name == "postgresql" else client.execute(text))
+
+    async def start(self):
+        with (self.folder / "log").open("w") as log:
+            self.process = await self._spawn(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+        async def answers():
+            assert self.process.returncode is None, (self.folder / "log").read_text()
+            with contextlib.suppress(UnavailableError):
+                return not (await self.profile().member()).is_busy
+
+        await eventually(answers)
+
+    async def stop(self):
+        await self.must("sh", "-c", 'kill -s "$0" "$1"', *self._stopping((await self.profile().process()).pid))
+        await self.process.wait()
+
+    def _stopping(self, pid):
+        return "INT" if self.name == "postgresql" else "TERM", str(pid)
+
+    async def _spawn(self, command, **options):
+        enter = ["nsenter", "-t", self.world, "-U", "-p", "-m", "--preserve-credentials", f"--wd={self.folder}"]
+        return await asyncio.create_subprocess_exec(*map(str, [*enter, *command]), env=self.environment, **options)
 
 
-async def _command(server, engine):
-    data = server.folder / "data"
-    if engine == "redis":
-        server.file.write_text(f"port {server.port}\nbind 127.0.0.1\n")
-        return ["redis-server", server.file]
-    if engine == "mysql":
-        server.file.write_text(f"[mysqld]\ndatadir={data}\nport={server.port}\nbind-address=127.0.0.1\nmysqlx=0\n")
-        mysqld = ["mysqld", f"--defaults-file={server.file}", "--user=root", "--log-error-verbosity=1"]
-        prepare, command = [*mysqld, "--initialize-insecure"], mysqld
+async def _postgresql(server, primary):
+    hba = server.file.with_name("pg_hba.conf")
+    hba.write_text("local all all trust\nhost all all all scram-sha-256\nhost replication all all scram-sha-256\n")
+    server.file.write_text(
+        f"listen_addresses = '127.0.0.1,{ADDRESS}'\nport = {server.port}\nunix_socket_directories = '{server.folder}'\n"
+        f"hba_file = '{hba}'\nshared_buffers = 8MB\n"
+    )
+    (server.folder / "password").write_text(PASSWORD)
+    if primary:
+        copy = ["pg_basebackup", "-NR", "-c", "fast", "-h", ADDRESS, "-p", primary.port, "-U", "postgres"]
+        await server.must("env", f"PGPASSWORD={PASSWORD}", *copy, "-D", server.data)
     else:
-        server.file.write_text(f"listen_addresses = ''\nunix_socket_directories = '{server.folder}'\n")
-        # It will not run as root. In a user namespace, root goes by another number and still owns its files.
-        plain = ["unshare", "--user", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
-        prepare = [*plain, "initdb", "--no-sync", "-U", "postgres", "-E", "UTF8", data]
-        command = [*plain, "postgres", "-D", data, f"--config-file={server.file}", f"--hba-file={data}/pg_hba.conf"]
-    result = await server.shell(prepare)
-    assert result.code == 0, result.err
-    return command
+        await server.must("initdb", "-N", "-U", "postgres", "-E", "UTF8", "--pwfile=password", server.data)
+    server.command = ["postgres", "-D", server.data, f"--config-file={server.file}"]
+    await server.start()
+
+
+async def _mysql(server, primary):
+    server.file.write_text(
+        f"[mysqld]\ndatadir={server.data}\nport={server.port}\nbind-address=127.0.0.1,{ADDRESS}\nmysqlx=0\n"
+        f"innodb_redo_log_capacity=8M\nserver_id={server.port}\n"
+    )
+    accounts = (f'{verb} USER root@"{host}" IDENTIFIED BY "{PASSWORD}";' for verb, host in _ROOTS)
+    (server.folder / "init.sql").write_text("\n".join([*accounts, 'GRANT ALL ON *.* TO root@"%";']))
+    server.command = ["mysqld", f"--defaults-file={server.file}"]
+    quick = ["--innodb-flush-method=nosync", "--skip-log-bin", f"--init-file={server.folder}/init.sql"]
+    await server.must(*server.command, "--initialize-insecure", *quick)
+    await server.start()
+    if primary:
+        await server.ask(
+            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST='{ADDRESS}', SOURCE_PORT={primary.port}, SOURCE_USER='root', "
+            f'SOURCE_PASSWORD="{PASSWORD}", GET_SOURCE_PUBLIC_KEY=1, SOURCE_SSL=0, SOURCE_CONNECT_RETRY=1; '
+            "START REPLICA"
+        )
+
+
+async def _redis(server, primary):
+    server.data.mkdir()
+    server.file.write_text(
+        f'port {server.port}\nbind 127.0.0.1 {ADDRESS}\ndir {server.data}\nsave ""\nrepl-diskless-sync-delay 0\n'
+        f'requirepass "{PASSWORD}"\nmasterauth "{PASSWORD}"\n'
+    )
+    server.command = ["redis-server", server.file, *(["--replicaof", ADDRESS, primary.port] if primary else [])]
+    await server.start()
+
+
+_ROOTS = (("ALTER", "localhost"), ("CREATE", "%"))
+_SET_UP = {"postgresql": _postgresql, "mysql": _mysql, "redis": _redis}
 
 
 @contextlib.asynccontextmanager
-async def running(engine, package):
+async def running(name, package, primary=None):
+    """With a `primary`, it is that one's replica."""
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(engine, package, Path(folder))
-        tied = [shutil.which("setpriv"), "--pdeathsig", "KILL"]  # so that it dies with a killed test run
-        command = await _command(server, engine)
-        at = command.index("postgres") if "postgres" in command else 0
-        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        process = await server.start([*command[:at], *tied, *command[at:]], **quiet)
+        server = await asyncio.to_thread(Server, name, package, Path(folder))
+        # The namespace, and all in it, ends when this process's input does: also with a killed test run.
+        holder = await asyncio.create_subprocess_exec(*_OWN_WORLD.split(), "sh", "-c", "echo; exec cat", **_PIPES)
         try:
-            await eventually(lambda: server.engine.survey([], str(server.file)), ignoring=UnavailableError)
+            assert await holder.stdout.readline(), await holder.stderr.read()
+            children = Path(f"/proc/{holder.pid}/task/{holder.pid}/children")
+            server.world = (await asyncio.to_thread(children.read_text)).strip()
+            await _SET_UP[name](server, primary)
             yield server
         finally:
-            process.terminate()
-            await process.wait()
+            with contextlib.suppress(UnavailableError, AssertionError):
+                await server.stop()  # killed, PostgreSQL would leave its shared memory behind
+            holder.stdin.close()
+            await holder.wait()
+            if server.process:
+                await server.process.wait()

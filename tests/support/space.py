@@ -78,9 +78,9 @@ class Space:
     async def delete(self, kind, name="app"):
         assert await self.client.delete(kind, await self.get(kind, name))
 
-    async def until(self, kind, holds=lambda obj: True, name="app"):
+    async def until(self, kind, holds=lambda obj: True, name="app", patience=PATIENCE):
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(patience):
                 return await watch.until(self.client, kind, self.name, name, holds)
         except TimeoutError:
             last = await self.get(kind, name)
@@ -104,9 +104,16 @@ class Space:
 
     async def settle(self, name="app", kind=WORKLOAD):
         """Wait for a whole pass that starts after now. It shows that something did not happen, with no sleep."""
-        token = secrets.token_hex(4)
+        token, mark = secrets.token_hex(4), self.audit_mark() if self.cluster.audit_log.exists() else None
         await self.edit(kind, {"metadata": {"annotations": {marks.RECONCILE_AT: token}}}, name)
-        return await self.until(kind, lambda obj: obj["status"].get("lastHandledReconcileAt") == token, name)
+        obj = await self.until(kind, lambda obj: obj["status"].get("lastHandledReconcileAt") == token, name)
+
+        async def is_logged():
+            """A watch can tell of a write before the audit log has it."""
+            return mark is None or not kind.namespaced or (f"{kind.plural}/status", name) in self.writes_since(mark)
+
+        await eventually(is_logged)
+        return obj
 
     async def run(self, manifest):
         """Apply a workload, and return it once the operator has made one pass over that spec."""

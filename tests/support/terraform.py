@@ -12,9 +12,9 @@ from tests.support.programs import operating
 from tests.support.space import eventually, ready
 from trimtab import features, programs
 from trimtab.environments import api
+from trimtab.environments.settings import EnvironmentSettings
 from trimtab.kube.kinds import CONFIG_MAP, SECRET
 from trimtab.runtime import status
-from trimtab.runtime.settings import EnvironmentSettings
 
 PROVIDERS = {"local": "2.9.0", "random": "3.9.0", "kubernetes": "3.1.0"}
 
@@ -90,8 +90,8 @@ def environment(url, name="app", spec=None, metadata=None, **infra):
 
 
 def provisioning(space, folder, **settings):
-    chosen = EnvironmentSettings(**{"workdir": folder / "work", "source_roots": (folder,)} | settings)
-    return operating(space, chosen=features.pick("environments"), environments=chosen)
+    own = EnvironmentSettings(**{"workdir": folder / "work", "source_roots": (folder,)} | settings)
+    return operating(space, own, chosen=features.pick("environments"))
 
 
 class Site:

@@ -11,7 +11,8 @@ from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE
 from trimtab.kube.objects import dig
-from trimtab.runtime import crds, schema
+from trimtab.runtime import installation
+from trimtab.runtime.crd import schema
 from trimtab.workflows.kinds import PLATFORM, WORKFLOW
 
 
@@ -64,7 +65,10 @@ def test_our_schemas_have_every_field_that_upstreams_do_not_leave_open():
     for path in (samples.ROOT / "workflows/crds").glob("sonataflow.org_*.yaml"):
         (theirs,) = samples.parsed(path)
         (resource,) = (r for r in features.RESOURCES if r.kind.resource == objects.name(theirs))
-        roots = (crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in (theirs, crds.definition(resource)))
+        roots = (
+            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+            for crd in (theirs, installation.definition(resource))
+        )
         assert list(schema.unknown_fields(example(next(roots)), next(roots), "")) == []
 
 

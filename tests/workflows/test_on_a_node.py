@@ -14,6 +14,7 @@ from trimtab.kube import objects, pods, watch
 from trimtab.kube.client import Query
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, REPLICA_SET, SECRET
 from trimtab.workflows.kinds import PLATFORM, WORKFLOW
+from trimtab.workflows.settings import WorkflowSettings
 
 pytestmark = pytest.mark.real_node
 
@@ -74,7 +75,7 @@ async def test_fault_4_a_dev_workflow_heals_runs_and_takes_edits_in_the_same_pod
 
 async def test_faults_1_3_and_6_a_crashing_one_is_restarted_three_times_and_a_fixed_image_heals_it(idle_node):
     space, stamps = idle_node, []
-    async with operating(space, recovery_interval=3):
+    async with operating(space, WorkflowSettings(recovery_interval=3)):
         async with (
             contextlib.aclosing(watch.follow(space.client, Query(WORKFLOW, space.name))) as events,
             asyncio.timeout(2 * PATIENCE),
@@ -118,3 +119,23 @@ async def test_fault_7_a_stuck_gitops_rollout_is_named_and_rolled_back_and_scali
     await node.until(WORKFLOW, lambda obj: obj["status"]["replicas"] == 2)
     await reaches(node, "RolledBack")
     assert flows.main_container(await node.get(DEPLOYMENT))["image"] == STAND_IN
+
+
+async def test_after_a_bad_property_is_rolled_back_a_new_pod_starts_with_the_good_one(node):
+    def properties(text):
+        return build.manifest(CONFIG_MAP, "app-props", data={"application.properties": text})
+
+    script = """grep -q good /deployments/config/application.properties || { echo 'ERROR: bad property'; exit 1; }
+        mkdir -p /tmp/q/health; cd /tmp; touch q/health/live q/health/ready q/health/started
+        trap exit TERM; httpd -f -p 8080 & wait $!"""
+    picky = quick("gitops", {"command": ["sh", "-c", script]}, metadata={"annotations": build.ROLLBACK})
+    await node.put(properties("level=good"), picky)
+    await reaches(node, "Ready")
+    await node.put(properties("level=bad"))
+    assert "ERROR: bad property" in message(await reaches(node, "RolledBack", "and is ready"))
+
+    await node.edit(WORKFLOW, {"spec": {"replicas": 2}}, subresource="scale")
+    await node.until(WORKFLOW, lambda obj: obj["status"]["replicas"] == 2)
+    await reaches(node, "RolledBack", "and is ready")
+    await node.put(properties("level=good again"))
+    await reaches(node, "Ready")

@@ -5,10 +5,10 @@ Knative's Service and the Route have their real CRDs. The other kinds get one wi
 
 import pytest
 
-from tests.support import build, flows, samples
+from tests.support import backups, build, flows, samples
 from tests.support.flows import main_container, reaches, run, running, unsupported, workflow
 from tests.support.programs import operating, trimtab
-from tests.support.space import Space, eventually
+from tests.support.space import Space, eventually, ready
 from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.errors import ApiError
@@ -96,7 +96,14 @@ async def test_faults_10_and_18_knative_serving(plain):
         assert (await space.get(KNATIVE_SERVICE))["spec"] == injected
         await space.edit(CONFIG_MAP, {"data": {"application.properties": "a=1"}}, "app-props")
         rolled = await space.until(KNATIVE_SERVICE, lambda service: service["spec"] != injected)
-        assert rolled["spec"]["template"]["spec"] == injected["template"]["spec"]
+        before, after = injected["template"]["spec"], rolled["spec"]["template"]["spec"]
+        assert (after["containers"], after["volumes"][1:]) == (before["containers"], before["volumes"][1:])
+        await knative_says(latestCreatedRevisionName="app-3", latestReadyRevisionName="app-2")
+        await space.settle(kind=WORKFLOW)
+        earlier = before["volumes"][0]["projected"]["sources"][0]["configMap"]["name"]
+        assert await space.get(CONFIG_MAP, earlier)  # the Revision that serves may have no pod just now
+        await knative_says(latestReadyRevisionName="app-3")
+        await space.gone(CONFIG_MAP, earlier)
         assert main_container(rolled)["volumeMounts"][-1]["name"] == "kne-bundle-volume"
 
         for name, env in (("app-1", []), ("app-2", injection[f"{pod}/containers/0/env"]), ("app-3", [])):
@@ -162,6 +169,34 @@ async def test_triggers_follow_their_brokers_and_need_leave_to_cross_namespaces(
         await space.delete(WORKFLOW)
         await space.gone(WORKFLOW)
         assert await other.all(TRIGGER) == []
+
+
+async def test_a_restored_workflow_has_one_trigger_for_each_event(plain):
+    space, other = plain, await Space.new(plain.cluster, plain.client)
+    await install(space, BROKER, SINK_BINDING, TRIGGER)
+    for each, name in ((space, "near"), (other, "far")):
+        await each.apply(build.manifest(BROKER, name, status=condition("Ready")), BROKER)
+    flow = {"states": [flows.state()], "events": [{"name": name, "type": name} for name in ("near", "far")]}
+    sources = [broker("near") | {"eventType": "near"}, broker("far", other.name) | {"eventType": "far"}]
+
+    async def triggers():
+        async with operating(space, other_namespaces=frozenset("*")):
+            await space.until(WORKFLOW, lambda obj: "yet to act" in ready(obj).get("message", ""))
+            await space.complete_rollout()
+            await reaches(space, "Ready")
+        return [*await space.names(TRIGGER), *await other.names(TRIGGER)]
+
+    obj = await space.apply(workflow("gitops", flow=flow, sources=sources), WORKFLOW)
+    assert await triggers() == [f"app-{name}-{objects.uid(obj)}" for name in ("near", "far")]
+    kinds = [*backups.CORE, TRIGGER, SINK_BINDING, WORKFLOW]
+    saved = await backups.backup(space, kinds)
+    await space.edit(WORKFLOW, {"metadata": {"finalizers": None}})
+    for kind in kinds:
+        for name in await space.names(kind):
+            await space.delete(kind, name)
+    await backups.restore(space, saved)
+    obj = await space.get(WORKFLOW)
+    assert await triggers() == [f"app-{name}-{objects.uid(obj)}" for name in ("near", "far")]
 
 
 async def test_an_optional_api_that_is_down_holds_back_only_the_workflows(plain):

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support import flows
 from trimtab.health.verdict import Health
-from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import State
 from trimtab.workflows import addresses, states
+from trimtab.workflows.settings import WorkflowSettings
 from trimtab.workflows.states import Recovery
 from trimtab.workflows.workflow import Platform, Workflow
 
@@ -20,7 +20,9 @@ STARTING = Health(State.RECONCILING, "Progressing", "it starts")
 
 
 def recover(health, recovery=None, minutes=0, deployment=DOWN):
-    return states.recover(deployment, health, recovery or Recovery(), Settings(), NOON + timedelta(minutes=minutes))
+    return states.recover(
+        deployment, health, recovery or Recovery(), WorkflowSettings(), NOON + timedelta(minutes=minutes)
+    )
 
 
 def test_fault_1_three_restarts_come_ten_minutes_apart_however_often_it_is_asked():
@@ -94,8 +96,6 @@ def test_fault_5_the_endpoint_comes_from_a_ready_pod():
     workflow = Workflow.of(flows.workflow(metadata={"namespace": "shop"}), Platform.of(None))
     service = {"apiVersion": "v1", "kind": "Service", "spec": {"ports": [{"nodePort": 30000}]}}
     pods = [pod("10.0.0.1", "False"), pod("10.0.0.2", deletionTimestamp="now"), pod(None), pod("fd00::1")]
-    assert addresses.of(workflow, [service], pods, "corp.test") == {
-        "address": {"url": "http://app.shop.svc.corp.test/app"},
-        "endpoint": "http://[fd00::1]:30000/app",
-    }
-    assert addresses.of(workflow, [service], pods[:3], "corp.test")["endpoint"] is None
+    inside = "http://app.shop.svc.corp.test/app"
+    assert addresses.of(workflow, [service], pods, "corp.test") == (inside, "http://[fd00::1]:30000/app")
+    assert addresses.of(workflow, [service], pods[:3], "corp.test") == (inside, "")

@@ -24,6 +24,7 @@ from trimtab.workloads import kinds
 from trimtab.workloads.apps import component as components
 from trimtab.workloads.apps import fieldpaths
 from trimtab.workloads.kinds import APPLICATION, COMPONENT, HEALTH_SCOPE, SCALER_TRAIT, WORKLOAD
+from trimtab.workloads.settings import WorkloadSettings
 
 IMAGE = "spec.containers[0].image"
 
@@ -131,7 +132,7 @@ async def test_a_mistake_is_reported_with_its_place_and_what_was_running_stays(i
     await idle.put(component("key", build.manifest(SECRET, "", stringData={"pin": 1234})))
     await idle.put(component("strict", image={"required": True, "fieldPaths": [IMAGE]}))
     await idle.put(component("note", note(), text="data.text"), app(entry("note"), entry()))
-    async with operating(idle, other_kinds=frozenset({"Namespace"})):
+    async with operating(idle, WorkloadSettings(other_kinds=frozenset({"Namespace"}))):
         before = await synced(idle)
         await idle.put(app(entry("note", values={"text": "changed"}), broken))
         failed = await reaches(idle, reason, words)
@@ -186,7 +187,7 @@ async def test_fault_22_unnamed_third_party_traits_short_forms_and_kinds_that_ar
     await idle.put(component(workload={"type": WORKLOAD.resource, "spec": build.workload()["spec"]}))
     short = {"name": SCALER_TRAIT.resource, "properties": {"replicaCount": 3}}
     await idle.put(app(entry("web", short, apps.trait(gadget, size=1), apps.trait(gadget, size=2))))
-    async with operating(idle, other_kinds=frozenset({f"gadget.{gadget.group}"})):
+    async with operating(idle, WorkloadSettings(other_kinds=frozenset({f"gadget.{gadget.group}"}))):
         missing = await reaches(idle, "KindNotInstalled", f"does not serve Gadget of {gadget.api_version}")
         assert "does not serve Gadget" in missing["status"]["workloads"][0]["traits"][1]["message"]
         await replicas(idle, 3)
@@ -305,7 +306,10 @@ async def test_faults_24_and_25_volumes_are_in_the_first_write_and_claims_stay_h
     for space in (idle, neighbour):
         await space.put(component(), component("plain", apps.plain()))
         await space.put(app(entry("web", *traits), entry("plain", scratch), volumeClaims=claims))
-    async with operating(idle, host_paths=True), operating(neighbour, host_paths=True):
+    async with (
+        operating(idle, WorkloadSettings(host_paths=True)),
+        operating(neighbour, WorkloadSettings(host_paths=True)),
+    ):
         for name, sources in (("web", ["kept", "/srv"]), ("plain", ["plain-0-data"])):
             first = await idle.until(DEPLOYMENT, name=name)
             pod = first["spec"]["template"]["spec"]

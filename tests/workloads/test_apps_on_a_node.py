@@ -7,10 +7,10 @@ from tests.support.apps import app, component, entry, reaches, scaler
 from tests.support.programs import operating, trimtab
 from tests.support.space import eventually
 from trimtab import programs
-from trimtab.cli.tour import EXAMPLES
+from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.environments.settings import EnvironmentSettings
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CLAIM, DEPLOYMENT, POD, REPLICA_SET, SERVICE
-from trimtab.runtime.settings import EnvironmentSettings
 from trimtab.workloads import kinds
 
 pytestmark = pytest.mark.real_node
@@ -86,7 +86,7 @@ def tofu():
 
 async def test_the_example_provisions_passes_an_output_on_and_runs_a_workflow(tofu, idle_node, tmp_path):
     await idle_node.put(*manifests.parse((EXAMPLES / "shop.yaml").read_bytes(), "shop.yaml"))
-    async with operating(idle_node, environments=EnvironmentSettings(source_roots=(EXAMPLES,), workdir=tmp_path)):
+    async with operating(idle_node, EnvironmentSettings(source_roots=(EXAMPLES,), workdir=tmp_path)):
         await reaches(idle_node, "Ready", "3 of 3", "shop")
         await idle_node.page("Orders go to amqp://shop.example.com/orders\n", "storefront")
     tree = (await command(idle_node, "status")).out

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support.build import container, web, workload
 from trimtab.kube import objects
-from trimtab.runtime import converge, marks, names
+from trimtab.runtime import marks, names
+from trimtab.runtime.apply import converge
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads.render import render
 from trimtab.workloads.render.storage import fnv1a

@@ -10,11 +10,12 @@ from tests.support.space import ready
 from trimtab.kube import objects
 from trimtab.kube.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import dig
-from trimtab.runtime import schema
+from trimtab.runtime.crd import schema
 from trimtab.workloads import kinds
 from trimtab.workloads.api import WorkloadSpec
 from trimtab.workloads.feature import FEATURE
 from trimtab.workloads.kinds import WORKLOAD
+from trimtab.workloads.settings import WorkloadSettings
 from trimtab.workloads.traits import canary
 
 pytestmark = samples.needed
@@ -134,7 +135,7 @@ async def test_the_canary_sample(space):
 async def test_the_dependency_sample(idle):
     foo = Kind("example.com/v1", "Foo", "foo")
     await idle.install(foo)
-    async with operating(idle, other_kinds=frozenset({"Foo.example.com"})):
+    async with operating(idle, WorkloadSettings(other_kinds=frozenset({"Foo.example.com"}))):
         waiting = await sample(idle, "original/dependency-demo.yaml")
         assert waiting["status"]["dependency"]["unsatisfied"][0]["from"]["fieldPath"] == "status.key"
         await idle.edit(kinds.COMPONENT, {"spec": {"workload": {"status": {"key": [{"name": "a"}]}}}}, "source")

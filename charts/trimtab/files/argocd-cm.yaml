@@ -42,6 +42,8 @@ data:
   resource.customizations.health.apps.kubeblocks.io_OpsRequest: *check
   resource.customizations.health.operations.kubeblocks.io_OpsRequest: *check
   resource.customizations.health.apps.kubeblocks.io_ConfigConstraint: *check
+  resource.customizations.health.trimtab.dev_Guard: *check
+  resource.customizations.health.trimtab.dev_Change: *check
   resource.customizations.health.sonataflow.org_SonataFlow: *check
   resource.customizations.health.sonataflow.org_SonataFlowPlatform: *check
   resource.customizations.health.clusterops.mmlt.nl_Environment: *check

@@ -8,6 +8,25 @@ leases:
   - create
   - get
   - patch
+webhook:
+  secret:
+    apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - list
+    - patch
+    - watch
+  configuration:
+    apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - mutatingwebhookconfigurations
+    verbs:
+    - list
+    - patch
+    - watch
 features:
   workloads:
     cluster:
@@ -69,7 +88,6 @@ features:
       - delete
       - get
       - list
-      - patch
       - watch
     - apiGroups:
       - ''
@@ -81,15 +99,6 @@ features:
       - apps
       resources:
       - controllerrevisions
-      verbs:
-      - create
-      - delete
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - apps
-      resources:
       - daemonsets
       - deployments
       - statefulsets
@@ -265,6 +274,23 @@ features:
       - list
       - patch
       - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes
+      verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes/status
+      verbs:
+      - patch
     install:
     - apiGroups:
       - apiextensions.k8s.io
@@ -277,6 +303,7 @@ features:
       - patch
       - watch
       resourceNames:
+      - changes.trimtab.dev
       - components.core.oam.dev
       - applicationconfigurations.core.oam.dev
       - containerizedworkloads.core.oam.dev
@@ -371,6 +398,7 @@ features:
       - ''
       resources:
       - pods/exec
+      - pods/portforward
       verbs:
       - create
       - get
@@ -379,14 +407,13 @@ features:
       - ''
       resources:
       - configmaps
-      - secrets
-      - services
       verbs:
       - create
       - delete
       - get
       - list
       - patch
+      - update
       - watch
     - apiGroups:
       - ''
@@ -411,7 +438,10 @@ features:
       - ''
       resources:
       - pods
+      - secrets
+      - services
       verbs:
+      - create
       - delete
       - get
       - list
@@ -430,11 +460,26 @@ features:
       verbs:
       - get
     - apiGroups:
+      - ''
+      resources:
+      - pods/status
+      verbs:
+      - patch
+    - apiGroups:
+      - apps
+      resources:
+      - controllerrevisions
+      verbs:
+      - get
+    - apiGroups:
       - apps
       resources:
       - daemonsets
       verbs:
+      - get
       - list
+      - patch
+      - watch
     - apiGroups:
       - apps
       resources:
@@ -524,6 +569,31 @@ features:
       - opsrequests/status
       verbs:
       - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes
+      - guards
+      verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes/status
+      - guards/status
+      verbs:
+      - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - guards/finalizers
+      verbs:
+      - update
     install:
     - apiGroups:
       - apiextensions.k8s.io
@@ -536,6 +606,7 @@ features:
       - patch
       - watch
       resourceNames:
+      - changes.trimtab.dev
       - clusters.apps.kubeblocks.io
       - clusterdefinitions.apps.kubeblocks.io
       - clusterversions.apps.kubeblocks.io
@@ -543,6 +614,7 @@ features:
       - opsrequests.apps.kubeblocks.io
       - opsrequests.operations.kubeblocks.io
       - configconstraints.apps.kubeblocks.io
+      - guards.trimtab.dev
     - apiGroups:
       - apps.kubeblocks.io
       resources:
@@ -557,6 +629,157 @@ features:
       - postgresql
       - mysql
       - redis
+  guards:
+    cluster:
+    - apiGroups:
+      - apiextensions.k8s.io
+      resources:
+      - customresourcedefinitions
+      verbs:
+      - get
+      - list
+      - watch
+    exec:
+    - apiGroups:
+      - ''
+      resources:
+      - pods/exec
+      - pods/portforward
+      verbs:
+      - create
+      - get
+    own:
+    - apiGroups:
+      - ''
+      resources:
+      - configmaps
+      verbs:
+      - create
+      - get
+      - list
+      - patch
+      - update
+      - watch
+    - apiGroups:
+      - ''
+      resources:
+      - events
+      verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - ''
+      resources:
+      - persistentvolumeclaims
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ''
+      resources:
+      - pods
+      - secrets
+      verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - ''
+      resources:
+      - pods/eviction
+      verbs:
+      - create
+    - apiGroups:
+      - ''
+      resources:
+      - pods/log
+      verbs:
+      - get
+    - apiGroups:
+      - ''
+      resources:
+      - pods/status
+      verbs:
+      - patch
+    - apiGroups:
+      - apps
+      resources:
+      - controllerrevisions
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - daemonsets
+      - deployments
+      - statefulsets
+      verbs:
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - apps
+      resources:
+      - replicasets
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+      - get
+      - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes
+      - guards
+      verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes/status
+      - guards/status
+      verbs:
+      - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - guards/finalizers
+      verbs:
+      - update
+    install:
+    - apiGroups:
+      - apiextensions.k8s.io
+      resources:
+      - customresourcedefinitions
+      verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
+      resourceNames:
+      - guards.trimtab.dev
+      - changes.trimtab.dev
   workflows:
     cluster:
     - apiGroups:
@@ -831,6 +1054,23 @@ features:
       - list
       - patch
       - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes
+      verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - changes/status
+      verbs:
+      - patch
     install:
     - apiGroups:
       - apiextensions.k8s.io
@@ -843,6 +1083,7 @@ features:
       - patch
       - watch
       resourceNames:
+      - changes.trimtab.dev
       - sonataflows.sonataflow.org
       - sonataflowplatforms.sonataflow.org
   environments:

@@ -12,6 +12,21 @@ app.kubernetes.io/name: trimtab
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* The labels of one shard's pods. Takes (list $ SHARD). */}}
+{{- define "trimtab.shardSelector" -}}
+{{ include "trimtab.selector" (first .) | fromYaml | merge (dict "app.kubernetes.io/component" "operator" "trimtab.dev/shard" (last .)) | toJson }}
+{{- end }}
+
+{{- define "trimtab.hasWebhook" -}}
+{{ if and .Values.webhook.enabled (or .Values.features.guards .Values.features.reconfigure) }}true{{ end }}
+{{- end }}
+
+{{/* Of a shard's Service and Secret. A Service's name is short, starts with a letter and has no dot. Takes (list $ SHARD). */}}
+{{- define "trimtab.webhookName" -}}
+{{- $name := list (include "trimtab.name" (first .)) (last .) "webhook" | compact | join "-" }}
+{{- regexMatch "^[a-z][-a-z0-9]{0,62}$" $name | ternary $name (printf "trimtab-%s-webhook" (sha256sum $name | trunc 10)) }}
+{{- end }}
+
 {{- define "trimtab.labels" -}}
 {{ include "trimtab.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}

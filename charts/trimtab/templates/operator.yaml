@@ -1,6 +1,6 @@
 {{- range $shard, $namespaces := .Values.shards | default (dict "" .Values.namespaces) }}
 {{- $name := list (include "trimtab.name" $) $shard | compact | join "-" }}
-{{- $selector := include "trimtab.selector" $ | fromYaml | merge (dict "app.kubernetes.io/component" "operator" "trimtab.dev/shard" $shard) }}
+{{- $selector := include "trimtab.shardSelector" (list $ $shard) | fromJson }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -35,6 +35,13 @@ spec:
             - --controllers={{ include "trimtab.features" $ }}
             - --metrics-addr=:8080
             - {{ printf "--runner-image=%s" (include "trimtab.image" $) | quote }}
+            {{- if include "trimtab.hasWebhook" $ }}
+            - --webhook-addr=:{{ $.Values.webhook.port }}
+            - --webhook-service={{ include "trimtab.webhookName" (list $ $shard) }}.{{ $.Release.Namespace }}
+            {{- range $.Values.webhook.includeNamespaces }}
+            - --webhook-include={{ . }}
+            {{- end }}
+            {{- end }}
             {{- range $namespaces }}
             - --namespace={{ . }}
             {{- end }}
@@ -54,6 +61,9 @@ spec:
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
+            {{- if include "trimtab.hasWebhook" $ }}
+            - {name: webhook, containerPort: {{ $.Values.webhook.port }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 1

@@ -15,6 +15,17 @@
   {{- $_ := set $roles "leases" (list ((.Files.Get "files/rules.yaml" | fromYaml).leases | toYaml) (list .Release.Namespace)) }}
   {{- $_ := set $roles "elsewhere" (list (include "trimtab.rules" (list . "elsewhere")) (concat (.Values.allowNamespaces | default list) (.Values.templateNamespaces | default list) | uniq)) }}
 {{- end }}
+{{- if include "trimtab.hasWebhook" . }}
+  {{- $secrets := list }}
+  {{- $configurations := list }}
+  {{- range $shard, $_ := .Values.shards | default (dict "" list) }}
+    {{- $secrets = append $secrets (include "trimtab.webhookName" (list $ $shard)) }}
+    {{- $configurations = append $configurations (printf "%s.%s" (last $secrets) $.Release.Namespace) }}
+  {{- end }}
+  {{- $known := (.Files.Get "files/rules.yaml" | fromYaml).webhook }}
+  {{- $_ := set $roles "certificate" (list (set $known.secret "resourceNames" $secrets | list | toYaml) (list .Release.Namespace)) }}
+  {{- $_ := set $roles "webhook" (list (set $known.configuration "resourceNames" $configurations | list | toYaml) $everywhere) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

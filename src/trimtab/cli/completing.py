@@ -19,16 +19,18 @@ def targets(ctx: typer.Context, incomplete: str) -> list[str]:
     """Whatever goes wrong, there is just nothing to offer."""
     import asyncio
 
-    from trimtab.cli import lookup
+    from trimtab.views import lookup
 
+    steers = ctx.info_name in ("suspend", "resume", "reconcile")
+    kinds = lookup.OUR_KINDS if steers else lookup.TREE_KINDS
     word, has_kind, _ = incomplete.partition("/")
     if not has_kind:
-        return sorted({f"{name}/" for kind in lookup.OUR_KINDS for name in (kind.name.lower(), *kind.short_names)})
+        return sorted({f"{name}/" for kind in kinds for name in (kind.name.lower(), *kind.short_names)})
 
     async def names(client: "Client") -> list[str]:
         namespace = ctx.params.get("namespace") or client.credentials.namespace
         async with asyncio.timeout(_PATIENCE):
-            found = await lookup.every(client, lookup.parse(word, lookup.OUR_KINDS)[0][0], namespace)
+            found = await lookup.every(client, lookup.parse(word, kinds)[0][0], namespace)
         return [f"{word}/{obj['metadata']['name']}" for obj in found]
 
     with contextlib.suppress(TrimtabError, TimeoutError):

@@ -12,14 +12,21 @@ from pathlib import Path
 import typer
 
 from trimtab import features
-from trimtab.cli.tour import EXAMPLES, Tour
+from trimtab.cli import installing
+from trimtab.cli.tour.guide import EXAMPLES, Guide
+from trimtab.cli.tour.stops import Tour
+from trimtab.environments.settings import EnvironmentSettings
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube.client import Client, connect
 from trimtab.kube.kinds import NAMESPACE
 from trimtab.local import cluster, postgres
 from trimtab.local.cluster import Node
-from trimtab.runtime import crds, logs, operator, tasks
-from trimtab.runtime.settings import EnvironmentSettings, Settings
+from trimtab.local.control_plane import LOOPBACK
+from trimtab.runtime import installation, operator, tasks
+from trimtab.runtime.settings import Settings, Webhook
+from trimtab.runtime.telemetry import logs
+
+_WEBHOOK = f"{LOOPBACK}:0"
 
 
 def run(*, keep: bool, directory: Path | None, node: str | None, kubeconfig: Path | None, context: str | None) -> None:
@@ -42,7 +49,7 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
 
     async def tour(kubeconfig: Path) -> None:
         async with connect(kubeconfig) as client:
-            await _tour(client, "default", pods_run=node is Node.REAL)
+            await _tour(client, "default", pods_run=node is Node.REAL, has_webhook=True)
 
     with contextlib.ExitStack() as stack:
         local = stack.enter_context(cluster.up(directory, node, detach=keep))
@@ -53,7 +60,7 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
         if not keep:
             typer.echo("\nTaking the cluster down. To explore it yourself, run `trimtab demo --keep`.", err=True)
             return
-        log = local.start_operator("--source-root", EXAMPLES)
+        log = local.start_operator("--source-root", EXAMPLES, "--webhook-addr", _WEBHOOK)
         stack.pop_all()
     program = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).name == "trimtab" else "trimtab"
     typer.echo(f"\nThe cluster and the operator are still running. The operator logs to {log}.\n")
@@ -68,7 +75,7 @@ async def _in_users_cluster(kubeconfig: Path | None, context: str, keep: bool) -
         namespace = await client.create(NAMESPACE, {"metadata": {"name": name}})
         typer.echo(f"Using the new namespace {name} of {context}.", err=True)
         try:
-            await _tour(client, name, pods_run=True)
+            await _tour(client, name, pods_run=True, has_webhook=False)  # its API server cannot reach us
         finally:
             if keep:
                 typer.echo(f"\nThe namespace {name} stays. To go on, run `trimtab run --context {context} -n {name}`.")
@@ -77,13 +84,18 @@ async def _in_users_cluster(kubeconfig: Path | None, context: str, keep: bool) -
                 typer.echo(f"\nDeleted the namespace {name}. The CRDs stay installed.", err=True)
 
 
-async def _tour(client: Client, namespace: str, *, pods_run: bool) -> None:
-    tour = Tour(client, namespace, pods_run=pods_run)
-    tour.heading("Install the CRDs and start the operator", "trimtab install && trimtab run")
+async def _tour(client: Client, namespace: str, *, pods_run: bool, has_webhook: bool) -> None:
+    guide = Guide(client, namespace, pods_run=pods_run)
+    flag = f" --webhook-addr {_WEBHOOK}" * has_webhook
+    guide.heading("Install the CRDs and start the operator", f"trimtab install && trimtab run{flag}")
+    await installing.install(client, features.ALL, take_over=False)
     for feature in features.ALL:
-        async for line in crds.install(client, feature, take_over=False):
-            typer.echo(f"{feature.name}: {line}")
-        if obstacle := await crds.obstacle(client, feature):
+        if obstacle := await installation.obstacle(client, feature):
             raise TrimtabError(f"the demo cannot run in this cluster: {obstacle}")
-    settings = Settings(namespace, leader_election=False, environments=EnvironmentSettings(source_roots=(EXAMPLES,)))
+    webhook = Webhook((LOOPBACK, 0), frozenset([namespace])) if has_webhook else None
+    own = (EnvironmentSettings(source_roots=(EXAMPLES,)),)
+    settings, tour = (
+        Settings(namespace, leader_election=False, features=own, webhook=webhook),
+        Tour(guide, has_webhook=has_webhook),
+    )
     await tasks.race(tour.run(), operator.run(client, features.ALL, settings, asyncio.Event()))

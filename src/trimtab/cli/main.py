@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from trimtab.cli import cluster, config, env, run
-from trimtab.cli.commands import changing, looking, setting_up
+from trimtab.cli.commands import changing, guarding, looking, setting_up
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for _command in (
     *(setting_up.demo, setting_up.install, setting_up.uninstall, run.run),
+    *(guarding.guard, guarding.unguard, guarding.approve, guarding.undo),
     *(changing.validate, changing.render, changing.diff, changing.apply),
     *(looking.status, looking.why, looking.logs, changing.graph),
     *(changing.suspend, changing.resume, changing.reconcile, setting_up.completion),
@@ -49,6 +50,7 @@ def _root(
     \b
     Examples:
       trimtab demo
+      trimtab guard deployment/web
       trimtab diff -f app.yaml
       trimtab apply -f app.yaml --wait
     """

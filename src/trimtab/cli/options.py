@@ -56,7 +56,7 @@ Controllers = Annotated[
     str | None,
     typer.Option(
         "--controllers",
-        help="Features, separated by commas: workloads, reconfigure, workflows, environments.",
+        help="Features, separated by commas: guards, workloads, reconfigure, workflows, environments.",
         show_default="all",
     ),
 ]

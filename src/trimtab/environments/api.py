@@ -7,14 +7,14 @@ from msgspec import Meta, field
 
 from trimtab.kube.kinds import Kind
 from trimtab.runtime import marks
-from trimtab.runtime.models import Model
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.status import Status
 
 ENVIRONMENT = Kind("clusterops.mmlt.nl/v1", "Environment", "environments", ("env",))
 
 # Annotations that users set.
-APPROVE = marks.PREFIX + "approve"
 UNLOCK = marks.PREFIX + "unlock"
+CHECKPOINT = marks.PREFIX + "checkpoint"
 RUNNER = marks.PREFIX + "runner"  # on a ServiceAccount
 
 StepType = Literal["Infra", "Destroy", "AKSPool", "AKSAddonPreflight", "Addons"]
@@ -310,7 +310,7 @@ class StepStatus(Model):
     """(Trimtab) When a failed step is tried again. Without it, an Error waits for other inputs or a reset."""
 
 
-class Change(Model):
+class ResourceChange(Model):
     action: str
     """create, update, replace, delete, import, forget, move or output."""
     address: str
@@ -330,7 +330,7 @@ class Plan(Model):
     """How many it deletes."""
     other: int = 0
     """How many imports, moves, forgotten resources and changed outputs it has."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[ResourceChange, ...] = ()
     """The first hundred changes, the most destructive first. They hold no values."""
     omitted: int = 0
     """How many more there are."""
@@ -372,3 +372,5 @@ class EnvironmentStatus(Status):
     """(Trimtab) The Secret that holds the state, unless the code has a backend of its own."""
     inherited: bool = False
     """(Trimtab) Another operator ran this object, and no plan has been accepted since."""
+    restored: bool = False
+    """(Trimtab) This object came back from a backup, and no plan has been accepted since."""

@@ -6,32 +6,24 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from trimtab.environments import (
-    api,
-    decisions,
-    dependencies,
-    following,
-    inputs,
-    launchers,
-    ledger,
-    memory,
-    outputs,
-    publishing,
-    runs,
-    steps,
-)
-from trimtab.environments.decisions import Decision, Hold
-from trimtab.environments.environment import Environment, has_addons
-from trimtab.environments.inputs import Inputs
-from trimtab.environments.memory import Memory
-from trimtab.environments.revisions import Revisions
-from trimtab.environments.runs import Request, Run
-from trimtab.environments.steps import Step, World
+from trimtab.environments import api, launchers, restoring, tracking
+from trimtab.environments.code.revisions import Revisions
+from trimtab.environments.execution import runs
+from trimtab.environments.execution.runs import Request, Run
+from trimtab.environments.results import outputs, publishing, store
+from trimtab.environments.results.store import Store
+from trimtab.environments.scheduling import decisions, dependencies, steps, transitions
+from trimtab.environments.scheduling.decisions import Blocker, Decision
+from trimtab.environments.scheduling.steps import Observed, Step
+from trimtab.environments.settings import EnvironmentSettings
+from trimtab.environments.spec import inputs
+from trimtab.environments.spec.environment import Environment, has_addons
+from trimtab.environments.spec.inputs import Inputs
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
-from trimtab.runtime import status
-from trimtab.runtime.context import Context
-from trimtab.runtime.failures import StepError, step
+from trimtab.runtime import marks, status
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.status import Outcome, State
 
 OWNS = (SECRET, CONFIG_MAP, JOB)
@@ -47,44 +39,49 @@ async def reconcile(context: Context) -> Outcome:
         if error.retry:
             raise
         outcome = status.of_failure(error)  # with the record, which may hold the result of a run
+    await restoring.save(context, this.record)
     this.announce()
     times = [time for time in (outcome.recheck_at, *this.wake_at) if time]
-    return dataclasses.replace(outcome, fields=ledger.fields(this.record), recheck_at=min(times, default=None))
+    return dataclasses.replace(outcome, status=this.record, recheck_at=min(times, default=None))
 
 
 def amend(context: Context, outcome: Outcome) -> Outcome:
     """After a failed pass too: note a takeover before observedGeneration hides it, and say what is known of drift."""
-    stored = ledger.fields(ledger.opened(context.obj))
-    fields = stored | dict(outcome.fields)
-    drift, conditions = fields["drift"] or "", []
-    if drift and drift.startswith(ledger.DRIFTED):
+    new = outcome.status if isinstance(outcome.status, api.EnvironmentStatus) else transitions.opened(context.obj)
+    drift, conditions = new.drift, []
+    if drift.startswith(transitions.DRIFTED):
         conditions = [status.condition("Drifted", True, "DriftFound", drift)]
     elif drift:
         conditions = [status.condition("Drifted", False, "CheckFailed", drift) | {"status": "Unknown"}]
     elif objects.dig(context.obj, "spec", "infra", "drift") is not None or objects.condition(context.obj, "Drifted"):
         conditions = [status.condition("Drifted", False, "NoneFound", "")]
-    return dataclasses.replace(outcome, fields=fields, conditions=tuple(conditions))
+    return dataclasses.replace(outcome, status=new, conditions=tuple(conditions))
 
 
 class _Pass:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._settings = context.settings.environments
+        self._settings = context.settings.of(EnvironmentSettings)
         self._now = context.now.replace(microsecond=0)  # as the status keeps it
         self._notes = objects.annotations(context.obj)
-        self._before = self.record = ledger.opened(context.obj)
+        self._before = self.record = transitions.opened(context.obj)
         self._unpublished: StepError | None = None
         self.wake_at: list[datetime | None] = []
 
     async def run(self) -> Outcome:
         context = self._context
+        if recovered := restoring.recovered(context, self.record):
+            self.record = recovered  # it must be stored before the signs of the restore are cleared away
+            return Outcome(State.RECONCILING, status.PROGRESSING, "it was restored from a backup", recheck_at=self._now)
+        if blocker := await restoring.blocker(context, self.record):
+            return self._blocked([blocker])
         if status.is_reconcile_requested(context.obj):
             checks_drift = objects.dig(context.obj, "spec", "infra", "drift") is not None
-            self.record = ledger.hurried(self.record, self._now, checks_drift=checks_drift)
-        if api.APPROVE not in self._notes:
+            self.record = transitions.hurried(self.record, self._now, checks_drift=checks_drift)
+        if marks.APPROVE not in self._notes:
             self.record = replace(self.record, last_handled_approval="")
 
-        if run := await following.current(context, self.record):
+        if run := await tracking.current(context, self.record):
             await self._follow(run)
             if not run.request.only_check:  # a look at drift does not make a sound Environment unready
                 return self._running(run.request.step)
@@ -92,54 +89,54 @@ class _Pass:
         with step("cannot plan"):
             environment = Environment.of(context.obj)
             if environment.drift_interval is None:
-                self.record = ledger.without_drift(self.record)
-            remembered = await self._remember(environment)
-            if not environment.destroy and (hold := await dependencies.hold(context, environment)):
-                return self._held([hold])
+                self.record = transitions.without_drift(self.record)
+            stored = await self._sync_store(environment)
+            if not environment.destroy and (blocker := await dependencies.blocker(context, environment)):
+                return self._blocked([blocker])
             given = await inputs.resolve(context, environment)
-            world = await self._world(environment, given, remembered)
-        every_step = list(steps.plan(environment, given, world))
+            observed = await self._observe(environment, given, stored)
+        every_step = list(steps.plan(environment, given, observed))
         planned = [each for each in every_step if self._settings.allows(each.type)]
-        self.record = ledger.aligned(self.record, planned, self._now)
-        if any(not each.cluster and self.record.steps[each.name].state == ledger.READY for each in planned):
-            await self._publish(environment, remembered, is_settled=True)
+        self.record = transitions.aligned(self.record, planned, self._now)
+        if any(not each.cluster and self.record.steps[each.name].state == transitions.READY for each in planned):
+            await self._publish(environment, stored, is_settled=True)
 
-        outcome = await self._act(environment, given, world, planned, is_busy=run is not None)
+        outcome = await self._act(environment, given, observed, planned, is_busy=run is not None)
         return dataclasses.replace(outcome, unsupported=_not_acted_on(environment, every_step, planned))
 
     def announce(self) -> None:
         for name, entry in self.record.steps.items():
             before = self._before.steps.get(name)
             if entry.state and (before is None or before.state != entry.state):
-                self._context.report(name + entry.state, entry.message, warning=entry.state == ledger.ERROR)
+                self._context.report(name + entry.state, entry.message, warning=entry.state == transitions.ERROR)
         if self.record.drift and self.record.drift != self._before.drift:
             self._context.report("Drifted", self.record.drift, warning=True)
 
     async def _follow(self, run: Run) -> None:
-        followed = await following.follow(self._context, run, self.record, self._now)
+        followed = await tracking.follow(self._context, run, self.record, self._now)
         self.record = followed.record
         self.wake_at.append(followed.look_again)
 
-    async def _remember(self, environment: Environment) -> Memory:
+    async def _sync_store(self, environment: Environment) -> Store:
         children = self._context.children
-        remembered = Memory.of(children.get(SECRET, memory.secret_name(environment.name)))
-        await children.apply([remembered.secret(environment.name, self._settings.labels)])
-        if remembered.outputs is not None:
-            self.record = replace(self.record, outputs=outputs.shown(remembered.outputs))
+        stored = Store.of(children.get(SECRET, store.secret_name(environment.name)))
+        await children.apply([stored.secret(environment.name, self._settings.labels)])
+        if stored.outputs is not None:
+            self.record = replace(self.record, outputs=outputs.shown(stored.outputs))
         if not environment.destroy:  # a deleted Secret returns even while an input is missing
-            await self._publish(environment, remembered, is_settled=False)
-        return remembered
+            await self._publish(environment, stored, is_settled=False)
+        return stored
 
-    async def _publish(self, environment: Environment, remembered: Memory, *, is_settled: bool) -> None:
+    async def _publish(self, environment: Environment, stored: Store, *, is_settled: bool) -> None:
         """A failure must not stop the run that would give other outputs. It only keeps the Environment from Ready."""
         try:
-            if remembered.outputs is not None:
+            if stored.outputs is not None:
                 with step("cannot write the outputs"):
-                    await publishing.publish(self._context, environment, remembered.outputs, is_settled=is_settled)
+                    await publishing.publish(self._context, environment, stored.outputs, is_settled=is_settled)
         except StepError as error:
             self._unpublished = error
 
-    async def _world(self, environment: Environment, given: Inputs, remembered: Memory) -> World:
+    async def _observe(self, environment: Environment, given: Inputs, stored: Store) -> Observed:
         context, revisions = self._context, self._context.shared(Revisions)
         code = await revisions.of(context.obj, given.infra.source, "spec.infra.source", self._now)
         addons = {
@@ -150,16 +147,18 @@ class _Pass:
             if has_addons(cluster) and not environment.destroy and self._settings.allows("Addons")
         }
         self.wake_at.append(revisions.next_look(context.obj, self._now))
-        kubeconfigs = await publishing.kubeconfigs(context, environment, remembered.outputs)
-        return World(remembered.key, code, addons, kubeconfigs, has_azure=context.shared(inputs.Lent).azure is not None)
+        kubeconfigs = await publishing.kubeconfigs(context, environment, stored.outputs)
+        return Observed(
+            stored.key, code, addons, kubeconfigs, has_azure=context.shared(inputs.SharedCredentials).azure is not None
+        )
 
     async def _act(
-        self, environment: Environment, given: Inputs, world: World, planned: list[Step], *, is_busy: bool
+        self, environment: Environment, given: Inputs, observed: Observed, planned: list[Step], *, is_busy: bool
     ) -> Outcome:
         if not planned:
             problem = "the operator's --allowed-steps has none of its steps"
-            return self._held([Hold(State.STALLED, "StepNotAllowed", problem)])
-        approval = self._notes.get(api.APPROVE, "")
+            return self._blocked([Blocker(State.STALLED, "StepNotAllowed", problem)])
+        approval = self._notes.get(marks.APPROVE, "")
         if approval == self.record.last_handled_approval:
             approval = ""
         elif approval and not is_busy and decisions.is_approval_in_vain(self.record, planned, approval):
@@ -168,14 +167,14 @@ class _Pass:
             )
             self.record, approval = replace(self.record, last_handled_approval=approval), ""
 
-        decision = decisions.decide(environment, self.record, planned, world, approval, self._now)
-        self.wake_at += [decision.next_check, *(hold.until for hold in decision.holds)]
+        decision = decisions.decide(environment, self.record, planned, observed, approval, self._now)
+        self.wake_at += [decision.next_check, *(blocker.until for blocker in decision.blockers)]
         if decision.start and not is_busy:
-            await self._start(self._request(environment, given, world, decision, approval))
+            await self._start(self._request(environment, given, observed, decision, approval))
         if decision.start and not decision.only_check:
             return self._running(decision.start.name)
-        if decision.holds:
-            return self._held(list(decision.holds))
+        if decision.blockers:
+            return self._blocked(list(decision.blockers))
         if self._unpublished:
             self.wake_at.append(self._now + _RETRY_AFTER if self._unpublished.retry else None)
             return status.of_failure(self._unpublished)
@@ -185,11 +184,14 @@ class _Pass:
     async def _start(self, request: Request) -> None:
         with step("cannot start the run"):
             await launchers.named(self._context, request.runner).admit(self._context, request)
+            await restoring.save(self._context, self.record)
+            if tracking.has_stale_run(self._context):  # restored during this pass; an apply would keep its report
+                raise OutdatedError
             (secret,) = await self._context.children.apply([runs.secret(request)])
         await self._follow(Run.of(secret))
 
     def _request(
-        self, environment: Environment, given: Inputs, world: World, decision: Decision, approval: str
+        self, environment: Environment, given: Inputs, observed: Observed, decision: Decision, approval: str
     ) -> Request:
         chosen, record = decision.start, self.record
         assert chosen
@@ -208,7 +210,7 @@ class _Pass:
             source_digest=chosen.source.digest,
             secrets=given.secrets,
             labels=dict(self._settings.labels),
-            azure_login=self._context.shared(inputs.Lent).azure,
+            azure_login=self._context.shared(inputs.SharedCredentials).azure,
         )
         if chosen.cluster:
             (cluster,) = request.clusters
@@ -216,7 +218,7 @@ class _Pass:
                 request,
                 source=cluster.addons.source if chosen.type == "Addons" else None,
                 source_field=environment.source_of(cluster),
-                kubeconfig=world.kubeconfigs[chosen.cluster],
+                kubeconfig=observed.kubeconfigs[chosen.cluster],
                 preflight_image=self._settings.preflight_image,
             )
         return replace(
@@ -225,12 +227,13 @@ class _Pass:
             source_field="spec.infra.source",
             variables=given.variables,
             env=given.env,
-            key=world.key,
+            key=observed.key,
             only_check=decision.only_check,
             approval="" if decision.only_check else approval,
             unlock=self._notes.get(api.UNLOCK, ""),
-            needs_approval=not decision.only_check and (entry.state == ledger.READY or entry.needs_approval),
+            needs_approval=not decision.only_check and (entry.state == transitions.READY or entry.needs_approval),
             inherited=record.inherited,
+            restored=record.restored,
             state_lineage=record.state_lineage,
         )
 
@@ -239,10 +242,12 @@ class _Pass:
         message = f"{decisions.tally(self.record)}; {name}: {entry.message}"
         return Outcome(State.RECONCILING, decisions.RUNNING, message, is_routine=True)
 
-    def _held(self, holds: list[Hold]) -> Outcome:
-        worst = max(holds, key=lambda hold: (hold.state is State.STALLED, hold.reason != decisions.AWAITING_WINDOW))
+    def _blocked(self, blockers: list[Blocker]) -> Outcome:
+        worst = max(
+            blockers, key=lambda blocker: (blocker.state is State.STALLED, blocker.reason != decisions.AWAITING_WINDOW)
+        )
         counted = [decisions.tally(self.record)] if self.record.steps else []
-        message = "; ".join([*counted, *(hold.message for hold in holds)])
+        message = "; ".join([*counted, *(blocker.message for blocker in blockers)])
         is_routine = worst.reason in (decisions.AWAITING_WINDOW, "DependencyNotReady")
         return Outcome(worst.state, worst.reason, message, is_routine=is_routine)
 

@@ -2,7 +2,12 @@
 
 from typing import get_args
 
-from trimtab.environments import api, controller, decisions, inputs, previews
+from prometheus_client import Gauge
+
+from trimtab.environments import api, controller, previews
+from trimtab.environments.scheduling import decisions
+from trimtab.environments.settings import EnvironmentSettings
+from trimtab.environments.spec import inputs
 from trimtab.errors import UsageError
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube import objects
@@ -12,15 +17,22 @@ from trimtab.kube.kinds import (
     SECRET,
     SERVICE_ACCOUNT,
 )
+from trimtab.kube.objects import Object
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import READ, Permission
 from trimtab.runtime.settings import Settings
 
+_PLANS_WAITING = Gauge("trimtab_plans_waiting", "Terraform plans that wait for approval.")
+
+
+def _awaits_approval(obj: Object) -> bool:
+    return objects.condition(obj, "Ready").get("reason") == decisions.AWAITING_APPROVAL
+
 
 def _check(settings: Settings) -> None:
-    inputs.Lent(settings)
+    inputs.SharedCredentials(settings)
     known = get_args(api.StepType)
-    if unknown := settings.environments.allowed_steps - set(known):
+    if unknown := settings.of(EnvironmentSettings).allowed_steps - set(known):
         raise UsageError(f"--allowed-steps: there is no step {min(unknown)!r}. Choose from: {', '.join(known)}")
 
 
@@ -44,10 +56,11 @@ FEATURE = Feature(
             owns=controller.OWNS,
             observes=(POD,),
             amend=controller.amend,
-            awaits_approval=lambda obj: objects.condition(obj, "Ready").get("reason") == decisions.AWAITING_APPROVAL,
-            selector=lambda settings: objects.label_selector({"matchLabels": settings.environments.labels}),
+            gauges={_PLANS_WAITING: _awaits_approval},
+            selector=lambda settings: objects.label_selector({"matchLabels": settings.of(EnvironmentSettings).labels}),
         ),
     ),
+    settings=EnvironmentSettings,
     check=_check,
     permissions=(*EXAMINING, Permission(SERVICE_ACCOUNT, READ)),
 )

@@ -70,7 +70,8 @@ async def run(
         except asyncio.CancelledError:
             with contextlib.suppress(ProcessLookupError, TimeoutError):
                 process.send_signal(signal.SIGINT)
-                await asyncio.wait_for(lines.until_exit(process), grace)
+                async with asyncio.timeout(grace):
+                    await lines.until_exit(process)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()

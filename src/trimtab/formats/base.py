@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from trimtab import collector
 from trimtab.errors import TrimtabError
 from trimtab.formats import spans
-from trimtab.runtime import collector
 
 MAX_LENGTH = 2**20  # no ConfigMap holds more
 MAX_VALUES = 50_000
@@ -88,8 +88,8 @@ class Format(ABC):
         with _naming_pasted_marks(text):
             return self._read(_body(text))
 
-    def set(self, text: str, name: str, value: str, type: str | None = None) -> str:
-        """Change or add a parameter. `type` is its JSON type in the schema, if that is known."""
+    def set(self, text: str, name: str, value: str, type: str | None = None, *, file: str = "") -> str:
+        """Change or add a parameter. `type` is its JSON type in the schema, and `file` the file's name, if known."""
         if _NOT_UNICODE.search(name + value):
             raise EditError(name, "the name or the value is not UTF-8 text; convert it")
         if len(text) + len(name) + len(value) > MAX_LENGTH >= len(text):

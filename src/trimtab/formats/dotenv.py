@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from trimtab.formats.base import FormatError
-from trimtab.formats.lines import Change, LineFormat, Spelling, Statement
+from trimtab.formats.lines import Assignment, LineFormat, Spelling, Statement
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*+"
 _UNQUOTED = r"""(?!['"])(?:(?<![ \t])#|[^ \t\r\n#]|[ \t]++(?=[^#\r\n]))*+"""
@@ -34,20 +34,20 @@ class Dotenv(LineFormat):
                 yield Statement.matched(found, found["name"], *_unquote(found["value"]))
             position = found.end()
 
-    def _spell(self, change: Change) -> Spelling:
-        value = change.value
-        if not change.quote and _BARE.fullmatch(value):
+    def _spell(self, assignment: Assignment) -> Spelling:
+        value = assignment.value
+        if not assignment.quote and _BARE.fullmatch(value):
             return Spelling(value, value)
         # Readers agree on single quotes around $, and disagree on a backslash between them.
-        keeps_double = change.quote == '"' and not re.search("[$`]", value)
+        keeps_double = assignment.quote == '"' and not re.search("[$`]", value)
         if keeps_double or re.search(r"['\\]", value):
             return Spelling('"' + re.sub(r'["\\$`]', r"\\\g<0>", value) + '"', value)
         return Spelling(f"'{value}'", value)
 
-    def _line(self, change: Change, name: str, written: str) -> str:
-        last = change.statements[-1] if change.statements else None
-        is_exported = last is not None and change.text[last.start : last.name_end].split()[:-1] == ["export"]
-        return ("export " if is_exported else "") + super()._line(change, name, written)
+    def _line(self, assignment: Assignment, name: str, written: str) -> str:
+        last = assignment.statements[-1] if assignment.statements else None
+        is_exported = last is not None and assignment.text[last.start : last.name_end].split()[:-1] == ["export"]
+        return ("export " if is_exported else "") + super()._line(assignment, name, written)
 
 
 def _unquote(written: str) -> tuple[str, str]:

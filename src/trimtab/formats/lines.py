@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from trimtab.formats import spans
 from trimtab.formats.base import MAX_VALUES, Edit, Format, FormatError, Refusal, Setting
 
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Statement:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Assignment:
     """A request to set a parameter, with what is needed to write it as the file does."""
 
     text: str
@@ -70,7 +70,7 @@ class LineFormat(Format):
     def _scan(self, text: str) -> Iterator[Statement]: ...
 
     @abstractmethod
-    def _spell(self, change: Change) -> Spelling: ...
+    def _spell(self, assignment: Assignment) -> Spelling: ...
 
     def _is_include(self, key: str) -> bool:
         return key in self._includes
@@ -81,25 +81,27 @@ class LineFormat(Format):
     def _combine(self, key: str, values: list[str]) -> str:
         return " ".join(values) if self._accumulates(key) else values[-1]
 
-    def _add(self, change: Change, written: str) -> str:
-        return spans.insert_lines(change.text, len(change.text), [self._line(change, change.name, written)])
+    def _add(self, assignment: Assignment, written: str) -> str:
+        return spans.insert_lines(
+            assignment.text, len(assignment.text), [self._line(assignment, assignment.name, written)]
+        )
 
-    def _line(self, change: Change, name: str, written: str) -> str:
+    def _line(self, assignment: Assignment, name: str, written: str) -> str:
         if not self._valid_name.fullmatch(name):
             raise Refusal(f"is not a valid name; use {self._name_rule}")
-        return name + self._usual_separator(change) + written
+        return name + self._usual_separator(assignment) + written
 
-    def _usual_separator(self, change: Change) -> str:
-        for statement in reversed(change.statements):
-            separator = change.text[statement.name_end : statement.value_start]
+    def _usual_separator(self, assignment: Assignment) -> str:
+        for statement in reversed(assignment.statements):
+            separator = assignment.text[statement.name_end : statement.value_start]
             if separator.strip() in ("=", ":") and statement.value:
                 return re.sub(r"\s+", " ", separator)
         return self._separator
 
-    def _rewrite(self, change: Change, old: Statement, written: str) -> str:
-        text = change.text
+    def _rewrite(self, assignment: Assignment, old: Statement, written: str) -> str:
+        text = assignment.text
         if old.name_end == old.value_start and not old.quote and written:
-            written = self._usual_separator(change) + written
+            written = self._usual_separator(assignment) + written
         if old.value_start == old.value_end and text.startswith("#", old.value_end):
             written += " "
         return spans.replace(text, old.value_start, old.value_end, written)
@@ -126,13 +128,13 @@ class LineFormat(Format):
             return None
         group = groups.get(key, [])
         old = group[-1] if group else None
-        change = Change(text, statements, name, value, type, old)
+        assignment = Assignment(text, statements, name, value, type, old)
         _refuse_control_characters(name + value)
-        spelling = self._spell(change)
+        spelling = self._spell(assignment)
         if values.get(key) == spelling.value:
             return None
         _refuse_control_characters(spelling.value)  # a quoted value can hold them as escapes
-        text = self._rewrite(change, old, spelling.written) if old else self._add(change, spelling.written)
+        text = self._rewrite(assignment, old, spelling.written) if old else self._add(assignment, spelling.written)
         if self._accumulates(key):
             text = spans.cut(text, (statement.span(text) for statement in group[:-1]))
         return Edit(text, values | {key: spelling.value})
@@ -174,4 +176,4 @@ def unescape_bytes(escape: re.Pattern[bytes], text: str, letters: dict[bytes, by
 
 def _refuse_control_characters(text: str) -> None:
     if _CONTROL.search(text):
-        raise Refusal("a line break or another control character cannot be written in this format; remove it")
+        raise Refusal("has a line break or another control character that is not a tab; remove it")

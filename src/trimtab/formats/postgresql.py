@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trimtab.formats import spans
 from trimtab.formats.base import FormatError
-from trimtab.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
+from trimtab.formats.lines import Assignment, LineFormat, Spelling, Statement, unescape_bytes
 
 INCLUDES = frozenset({"include", "include_dir", "include_if_exists"})
 LITERAL = re.compile(r"'(?:[^'\\\n]|\\.|'')*+'")
@@ -44,11 +44,11 @@ class Postgresql(LineFormat):
                 value, mark = (unquote(written), "'") if written[0] == "'" else (written, "")
                 yield Statement.matched(found, found["name"], value, mark, start)
 
-    def _spell(self, change: Change) -> Spelling:
-        value = change.value
+    def _spell(self, assignment: Assignment) -> Spelling:
+        value = assignment.value
         if LITERAL.fullmatch(value):
             return Spelling(value, unquote(value))
-        return Spelling(value if BARE.fullmatch(value) and not change.quote else quote(value), value)
+        return Spelling(value if BARE.fullmatch(value) and not assignment.quote else quote(value), value)
 
 
 def is_valid(text: str) -> bool:
@@ -56,7 +56,7 @@ def is_valid(text: str) -> bool:
 
 
 def quote(value: str) -> str:
-    return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+    return "'" + value.replace("\\", "\\\\").replace("'", "''").replace("\t", r"\t") + "'"
 
 
 def unquote(literal: str) -> str:

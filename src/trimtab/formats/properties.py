@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from trimtab.formats import postgresql, spans
 from trimtab.formats.base import FormatError
-from trimtab.formats.lines import Change, LineFormat, Spelling, Statement
+from trimtab.formats.lines import Assignment, LineFormat, Spelling, Statement
 
 _CONTINUED = r"\\\r?\n[ \t\f]*+"
 _GAP = rf"(?:[ \t\f]|{_CONTINUED})*+"
@@ -43,11 +43,11 @@ class JavaProperties(LineFormat):
     def _statement(self, line: re.Match[str]) -> Statement:
         return Statement.matched(line, _unescape(line["name"]), _unescape(line["value"]), "")
 
-    def _spell(self, change: Change) -> Spelling:
-        return Spelling(_escape(change.value, r"^[ =:]"), change.value)
+    def _spell(self, assignment: Assignment) -> Spelling:
+        return Spelling(_escape(assignment.value, r"^[ =:]"), assignment.value)
 
-    def _line(self, change: Change, name: str, written: str) -> str:
-        return super()._line(change, _escape(name, r"[ =:#!]"), written)
+    def _line(self, assignment: Assignment, name: str, written: str) -> str:
+        return super()._line(assignment, _escape(name, r"[ =:#!]"), written)
 
 
 class Properties(JavaProperties):
@@ -64,15 +64,15 @@ class Properties(JavaProperties):
         statement = Statement.matched(line, _unescape(line["name"]), value, quote)
         return replace(statement, value_end=statement.value_start + len(quoted or word))
 
-    def _spell(self, change: Change) -> Spelling:
-        value = change.value
+    def _spell(self, assignment: Assignment) -> Spelling:
+        value = assignment.value
         # To PostgreSQL, double quotes are part of a value, as in search_path's "$user".
-        if postgresql.LITERAL.fullmatch(value) or (_QUOTED.fullmatch(value) and not _wants_quotes(change)):
+        if postgresql.LITERAL.fullmatch(value) or (_QUOTED.fullmatch(value) and not _wants_quotes(assignment)):
             with contextlib.suppress(ValueError):  # a bad escape: not well-formed after all
                 return Spelling(value, _unquote(value))
-        if change.quote == '"':
+        if assignment.quote == '"':
             return Spelling('"' + _escape(value, '"') + '"', value)
-        if change.quote or (not postgresql.BARE.fullmatch(value) and _wants_quotes(change)):
+        if assignment.quote or (not postgresql.BARE.fullmatch(value) and _wants_quotes(assignment)):
             return Spelling(postgresql.quote(value), value)
         return Spelling(_escape(value, r"""^[ =:'"]|(?<= )#"""), value)
 
@@ -83,15 +83,15 @@ def dumps(values: Mapping[str, str]) -> str:
     return "".join(re.sub("[\0-\x1f\x7f]", lambda found: f"\\u{ord(found[0]):04x}", line) + "\n" for line in lines)
 
 
-def _wants_quotes(change: Change) -> bool:
+def _wants_quotes(assignment: Assignment) -> bool:
     """Java would take quotes for part of the value, so add them only where the file shows that it is not Java's."""
 
     def has_comment(statement: Statement) -> bool:
-        return change.text.startswith("#", spans.skip_blanks(change.text, statement.value_end))
+        return assignment.text.startswith("#", spans.skip_blanks(assignment.text, statement.value_end))
 
-    if change.old and has_comment(change.old):
+    if assignment.old and has_comment(assignment.old):
         return True
-    return any(s.quote == "'" or has_comment(s) for s in change.statements) and postgresql.is_valid(change.text)
+    return any(s.quote == "'" or has_comment(s) for s in assignment.statements) and postgresql.is_valid(assignment.text)
 
 
 def _unquote(quoted: str) -> str:
@@ -111,7 +111,7 @@ def _unescape(written: str) -> str:
 
 def _escape(value: str, special: str) -> str:
     """As ASCII, which means the same whether Java reads the file as Latin-1 or as UTF-8."""
-    escaped = re.sub(rf"\\|{special}", r"\\\g<0>", value)
+    escaped = re.sub(rf"\\|{special}", r"\\\g<0>", value).replace("\t", r"\t")
     if escaped.isascii():
         return escaped
     units = escaped.encode("utf-16-be")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trimtab.formats import spans
 from trimtab.formats.base import Edit, FormatError, Refusal
-from trimtab.formats.lines import Change, LineFormat, Spelling, Statement, unescape_bytes
+from trimtab.formats.lines import Assignment, LineFormat, Spelling, Statement, unescape_bytes
 
 # Their first argument is part of the parameter's name.
 _KEYED = {
@@ -80,13 +80,13 @@ class Redis(LineFormat):
             raise Refusal(f"needs {_KEYED[key]}")
         return super()._unset(text, name)
 
-    def _spell(self, change: Change) -> Spelling:
-        directive, value = self.canonical(change.name).partition(" ")[0], change.value
+    def _spell(self, assignment: Assignment) -> Spelling:
+        directive, value = self.canonical(assignment.name).partition(" ")[0], assignment.value
         if directive not in _SEVERAL_ARGUMENTS:
             if _QUOTED.fullmatch(value):
                 return Spelling(value, _words(value)[0])
-            if not _had_several_arguments(change):
-                return Spelling(_encode(value, change.quote), value)
+            if not _had_several_arguments(assignment):
+                return Spelling(_encode(value, assignment.quote), value)
         words = _words(value)
         if len(words) == 1 and directive not in _KEEPS_CASE:
             words = _words(words[0])  # the whole list in quotes, as CONFIG SET takes it
@@ -95,16 +95,16 @@ class Redis(LineFormat):
         written = " ".join(map(_encode, words)) or ("" if directive in _KEEPS_CASE else '""')
         return Spelling(written, _value(directive, words))
 
-    def _line(self, change: Change, name: str, written: str) -> str:
-        return super()._line(change, name, written).rstrip(" ")
+    def _line(self, assignment: Assignment, name: str, written: str) -> str:
+        return super()._line(assignment, name, written).rstrip(" ")
 
-    def _usual_separator(self, change: Change) -> str:
+    def _usual_separator(self, assignment: Assignment) -> str:
         return self._separator
 
 
-def _had_several_arguments(change: Change) -> bool:
+def _had_several_arguments(assignment: Assignment) -> bool:
     """That is all there is to go by for a module's directive. Redis has no trailing comments, but people write them."""
-    words = _words(change.text[change.old.value_start : change.old.value_end]) if change.old else []
+    words = _words(assignment.text[assignment.old.value_start : assignment.old.value_end]) if assignment.old else []
     return len(words) > 1 and not any(word.startswith("#") for word in words)
 
 
@@ -141,6 +141,6 @@ def _decode(argument: re.Match[str]) -> str:
 def _encode(word: str, quote: str = "") -> str:
     if not quote and _BARE.fullmatch(word):
         return word
-    if quote == "'" and not re.search(r"['\\]", word):
+    if quote == "'" and not re.search(r"['\\\t]", word):
         return f"'{word}'"
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", word).replace("\t", r"\t") + '"'

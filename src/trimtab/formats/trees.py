@@ -11,6 +11,7 @@ from trimtab.formats.nodes import MAX_DEPTH, Node, Shape, check_expansion
 from trimtab.formats.paths import Place
 
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
+_INDEX = re.compile("[1-9]?[0-9]")  # a larger number is a key, such as a port or an HTTP status
 
 
 class TreeFormat(Format):
@@ -62,6 +63,9 @@ class TreeFormat(Format):
         if place.missing:
             _check_room(place)
             new = self._typed(value, type, None)
+            place, new = _with_lists(place, new) if self._has_types else (place, new)
+            if not place.missing:  # a null becomes a list
+                return self._replaced(text, root, place, new)
             text = self._insert(text, place, new)
             node.items.append(Node.of(values.nested(place.missing[1:], new), place.missing[0]))
             node.shape = Shape.MAP if node.shape is Shape.SCALAR else node.shape
@@ -76,7 +80,10 @@ class TreeFormat(Format):
             return None
         if not is_text and node.items:
             _check_same_shape(node, new)
-        text = self._replace(text, place, new)
+        return self._replaced(text, root, place, new)
+
+    def _replaced(self, text: str, root: Node, place: Place, new: Any) -> Edit:
+        text, node = self._replace(text, place, new), place.node
         if self._has_types:
             fresh = Node.of(new)
             node.shape, node.items, node.value, node.implied = fresh.shape, fresh.items, fresh.value, False
@@ -120,6 +127,21 @@ def _check_room(place: Place) -> None:
         raise Refusal(r"lies below a plain value; unset that first, or write \. for a dot that is part of a key")
     if node.shape is Shape.LIST and place.missing[0] != str(len(node.items)):
         raise Refusal(f"lies in a list of {len(node.items)}; give an index, counting from 0")
+
+
+def _with_lists(place: Place, value: Any) -> tuple[Place, Any]:
+    """An index below what is null or missing begins a list. The steps from there on move into the value."""
+    first = 0 if place.node.shape is Shape.SCALAR else 1
+    steps = place.missing
+    start = next((n for n in range(first, len(steps)) if _INDEX.fullmatch(steps[n])), len(steps))
+    for step in reversed(steps[start:]):
+        if step != "0" and _INDEX.fullmatch(step):
+            raise Refusal(
+                f"has the step {step} where there is no list or mapping yet; give the index 0 to begin a list, "
+                f'or set the whole mapping, as in {{"{step}": "a"}}'
+            )
+        value = [value] if step == "0" else {step: value}
+    return Place(place.chain, steps[:start]), value
 
 
 def _check_same_shape(node: Node, new: Any) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from trimtab.kube import objects
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 
 PATIENCE = timedelta(seconds=30)  # how long a wait that every start-up has counts as normal
@@ -23,6 +23,19 @@ class LogSource:
     container: str
     previous: bool
 
+    @property
+    def started(self) -> datetime | None:
+        """When the run began that wrote this log."""
+        statuses = (
+            *dig(self.pod, "status", "initContainerStatuses", default=()),
+            *dig(self.pod, "status", "containerStatuses", default=()),
+        )
+        own: Object = next((status for status in statuses if status["name"] == self.container), {})
+        runs = own.get("lastState" if self.previous else "state", {}).values()
+        stamps = (run.get(field) for run in runs for field in ("startedAt", "finishedAt"))
+        # The runtime gives 1970 as the start of a container that could not start.
+        return next((objects.parse_time(stamp) for stamp in stamps if stamp and not stamp.startswith("1970")), None)
+
 
 @dataclass(frozen=True, slots=True)
 class Cause:
@@ -31,8 +44,8 @@ class Cause:
     summary: str
     fix: str = ""
     since: datetime | None = None
-    output: str = ""  # written by the user's program, so it may hold anything
-    log: LogSource | None = None
+    source: LogSource | None = None  # the run of a container that the excerpt is from
+    output: str | None = None  # the excerpt's text, if that is not the run's log. It may hold anything
 
 
 class Clock:

@@ -103,7 +103,20 @@ def _crashed(container: Container, clock: Clock) -> Cause | None:
     else:  # one exit can be a race with something that is starting too
         severity, reason, summary = Severity.SUSPECT, "Restarting", f"{container.subject} {what}, and will restart"
     log = container.log(previous="terminated" not in state)
-    return Cause(severity, reason, summary, fix, log=None if reason == "CannotStart" else log)
+    if reason != "CannotStart":
+        return Cause(severity, reason, summary, fix, source=log)
+    if _expands_variables(container):
+        return Cause(severity, reason, summary, fix, source=log, output=_start_error(ended))
+    return Cause(severity, reason, summary, fix)
+
+
+def _expands_variables(container: Container) -> bool:
+    """Then the runtime's words about its command may quote a Secret, so they count as its output."""
+    return any("$(" in word for word in (*container.spec.get("command", ()), *container.spec.get("args", ()))[:1])
+
+
+def _start_error(ended: Object) -> str:
+    return str(ended.get("message", "").rpartition("container process: ")[2])
 
 
 def _exit_explained(container: Container, ended: Object) -> tuple[str, str, str]:
@@ -115,8 +128,8 @@ def _exit_explained(container: Container, ended: Object) -> tuple[str, str, str]
             return "OutOfMemory", what, "Raise its memory limit, or make it use less"
         return "OutOfMemory", "was killed as its node ran out of memory (OOMKilled)", "Request the memory that it needs"
     if ended.get("reason") in _START_FAILURES:
-        detail = ended.get("message", "").rpartition("container process: ")[2]
-        return "CannotStart", f"cannot start: {quoted(detail)}", "Correct its command, or its image"
+        what = "cannot start" if _expands_variables(container) else f"cannot start: {quoted(_start_error(ended))}"
+        return "CannotStart", what, "Correct its command, or its image"
     for event in newest_first(container.events, "Killing"):
         if probe := re.search(r"failed (liveness|startup) probe", event["message"]):
             fix = "Check the probe's port and path, or give the program more time"
@@ -152,14 +165,14 @@ def _not_passing(container: Container, clock: Clock) -> Cause | None:
     allowed = probe.get("initialDelaySeconds", 0) + probe.get("periodSeconds", 10) * probe.get("failureThreshold", 3)
     lost_at = objects.condition(container.pod, "ContainersReady").get("lastTransitionTime")
     was_ready = lost_at is not None and objects.parse_time(lost_at) > started + timedelta(seconds=2)
+    log = container.log(previous=False)
     described = f"its {kind} probe ({_probe_target(probe)})"
     if starting_up or not (was_ready or clock.has_passed(started + max(PATIENCE, timedelta(seconds=allowed)))):
         summary = f"{container.subject} is starting, and has not yet passed {described}{detail}"
-        return Cause(Severity.NORMAL, PROGRESSING, summary, output=output)
+        return Cause(Severity.NORMAL, PROGRESSING, summary, source=log, output=output)
     summary = f"{container.subject} runs, but fails {described}{detail}"
     fix = "Check the probe against what the program serves; if it only starts slowly, raise initialDelaySeconds"
-    log = container.log(previous=False) if not output else None
-    return Cause(Severity.SUSPECT, "ReadinessProbeFailed", summary, fix, output=output, log=log)
+    return Cause(Severity.SUSPECT, "ReadinessProbeFailed", summary, fix, source=log, output=output or None)
 
 
 def _last_answer(container: Container, kind: str) -> str:

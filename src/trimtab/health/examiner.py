@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from trimtab.health import pods, rollout, verdict
+from trimtab.health import pods, rollout, secrets, verdict
 from trimtab.health.causes import Cause, Clock, LogSource, Severity
 from trimtab.health.verdict import ExcerptLimit, Health
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError, KubeError
-from trimtab.kube.kinds import CLAIM, DEPLOYMENT, EVENT, POD, REPLICA_SET, STATEFUL_SET
+from trimtab.kube.kinds import CLAIM, DAEMON_SET, DEPLOYMENT, EVENT, POD, REPLICA_SET
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import PROGRESSING, State
 
-KINDS = (DEPLOYMENT, STATEFUL_SET, POD)
+KINDS = (*rollout.KINDS, POD)
 
 _PODS_EXAMINED = 3  # pods of one revision mostly fail alike
 _LOG_SECONDS = 2
@@ -46,7 +46,7 @@ class Examiner:
         return await self._with_excerpt(verdict.judge(cause, clock, verdict.DEFAULT_DEADLINE), cause)
 
     async def rollout(self, obj: Object, candidates: list[Object], deadline: timedelta | None = None) -> Health:
-        """The health of a Deployment or StatefulSet. `candidates` include its pods, and may include others."""
+        """The health of a workload. `candidates` include its pods, and may include others."""
         clock = Clock(self.now)
         remaining = rollout.remaining(obj)
         if remaining and not rollout.is_observed(obj):
@@ -70,7 +70,8 @@ class Examiner:
         if cause is None or (not remaining and cause.severity is Severity.NORMAL):
             wanted = rollout.desired(obj)
             if not wanted:
-                return Health(State.READY, verdict.SCALED_TO_ZERO, "it is scaled to zero")
+                why = "no node is meant to run it" if obj["kind"] == DAEMON_SET.name else "it is scaled to zero"
+                return Health(State.READY, verdict.SCALED_TO_ZERO, why)
             return Health(State.READY, "Ready", f"{wanted} of {wanted} pods are ready")
 
         own_deadline = dig(obj, "spec", "progressDeadlineSeconds")
@@ -93,8 +94,9 @@ class Examiner:
             # A Deployment repeats the complaint of any of its ReplicaSets, an abandoned one's too.
             whole = await self.client.get(REPLICA_SET, *Key.of(newest))
             return rollout.refusal(whole, own, []) if whole else None
-        lacks_pods = len(own) < rollout.desired(obj) and all(map(pods.is_ready, own))
-        events = await self._events(obj) if obj["kind"] == STATEFUL_SET.name and lacks_pods else []
+        may_surge = obj["kind"] == DAEMON_SET.name and not rollout.is_complete(obj)
+        lacks_pods = (may_surge or len(own) < rollout.desired(obj)) and all(map(pods.is_ready, own))
+        events = await self._events(obj) if obj["kind"] != DEPLOYMENT.name and lacks_pods else []
         return rollout.refusal(obj, own, events)
 
     async def _replica_sets(self, obj: Object) -> list[Object]:
@@ -124,12 +126,30 @@ class Examiner:
             return []  # most causes show in the pod alone
 
     async def _with_excerpt(self, health: Health, cause: Cause) -> Health:
-        if self.excerpts is None:
+        if self.excerpts is None or cause.source is None:
             return health
-        text = await self.output(cause.log, self.excerpts.lines) if cause.log else cause.output
-        return replace(health, excerpt=verdict.excerpt(text, self.excerpts))
+        text = await self._log(cause.source, self.excerpts.lines) if cause.output is None else cause.output
+        try:
+            return replace(health, excerpt=verdict.excerpt(await self._redacted(text, cause.source), self.excerpts))
+        except secrets.UnknownError as error:
+            note = f"Its output is left out because {error}; read it with `trimtab logs`"
+            return replace(health, fix=f"{health.fix}. {note}") if health.fix else health
 
     async def output(self, source: LogSource, lines: int) -> str:
+        """The end of a log, without the pod's secrets. Empty if we cannot tell what those are."""
+        try:
+            return await self._redacted(await self._log(source, lines), source)
+        except secrets.UnknownError:
+            return ""
+
+    async def _redacted(self, text: str, source: LogSource) -> str:
+        if not text:
+            return text
+        redactor = await secrets.redactor(self.client, source.pod, source.started)
+        # Twice, since a colour code can split a value, and a value can hold a control character.
+        return await asyncio.to_thread(lambda: redactor.text(verdict.printable(redactor.text(text))))
+
+    async def _log(self, source: LogSource, lines: int) -> str:
         # If the container has restarted or ended since we looked, the same run goes by the other name.
         for previous in (source.previous, not source.previous):
             with contextlib.suppress(KubeError, TimeoutError):  # the cause stands without its log

@@ -4,10 +4,10 @@ from trimtab.health import rollout
 from trimtab.health.examiner import Examiner
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
-from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, JOB, POD, STATEFUL_SET
+from trimtab.kube.kinds import JOB, POD
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import status
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import PROGRESSING, State
 
 
@@ -20,7 +20,7 @@ async def examine(context: Context, obj: Object) -> Health:
 
 
 def has_rollout(obj: Object) -> bool:
-    return objects.is_of(obj, DEPLOYMENT) or objects.is_of(obj, STATEFUL_SET)
+    return any(objects.is_of(obj, kind) for kind in rollout.KINDS)
 
 
 def by_its_status(obj: Object) -> Health:
@@ -31,8 +31,6 @@ def by_its_status(obj: Object) -> Health:
     is_behind = dig(obj, "status", "observedGeneration") not in (None, obj["metadata"].get("generation"))
     if is_behind and ready.get("reason") != status.SUSPENDED:
         return Health(State.RECONCILING, PROGRESSING, "its controller has yet to act on it")
-    if objects.is_of(obj, DAEMON_SET):
-        return _of_a_daemon_set(obj)
     if objects.is_of(obj, JOB):
         return _of_a_job(obj)
     for type_, value, state in (
@@ -54,15 +52,6 @@ def _as_said(state: State, condition: Object) -> Health:
     return Health(
         state, reason if condition.get("reason") and reason.isidentifier() else fallback, summary, excerpt=excerpt
     )
-
-
-def _of_a_daemon_set(obj: Object) -> Health:
-    wanted = rollout.count(obj, "desiredNumberScheduled")
-    done = min(rollout.count(obj, "numberAvailable"), rollout.count(obj, "updatedNumberScheduled"))
-    summary = f"{done} of {wanted} pods are up to date and available"
-    if done >= wanted and rollout.is_observed(obj):
-        return Health(State.READY, "Ready", summary)
-    return Health(State.RECONCILING, PROGRESSING, summary)
 
 
 def _of_a_job(obj: Object) -> Health:

@@ -43,9 +43,9 @@ def cause(pod: Object, evidence: Evidence, clock: Clock) -> Cause | None:
         return None
     if is_scheduled(pod):
         found = [_stopped(pod), *(containers.cause(c, clock) for c in containers.of(pod, evidence.events))]
-        found.append(_not_set_up(pod, evidence.events))
+        found += [_not_set_up(pod, evidence.events), _at_readiness_gate(pod)]
     else:
-        found = [_unbound(pod, evidence, clock), _unschedulable(pod)]
+        found = [_at_scheduling_gate(pod) or _unbound(pod, evidence, clock), _unschedulable(pod)]
     if not is_ready(pod):
         found.append(Cause(Severity.NORMAL, PROGRESSING, f"pod {objects.name(pod)} is starting"))
     gravest = max(filter(None, found), key=lambda c: c.severity, default=None)
@@ -70,6 +70,26 @@ def _stopped(pod: Object) -> Cause | None:
         return None
     summary = f"pod {objects.name(pod)} was stopped ({status['reason']}): {quoted(status.get('message', ''))}"
     return Cause(Severity.FAILURE, "PodStopped", summary, "Remove that cause, and create the pod again")
+
+
+def _at_scheduling_gate(pod: Object) -> Cause | None:
+    gates = [gate["name"] for gate in dig(pod, "spec", "schedulingGates", default=())]
+    return _at_gates(pod, "waits at the scheduling gate", gates)
+
+
+def _at_readiness_gate(pod: Object) -> Cause | None:
+    if objects.condition(pod, "ContainersReady").get("status") != "True":
+        return None
+    gates = [gate["conditionType"] for gate in dig(pod, "spec", "readinessGates", default=())]
+    shut = [gate for gate in gates if objects.condition(pod, gate).get("status") != "True"]
+    return _at_gates(pod, "has ready containers, and waits at the readiness gate", shut)
+
+
+def _at_gates(pod: Object, waits: str, gates: list[str]) -> Cause | None:
+    if not gates:
+        return None
+    summary = f"pod {objects.name(pod)} {waits}{'s' if len(gates) > 1 else ''} {', '.join(gates)}"
+    return Cause(Severity.NORMAL, PROGRESSING, summary)
 
 
 def _unschedulable(pod: Object) -> Cause | None:

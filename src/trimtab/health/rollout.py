@@ -1,19 +1,37 @@
-"""How far a Deployment or StatefulSet has come, by its own status."""
+"""How far a Deployment, StatefulSet or DaemonSet has come, by its own status."""
 
 from trimtab.health.causes import Cause, Severity, last_seen, newest_first, quoted
 from trimtab.kube import objects
-from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET
+from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, STATEFUL_SET
 from trimtab.kube.objects import Object, dig
 
+KINDS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)
+
 _DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+# A DaemonSet counts nodes, each by its oldest pod. So a pod that surges counts only once the old one has gone.
+_OF_A_DAEMON_SET = {
+    "replicas": "currentNumberScheduled",
+    "updatedReplicas": "updatedNumberScheduled",
+    "readyReplicas": "numberReady",
+    "availableReplicas": "numberAvailable",
+}
 
 
 def desired(obj: Object) -> int:
+    if _is_daemon_set(obj):
+        return count(obj, "desiredNumberScheduled")
     return int(dig(obj, "spec", "replicas", default=1))
 
 
 def count(obj: Object, field: str) -> int:
-    return int(dig(obj, "status", field, default=0))
+    """A number from the status. For a DaemonSet too, `field` may be what a Deployment calls it."""
+    own_field = _OF_A_DAEMON_SET.get(field, field) if _is_daemon_set(obj) else field
+    return int(dig(obj, "status", own_field, default=0))
+
+
+def _is_daemon_set(obj: Object) -> bool:
+    return obj.get("kind") == DAEMON_SET.name
 
 
 def is_observed(obj: Object) -> bool:
@@ -29,22 +47,23 @@ def remaining(obj: Object) -> str | None:
     """What the rollout waits for; None once it is complete."""
     if not is_observed(obj):
         return f"Kubernetes has yet to act on {objects.title(obj)}"
-    wanted, to_update = desired(obj), _to_update(obj)
-    if count(obj, "updatedReplicas") < to_update:
+    wanted, due = desired(obj), to_update(obj)
+    if count(obj, "updatedReplicas") < due:
         paused = " (the rollout is paused)" if dig(obj, "spec", "paused") else ""
-        return f"{count(obj, 'updatedReplicas')} of {to_update} pods are up to date{paused}"
+        return f"{count(obj, 'updatedReplicas')} of {due} pods are up to date{paused}"
     if count(obj, "replicas") > wanted:
         return f"{count(obj, 'replicas') - wanted} of {count(obj, 'replicas')} pods have yet to be replaced or stopped"
     available = count(obj, "availableReplicas" if dig(obj, "spec", "minReadySeconds") else "readyReplicas")
     if available < wanted:
         return f"{available} of {wanted} pods are available"
     status = obj["status"]
-    if to_update == wanted > 0 and status.get("currentRevision") != status.get("updateRevision"):
+    if due == wanted > 0 and status.get("currentRevision") != status.get("updateRevision"):
         return "Kubernetes has yet to finish the update"
     return None
 
 
-def _to_update(obj: Object) -> int:
+def to_update(obj: Object) -> int:
+    """How many pods its controller gives a new template by itself."""
     strategy = dig(obj, "spec", "updateStrategy", default={})
     if strategy.get("type") == "OnDelete":
         return 0
@@ -66,8 +85,14 @@ def is_up_to_date(pod: Object, obj: Object, newest: Object | None) -> bool:
     """Whether the pod runs the revision that is meant for it. `newest` is a Deployment's newest ReplicaSet."""
     if obj["kind"] == DEPLOYMENT.name:
         return newest is not None and objects.is_controlled_by(pod, newest)
-    ordinal = objects.name(pod).rpartition("-")[2]
-    if ordinal.isdecimal() and int(ordinal) < desired(obj) - _to_update(obj):
+    if _is_daemon_set(obj):
+        # After a return to an earlier template its pods keep their old label, and only the counts tell.
+        is_done = is_observed(obj) and count(obj, "updatedReplicas") >= to_update(obj)
+        generation = objects.annotations(obj).get(_TEMPLATE_GENERATION, "")
+        return is_done or objects.labels(pod).get("pod-template-generation") == generation
+    # Kubernetes counts the partition from the first ordinal, though its manual says from zero.
+    ordinal, first = objects.name(pod).rpartition("-")[2], int(dig(obj, "spec", "ordinals", "start", default=0))
+    if ordinal.isdecimal() and 0 <= int(ordinal) - first < desired(obj) - to_update(obj):
         return True
     return bool(objects.labels(pod).get("controller-revision-hash") == dig(obj, "status", "updateRevision"))
 
@@ -81,8 +106,8 @@ def has_timed_out(obj: Object, newest: Object | None) -> bool:
 
 
 def refusal(obj: Object, pods: list[Object], events: list[Object]) -> Cause | None:
-    """Why the API server refuses the pods. A ReplicaSet says so in its status, a StatefulSet only in Events."""
-    if obj["kind"] == STATEFUL_SET.name:
+    """Why the API server refuses the pods. A ReplicaSet says so in its status, other kinds only in Events."""
+    if obj["kind"] in (STATEFUL_SET.name, DAEMON_SET.name):
         event = next(iter(newest_first(events, "FailedCreate")), None)
         births = [objects.parse_time(pod["metadata"]["creationTimestamp"]) for pod in pods]
         if event is None or any(birth > last_seen(event) for birth in births):

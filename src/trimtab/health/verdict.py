@@ -61,7 +61,11 @@ def judge(cause: Cause, clock: Clock, deadline: timedelta, *, timed_out: bool = 
     return Health(state, reason, summary, fix, since=cause.since, recheck_at=clock.next_change, overdue=overdue)
 
 
+def printable(text: str) -> str:
+    return _CONTROL_CODES.sub("", text)
+
+
 def excerpt(text: str, limit: ExcerptLimit) -> str:
     """The end of a program's output, bounded and safe to print on a terminal."""
-    lines = [line.rstrip() for line in _CONTROL_CODES.sub("", text).split("\n") if line.strip()]
+    lines = [line.rstrip() for line in printable(text).split("\n") if line.strip()]
     return "\n".join(names.clipped(line, limit.line_bytes) for line in lines[-limit.lines :])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from trimtab.kube import objects
+from trimtab.kube.calls import Call, allow
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import POD, Kind
 from trimtab.kube.objects import Object
@@ -24,29 +25,6 @@ PAGE_SIZE = 500
 _JSON = "application/json"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-
-
-def _allow() -> None:
-    pass
-
-
-@dataclass(slots=True, eq=False)
-class Pulse:
-    """When a watch last showed that it is not stuck."""
-
-    resource: str
-    at: float
-
-
-@dataclass(slots=True)
-class Call:
-    method: str
-    path: str
-    params: dict[str, str]  # those with an empty value are left out
-    headers: dict[str, str]
-    data: bytes | None = None
-    is_patient: bool = True
-    guard: Callable[[], None] = _allow
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +64,7 @@ def with_kind(obj: Object, kind: Kind) -> Object:
 class Client:
     """Every method raises a KubeError when it fails."""
 
-    def __init__(self, transport: "Transport", guard: Callable[[], None] = _allow) -> None:
+    def __init__(self, transport: "Transport", guard: Callable[[], None] = allow) -> None:
         """`guard` is called just before each write, and raises if there may be none."""
         self.transport = transport
         self._guard = guard
@@ -214,7 +192,7 @@ class Client:
         """Unless `patient`, an answer that says to come back later is raised like any other."""
         headers = {"Accept": accept, "Content-Type": content_type}
         data = None if body is None else _encode(body)
-        guard = _allow if method == "GET" or (params or {}).get("dryRun") else self._guard
+        guard = allow if method == "GET" or (params or {}).get("dryRun") else self._guard
         return await self.transport.send(Call(method, path, params or {}, headers, data, patient, guard))
 
     def websocket(

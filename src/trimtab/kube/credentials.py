@@ -14,12 +14,17 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import quote
+
+import msgspec
 
 from trimtab.kube.errors import CredentialsError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_AFTER = timedelta(minutes=1)  # projected tokens rotate on disk
 _NEVER = datetime.max.replace(tzinfo=UTC)
+
+Headers = tuple[tuple[str, str], ...]  # a name can come several times
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +38,14 @@ class Credentials:
     server_name: str | None = None
     proxy: str | None = None
     kubeconfig: dict[str, Any] = field(default_factory=dict, repr=False)  # the same, for another program to use
+    impersonation: Headers = ()
+
+    @property
+    def headers(self) -> Headers:
+        """What every request says about who makes it."""
+        return (
+            (("Authorization", self.authorization), *self.impersonation) if self.authorization else self.impersonation
+        )
 
 
 Loader = Callable[[], Awaitable[Credentials]]
@@ -140,7 +153,30 @@ async def _load(where: str, context: str | None) -> Credentials:
         server_name=found.tls_server_name,
         proxy=found.proxy,
         kubeconfig=_standalone(_anchored(loader._cluster), _anchored(user)),
+        impersonation=_impersonation(user.value),
     )
+
+
+class _Impersonated(msgspec.Struct, rename="kebab"):
+    user: str | None = msgspec.field(default=None, name="as")
+    as_uid: str | None = None
+    as_groups: list[str] | None = None
+    as_user_extra: dict[str, list[str]] | None = None
+
+
+def _impersonation(user: dict[str, Any]) -> Headers:
+    """Raises ValueError. To carry on without it would be to act with more rights than the user meant to."""
+    wanted = msgspec.convert(user, _Impersonated)
+    headers = [("Impersonate-User", wanted.user)] if wanted.user else []
+    headers += [("Impersonate-Uid", wanted.as_uid)] if wanted.as_uid else []
+    headers += [("Impersonate-Group", group) for group in wanted.as_groups or ()]
+    for key, values in (wanted.as_user_extra or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if headers and not wanted.user:
+        raise ValueError("its user has as-groups, as-uid or as-user-extra without as; add as, with a user's name")
+    if not all(value.isprintable() for _, value in headers):
+        raise ValueError("whom its user impersonates has a line break or another control character; remove it")
+    return tuple(headers)
 
 
 def _standalone(cluster: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:

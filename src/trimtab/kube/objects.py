@@ -71,6 +71,11 @@ def is_of(obj: Object, kind: Kind) -> bool:
     return (obj["apiVersion"], obj["kind"]) == (kind.api_version, kind.name)
 
 
+def age(obj: Object) -> tuple[str, str]:
+    """Sorts older objects first, and one that is not stored yet last."""
+    return obj["metadata"].get("creationTimestamp", "9999"), name(obj)
+
+
 def is_terminating(obj: Object) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 

@@ -13,7 +13,7 @@ import aiohttp
 from yarl import URL
 
 from trimtab.kube import credentials
-from trimtab.kube.client import Call, Pulse
+from trimtab.kube.calls import Call, Pulse
 from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
 
 MAX_RETRIES = 10
@@ -77,7 +77,7 @@ class Transport:
                 socket = await self._session.ws_connect(
                     URL(used.server + path, encoded=True).with_query(query),
                     protocols=[protocol],
-                    headers={"Authorization": used.authorization} if used.authorization else {},
+                    headers=used.headers,
                     ssl=used.tls,
                     server_hostname=used.server_name,
                     proxy=used.proxy,
@@ -101,7 +101,7 @@ class Transport:
                 call.method,
                 URL(used.server + call.path, encoded=True).with_query({k: v for k, v in call.params.items() if v}),
                 data=call.data,
-                headers=call.headers | {"Authorization": used.authorization} if used.authorization else call.headers,
+                headers=(*call.headers.items(), *used.headers),
                 timeout=timeout,
                 ssl=used.tls,
                 server_hostname=used.server_name,

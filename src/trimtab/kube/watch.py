@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import msgspec
 import structlog
 
-from trimtab.kube.client import Client, Pulse, Query, with_kind
+from trimtab.kube.calls import Pulse
+from trimtab.kube.client import Client, Query, with_kind
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object

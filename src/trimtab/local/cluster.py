@@ -108,7 +108,7 @@ class Cluster:
         """By now the directory may hold another cluster, which is not ours to stop."""
         return self._state.read_settings() == self._settings
 
-    def _boot(self, found: Mapping[str, Path], listener: socket.socket, audit: bool) -> None:
+    def _boot(self, found: Mapping[str, Path], listener: socket.socket, host_network: int, audit: bool) -> None:
         state, start, real = self._state, self._remote.start, self.node is Node.REAL
         controllers = self.node is not Node.NONE
         port = self._settings["port"]
@@ -118,6 +118,7 @@ class Cluster:
         start(control_plane.api_server(state, found, port, isolated=real, controllers=controllers, audit=audit))
         if real:
             start(Process.python("forwarder", str(listener.fileno()), fds=[listener.fileno()]))
+            start(Process.python("egress", str(host_network), fds=[host_network]))
             start(real_node.containerd(state, found))
             self._remote.wait("containerd", lambda: real_node.takes_images(state))
             real_node.load_built_in_images(state)
@@ -172,16 +173,16 @@ def up(directory: Path, node: Node, *, detach: bool = False, audit: bool = False
     remote = Remote(state)
     began = time.monotonic()
 
-    with _listen() as listener, contextlib.ExitStack() as on_failure:
+    with _listen() as listener, _host_network(real) as host_network, contextlib.ExitStack() as on_failure:
         settings = {"node": node, "port": listener.getsockname()[1], "token": secrets.token_hex(32)}
         with _claim(state) as made:
             state.write(state.settings, {**settings, "programs": found, "cgroups": branch, "made_directory": made})
             cluster = on_failure.enter_context(Cluster(state, remote))
-            remote.launch([listener.fileno()] if real else [])
+            remote.launch([listener.fileno(), host_network] if real else [])
         if not real:
             listener.close()  # the API server takes the port itself
         print(f"Starting a cluster in {directory}", file=sys.stderr)
-        cluster._boot(found, listener, audit)
+        cluster._boot(found, listener, host_network, audit)
         if detach:
             remote.detach()
         on_failure.pop_all()
@@ -214,6 +215,13 @@ def _claim(state: State) -> Iterator[bool]:
         except OSError as error:
             raise UsageError(f"Cannot keep a cluster in {state.directory}: {error.strerror}.") from error
         yield made or crashed.get("made_directory", False)
+
+
+@contextlib.contextmanager
+def _host_network(is_needed: bool) -> Iterator[int]:
+    """A handle by which a process in a real node's sandbox can come back to this network."""
+    with Path("/proc/self/ns/net" if is_needed else os.devnull).open("rb") as handle:
+        yield handle.fileno()
 
 
 def _listen() -> socket.socket:

@@ -8,6 +8,7 @@ from typing import Any
 
 import trustme
 
+from trimtab.local import egress
 from trimtab.local.remote import Process
 from trimtab.local.sandbox import NODE_IP, SERVICE_NETWORK
 from trimtab.local.state import State
@@ -109,6 +110,8 @@ def api_server(
     # Each waits for a controller: to lift a new node's taint, to make a ServiceAccount, to release a claim.
     waiting = ["TaintNodesByCondition", *([] if controllers else ["ServiceAccount", "StorageObjectInUseProtection"])]
     flags.append(f"--disable-admission-plugins={','.join(waiting)}")
+    if isolated:
+        flags.append(f"--egress-selector-config-file={state.write('egress.json', egress.CONFIGURATION)}")
     if audit:
         policy = {
             "apiVersion": "audit.k8s.io/v1",
@@ -146,4 +149,6 @@ def controller_manager(found: Mapping[str, Path]) -> Process:
 
 
 def scheduler(found: Mapping[str, Path]) -> Process:
-    return Process("kube-scheduler", [found["kube-scheduler"], *_CONTROLLER_FLAGS])
+    # If it misses that a pod's claim was bound, it looks again only after this time, by default 5 min.
+    retry = "--pod-max-in-unschedulable-pods-duration=10s"
+    return Process("kube-scheduler", [found["kube-scheduler"], *_CONTROLLER_FLAGS, retry])

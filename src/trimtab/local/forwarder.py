@@ -15,13 +15,13 @@ async def forward(listener: socket.socket) -> None:
     async def relay(from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         with contextlib.closing(to_client), contextlib.suppress(OSError):
             from_server, to_server = await asyncio.open_connection(*address)
-            await asyncio.gather(_copy(from_client, to_server), _copy(from_server, to_client))
+            await asyncio.gather(copy(from_client, to_server), copy(from_server, to_client))
 
     server = await asyncio.start_server(relay, sock=listener, backlog=socket.SOMAXCONN)
     await server.serve_forever()
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     with contextlib.closing(sink), contextlib.suppress(OSError):
         while data := await source.read(1 << 16):
             sink.write(data)

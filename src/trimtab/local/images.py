@@ -10,6 +10,7 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -26,22 +27,36 @@ _BASE_FILES = {
 _BASE_DIRECTORIES = {"/tmp": 0o1777, "/root": 0o755, "/home": 0o755, "/var/www": 0o755}
 
 
+@dataclass(frozen=True)
+class Folder:
+    mode: int = 0o755
+
+
+@dataclass(frozen=True)
+class Link:
+    target: str
+
+
+Content = bytes | Path | Folder | Link
+
+
 def build(
     name: str,
     archive: Path,
     *,
     programs: Iterable[Path] = (),
-    files: Mapping[str, bytes | Path] | None = None,
+    files: Mapping[str, Content] | None = None,
     entrypoint: Sequence[str] = (),
     command: Sequence[str] = ("sh",),
     env: Mapping[str, str] | None = None,
     stop_signal: str = "SIGTERM",
     user: str = "",
+    workdir: str = "",
 ) -> Path:
     """Write an image as `docker save` would, and return `archive`. The same input gives the same bytes.
 
-    The image holds busybox, `programs` in /bin, and the libraries they link. `files` maps paths in the image to
-    their content, or to a file or folder to copy.
+    The image holds `programs` in /bin, the libraries they link, and busybox unless `files` brings a shell. `files`
+    maps paths in the image to their content, or to a file or folder to copy.
     """
     with tempfile.TemporaryFile() as layer:
         with tarfile.open(fileobj=layer, mode="w") as tar:
@@ -56,6 +71,7 @@ def build(
                 "Env": [f"{k}={v}" for k, v in {"PATH": "/bin", **(env or {})}.items()],
                 "StopSignal": stop_signal,
                 "User": user,
+                "WorkingDir": workdir,
             },
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.file_digest(layer, 'sha256').hexdigest()}"]},
         }
@@ -96,8 +112,12 @@ class _Layer:
     def link(self, path: str, target: str) -> None:
         self._special(path, tarfile.SYMTYPE, 0o777, target)
 
-    def copy(self, path: str, source: bytes | Path) -> None:
-        if isinstance(source, Path) and source.is_dir():
+    def copy(self, path: str, source: Content) -> None:
+        if isinstance(source, Folder):
+            self.directory(path, source.mode)
+        elif isinstance(source, Link):
+            self.link(path, source.target)
+        elif isinstance(source, Path) and source.is_dir():
             self.directory(path)
             for child in sorted(source.iterdir()):
                 self.copy(f"{path}/{child.name}", child)
@@ -121,19 +141,30 @@ class _Layer:
         return str(absolute).lstrip("/")
 
 
-def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, bytes | Path]) -> None:
-    busybox = find("busybox")
+def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, Content]) -> None:
     for path, mode in _BASE_DIRECTORIES.items():
         layer.directory(path, mode)
-    for path, content in {**_BASE_FILES, **files}.items():
+    for path, content in {**_BASE_FILES, **installed(programs), **files}.items():
         layer.copy(path, content)
-    for program in (*programs, busybox):
-        layer.copy(f"/bin/{program.name}", program)
-        for path, library in libraries(program).items():
-            layer.copy(path, library)
+    if "/bin/sh" not in files:
+        _add_busybox(layer)
+
+
+def _add_busybox(layer: _Layer) -> None:
+    busybox = find("busybox")
+    for path, content in installed([busybox]).items():
+        layer.copy(path, content)
     for applet in subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split():
         layer.link(f"/bin/{applet}", "busybox")
     layer.link("/usr/bin/env", "/bin/busybox")
+
+
+def installed(programs: Iterable[Path], at: str = "/bin") -> dict[str, Content]:
+    """The files that an image needs to have these programs in the folder `at`."""
+    files: dict[str, Content] = {}
+    for program in programs:
+        files = {f"{at}/{program.name}": program, **libraries(program, at), **files}
+    return files
 
 
 def libraries(program: Path, at: str = "/bin") -> dict[str, Path]:

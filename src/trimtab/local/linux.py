@@ -28,6 +28,10 @@ def unshare(flags: int) -> None:
     _check(_libc.unshare(flags), "unshare")
 
 
+def join_network(handle: int) -> None:
+    _check(_libc.setns(handle, CLONE_NEWNET), "setns")
+
+
 def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0, options: str = "") -> None:
     paths = os.fsencode(source), os.fsencode(target)
     _check(_libc.mount(*paths, kind.encode(), ctypes.c_ulong(flags), options.encode()), f"mount {target}")

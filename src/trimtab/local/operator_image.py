@@ -16,7 +16,7 @@ from trimtab.local import images
 IMAGE = "trimtab:local"
 
 _SITE = "/opt/site"
-_NOT_IN_A_POD = ("kubernetes", "py-rattler", "trustme")  # for kubeconfigs on a host, and for the local cluster
+_NOT_IN_A_POD = ("kubernetes", "py-rattler")  # for kubeconfigs on a host, and for the local cluster
 _UNUSED_MODULES = ("test", "idlelib", "tkinter", "turtledemo", "lib2to3", "ensurepip", "site-packages", "dist-packages")
 
 

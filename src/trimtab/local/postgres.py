@@ -1,5 +1,6 @@
 """An image that behaves like the official PostgreSQL one, made from conda-forge's build."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from trimtab import programs
@@ -7,49 +8,59 @@ from trimtab.local import images
 
 IMAGE = "postgres:18"  # a public image too, so manifests that use it run anywhere
 
-USERS = {
-    "/etc/passwd": b"root:x:0:0::/root:/bin/sh\npostgres:x:999:999::/tmp:/bin/sh\nother:x:1001:0::/tmp:/bin/sh\n",
-    "/etc/group": b"root:x:0:\npostgres:x:999:\n",
-}
-
-_PROGRAMS = ("postgres", "initdb", "psql", "pg_isready", "pg_basebackup")
-_MODULES = ("plpgsql", "dict_snowball", "libpqwalreceiver")
+_BIN = "/usr/lib/postgresql/18/bin"
+_PROGRAMS = ("postgres", "initdb", "psql", "pg_ctl", "pg_isready", "pg_basebackup", "pg_controldata")
+_MODULES = ("plpgsql", "dict_snowball", "libpqwalreceiver", "pg_stat_statements", "auto_explain")
 _SHARED = ("extension", "timezonesets", "tsearch_data", "zoneinfo")
+_GOSU = b"""#!/bin/sh
+user=$1; shift
+exec start-stop-daemon -S -p /none -c "$user" -x /usr/bin/env -- "$@"
+"""
 _ENTRYPOINT = b"""#!/bin/sh
 set -e
 case $1 in -*) set -- postgres "$@" ;; esac
 [ "$1" = postgres ] || exec "$@"
 if [ "$(id -u)" = 0 ]; then
-  mkdir -p "$PGDATA" && chown postgres "$PGDATA" && chmod 700 "$PGDATA"
-  exec start-stop-daemon -S -p /none -c postgres -x "$0" -- "$@"
+  mkdir -p "$PGDATA" && chown -R postgres "$PGDATA" /var/run/postgresql && chmod 700 "$PGDATA"
+  exec gosu postgres "$0" "$@"
 fi
 if [ ! -s "$PGDATA/PG_VERSION" ]; then
   if [ -n "${POSTGRES_PASSWORD_FILE-}" ]; then POSTGRES_PASSWORD=$(cat "$POSTGRES_PASSWORD_FILE"); fi
-  printf '%s\\n' "$POSTGRES_PASSWORD" | initdb --no-sync -E UTF8 -U "${POSTGRES_USER:-postgres}" --pwfile=/dev/stdin \\
-    --auth-local=trust --auth-host=scram-sha-256 > /dev/null
-  echo 'host all all all scram-sha-256' >> "$PGDATA/pg_hba.conf"
+  user=${POSTGRES_USER:-postgres}
+  database=${POSTGRES_DB:-$user}
+  printf '%s\\n' "$POSTGRES_PASSWORD" |
+    initdb --no-sync -E UTF8 -U "$user" --pwfile=/dev/stdin -A trust -c 'listen_addresses=*' > /dev/null
+  echo "host all all all ${POSTGRES_HOST_AUTH_METHOD:-scram-sha-256}" >> "$PGDATA/pg_hba.conf"
+  [ "$database" = postgres ] || echo "CREATE DATABASE \\"$database\\"" | postgres --single -F postgres > /dev/null
 fi
 exec "$@"
 """
+_LAYOUT: dict[str, images.Content] = {
+    "/etc/passwd": b"root:x:0:0::/root:/bin/sh\npostgres:x:999:999::/var/lib/postgresql:/bin/sh\n",
+    "/etc/group": b"root:x:0:\npostgres:x:999:\n",
+    "/var/lib/postgresql": images.Folder(0o1777),
+    "/var/run/postgresql": images.Folder(0o1777),
+    "/usr/local/bin/docker-entrypoint.sh": _ENTRYPOINT,
+    "/usr/local/bin/gosu": _GOSU,
+}
 
 
-def parts(prefix: Path) -> tuple[list[Path], dict[str, bytes | Path]]:
-    """The programs and the files of an installation, as an image needs them."""
-    data = [path for path in (prefix / "share").iterdir() if path.is_file() or path.name in _SHARED]
+def installed(at: str) -> dict[str, images.Content]:
+    """The files that an image needs to have PostgreSQL's programs in the folder `at`."""
+    prefix = programs.find("postgres").parents[1]
+    data = [path for path in sorted((prefix / "share").iterdir()) if path.is_file() or path.name in _SHARED]
     modules = [prefix / "lib" / f"{name}.so" for name in _MODULES]
-    files: dict[str, bytes | Path] = {str(path): path for path in (*data, *modules)}  # these paths are compiled in
-    return [prefix / "bin" / name for name in _PROGRAMS], files | USERS
+    files = {str(path): path for path in (*data, *modules)}  # these paths are compiled in
+    return {**images.installed([prefix / "bin" / name for name in _PROGRAMS], at), **files}
 
 
-def build(archive: Path) -> Path:
-    executables, files = parts(programs.find("postgres").parents[1])
+def build(archive: Path, more: Mapping[str, images.Content] | None = None) -> Path:
     return images.build(
         IMAGE,
         archive,
-        programs=executables,
-        files=files | {"/bin/docker-entrypoint.sh": _ENTRYPOINT},
+        files={**_LAYOUT, **installed(_BIN), **(more or {})},
         entrypoint=["docker-entrypoint.sh"],
         command=["postgres"],
-        env={"PGDATA": "/var/lib/postgresql/18/docker"},
+        env={"PATH": f"/usr/local/bin:/usr/bin:/bin:{_BIN}", "PGDATA": "/var/lib/postgresql/18/docker"},
         stop_signal="SIGINT",
     )

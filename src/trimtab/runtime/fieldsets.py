@@ -56,7 +56,7 @@ def inherited(live: Object, controller_uid: str) -> list[Object]:
     for entry in entries:
         if not _is_ours(entry) and dig(entry, "fieldsV1", *reference) is not None:
             left = _cut(entry["fieldsV1"], _REPLICAS)
-            merge(left, _cut(entry["fieldsV1"], reference[:2]))  # it may hold other owners, such as a trait
+            merge(left, _cut(entry["fieldsV1"], reference[:2]))  # it may hold other owners
             merge(taken, entry["fieldsV1"])
             entry["fieldsV1"] = left
     return _with_ours(entries, taken, live)

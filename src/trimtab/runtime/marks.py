@@ -9,6 +9,8 @@ PREFIX = "trimtab.dev/"
 SUSPEND = PREFIX + "suspend"
 RECONCILE_AT = PREFIX + "reconcile-at"
 ROLLBACK = PREFIX + "rollback"
+APPROVE = PREFIX + "approve"
+GUARD = PREFIX + "guard"
 RECONFIGURE = PREFIX + "reconfigure"
 
 # What we put on the objects that we make.

@@ -1,13 +1,13 @@
-"""The operator: divide the work into shares, run them, and stop cleanly.
+"""The operator: divide the work among managers, run them, and stop cleanly.
 
-Each namespace that is listed is a share, with a Lease in that namespace. So two copies that list the same namespace,
+Each namespace that is listed has a manager, with a Lease in that namespace. So two copies that list the same namespace,
 as two shards do while it moves between them, never both write there.
 """
 
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -15,17 +15,18 @@ from yarl import URL
 
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import Client
-from trimtab.kube.objects import Key
-from trimtab.runtime import crds, metrics, tasks
+from trimtab.kube.objects import Key, Object
+from trimtab.runtime import installation, tasks
 from trimtab.runtime.feature import Controller, Feature
-from trimtab.runtime.lease import Lease
-from trimtab.runtime.monitor import Monitor
+from trimtab.runtime.leader.lease import Lease
+from trimtab.runtime.manager import Manager
 from trimtab.runtime.settings import Settings
-from trimtab.runtime.share import Share
+from trimtab.runtime.telemetry import metrics
+from trimtab.runtime.telemetry.monitor import Monitor
 
 log = structlog.get_logger()
 
-RETRY_A_SHARE = 15.0
+RETRY_A_MANAGER = 15.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,10 @@ async def run(
             serving = Monitor(client, lambda: operator.is_ready).serving(*settings.metrics_address)
             log.info("serving metrics", port=await stack.enter_async_context(serving))
         stack.push_async_callback(operator.close)
+        if settings.webhook:
+            from trimtab.runtime.webhook import server
+
+            await stack.enter_async_context(server.running(client, settings.webhook, operator.mutator_for))
         await tasks.race(operator.serve(features), stop.wait())
         await operator.finish_work()
     log.info("stopped")
@@ -59,12 +64,14 @@ class _Operator:
         self._client = client
         self._settings = settings
         self._namespaces = namespaces
-        self._shares: dict[Key, Share] = {}
-        self._starts: dict[Key, TrimtabError | None] = {}  # how each share's first start went
+        # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
+        self._home = client.credentials.namespace if client.credentials.in_cluster else "default"
+        self._managers: dict[Key, Manager] = {}
+        self._starts: dict[Key, TrimtabError | None] = {}  # how each manager's first start went
         self.is_ready = False
 
     async def serve(self, features: Sequence[Feature]) -> None:
-        obstacles = {feature.name: await crds.obstacle(self._client, feature) for feature in features}
+        obstacles = {feature.name: await installation.obstacle(self._client, feature) for feature in features}
         if all(obstacles.values()):
             reasons = "; ".join(f"{name} is off: {why}" for name, why in obstacles.items())
             raise TrimtabError(f"nothing to run: {reasons}")
@@ -73,17 +80,21 @@ class _Operator:
         )
         await tasks.race(*(self._keep(part, len(parts), obstacles) for part in parts))
 
+    def mutator_for(self, namespace: str) -> Callable[[Object], Object | None] | None:
+        """None unless a live leader serves the namespace."""
+        manager = self._managers.get(Key(namespace if self._namespaces else self._home, self._settings.lease_name))
+        return manager.mutated if manager and manager.is_led and self._settings.admits(namespace) else None
+
     async def finish_work(self) -> None:
         self.is_ready = False
-        await asyncio.gather(*(share.finish_work() for share in self._shares.values()))
+        await asyncio.gather(*(manager.finish_work() for manager in self._managers.values()))
 
     async def close(self) -> None:
-        await asyncio.gather(*(share.close() for share in self._shares.values()))
+        await asyncio.gather(*(manager.close() for manager in self._managers.values()))
 
     def _parts(self, controllers: list[Controller]) -> Iterator[_Part]:
         settings, credentials, name = self._settings, self._client.credentials, self._settings.lease_name
-        # Outside a pod the place is fixed, so that two people with different contexts still meet at one Lease.
-        home = credentials.namespace if credentials.in_cluster else "default"
+        home = self._home
         if not self._namespaces:
             yield _Part(controllers, settings, Key(home, name))
             return
@@ -99,15 +110,15 @@ class _Operator:
         """A namespace that is missing or forbidden fails alone, and is tried again."""
         while True:
             lease = Lease(self._client, *part.lease) if part.settings.leader_election else None
-            self._shares[part.lease] = share = Share(self._client, part.controllers, part.settings, lease)
+            self._managers[part.lease] = manager = Manager(self._client, part.controllers, part.settings, lease)
             try:
-                await share.serve(lambda: self._note_start(part, None, count, obstacles))
+                await manager.serve(lambda: self._note_start(part, None, count, obstacles))
             except TrimtabError as error:
                 self._note_start(part, error, count, obstacles)
                 log.warning("cannot start", namespace=part.settings.namespace, error=str(error))
-            await share.close()
-            del self._shares[part.lease]
-            await asyncio.sleep(RETRY_A_SHARE)
+            await manager.close()
+            del self._managers[part.lease]
+            await asyncio.sleep(RETRY_A_MANAGER)
 
     def _note_start(
         self, part: _Part, error: TrimtabError | None, count: int, obstacles: dict[str, str | None]

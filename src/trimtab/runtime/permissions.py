@@ -1,14 +1,11 @@
 """The rights that a feature needs. The chart's RBAC is generated from these."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from trimtab.kube.kinds import API_SERVICE, CRD, EVENT, LEASE, Kind
+from trimtab.kube.kinds import LEASE, Kind
 from trimtab.kube.objects import Object
-
-if TYPE_CHECKING:
-    from trimtab.runtime.feature import Feature
 
 READ = ("get", "list", "watch")
 EDIT = (*READ, "patch")
@@ -31,20 +28,6 @@ def on(kinds: Iterable[Kind], verbs: tuple[str, ...], scope: Scope = "own") -> t
 
 
 LEADING = (Permission(LEASE, ("get", "create", "patch")),)
-
-
-def of(feature: "Feature") -> Iterator[Permission]:
-    """What it declares, and what the runtime needs to run its controllers."""
-    yield from (*LEADING, Permission(CRD, READ), Permission(EVENT, ("create", "patch")), *feature.permissions)
-    for controller in feature.controllers:
-        yield Permission(controller.kind, EDIT)
-        yield Permission(controller.kind, ("patch",), "status")
-        if controller.owns:  # some clusters ask for it before an owner reference may block deletion
-            yield Permission(controller.kind, ("update",), "finalizers")
-        if controller.optional:
-            yield Permission(API_SERVICE, ("list", "watch"))
-        yield from on(controller.owns, OWN)
-        yield from on((*controller.observes, *controller.attached, *controller.reads), READ)
 
 
 def rules(permissions: Iterable[Permission]) -> list[Object]:

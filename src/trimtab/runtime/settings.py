@@ -1,39 +1,50 @@
-"""The administrator's choices, which are the flags of `trimtab run`."""
+"""The administrator's choices, which are the flags of `trimtab run`. `--help` loads this, so it stays light."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-DEV_IMAGE = "docker.io/apache/incubator-kie-sonataflow-devmode:10.1.0"
-PREFLIGHT_IMAGE = "docker.io/curlimages/curl:7.80.0"
+
+class Duration(float):
+    """Seconds, written on the command line as 30s or 1h30m."""
 
 
 @dataclass(frozen=True, slots=True)
-class EnvironmentSettings:
-    labels: Mapping[str, str] = field(default_factory=dict)  # select Environments, and go on what is made for them
-    allowed_steps: frozenset[str] = frozenset()  # empty for all
-    sync_period: float = 600
-    run_timeout: float = 3600
-    runner: Literal["local", "job"] | None = None
-    runner_image: str = ""
-    preflight_image: str = PREFLIGHT_IMAGE
-    workdir: Path | None = None
-    source_roots: tuple[Path, ...] = ()
-    source_volumes: Mapping[Path, dict[str, Any]] = field(default_factory=dict)
-    ssh_dir: Path | None = None
-    vault: str = ""
-    credentials_file: Path | None = None
+class Flag:
+    """Annotates a field of a feature's settings. A flag that is absent or empty leaves the field at its default."""
 
-    @property
-    def roots(self) -> tuple[Path, ...]:
-        return (*self.source_roots, *self.source_volumes)
+    name: str
+    help: str
+    takes: Any = str
+    """str, int, bool, Path, Duration, a Literal, or a list if the flag may be repeated."""
+    read: Callable[[Any], Any] = lambda given: given
+    """From what was given to the field's value. Raises UsageError."""
+    shown_default: str = ""
+    metavar: str | None = None
+    variable: str | None = None
+    """An environment variable that stands in for it."""
+    minimum: int | None = None
+    is_folder: bool = False
+    """The path must be a folder that exists."""
 
-    def allows(self, step: str) -> bool:
-        return not self.allowed_steps or step in self.allowed_steps
 
-    def runner_for(self, *, in_cluster: bool) -> Literal["local", "job"]:
-        return self.runner or ("job" if in_cluster else "local")
+@dataclass(frozen=True, slots=True)
+class FeatureSettings:
+    """The base of a feature's own settings. Each field has a default, and is annotated with its Flag."""
+
+
+F = TypeVar("F", bound=FeatureSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    address: tuple[str, int]
+    namespaces: frozenset[str] = frozenset()
+    """Those that the operator serves. Empty for all."""
+    excluded: frozenset[str] = frozenset({"kube-system"})
+    """Pods that the cluster or the operator needs in order to run must not wait for the operator."""
+    service: tuple[str, str] | None = None
+    """The namespace and the name of the Service by which the chart has registered it. Otherwise it registers itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +57,24 @@ class Settings:
     events: bool = True
     log_excerpts: bool = True
     other_namespaces: frozenset[str] = frozenset()  # those that objects may refer to from outside; * for all
-    other_kinds: frozenset[str] = frozenset()  # that applications may create, each as KIND.GROUP or *.GROUP
-    host_paths: bool = False
     cluster_domain: str = "cluster.local"
-    dev_image: str = DEV_IMAGE
-    recovery_attempts: int = 3
-    recovery_interval: float = 600
-    environments: EnvironmentSettings = field(default_factory=EnvironmentSettings)
+    features: tuple[FeatureSettings, ...] = ()
+    webhook: Webhook | None = None
+
+    def admits(self, namespace: str) -> bool:
+        """Whether this operator's webhook is meant to see the namespace's pods."""
+        if self.webhook is None or namespace in self.webhook.excluded:
+            return False
+        return not self.webhook.namespaces or namespace in self.webhook.namespaces
 
     def allows(self, namespace: str) -> bool:
         return bool({namespace, "*"} & self.other_namespaces)
+
+    def of(self, feature: type[F]) -> F:
+        """One feature's settings; its defaults if none were given."""
+        return next((each for each in self.features if isinstance(each, feature)), None) or feature()
+
+
+def words(*lists: str) -> frozenset[str]:
+    """The items of comma-separated lists."""
+    return frozenset(filter(None, (word.strip() for each in lists for word in each.split(","))))

@@ -1,8 +1,10 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Awaitable, Coroutine, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def race(*coroutines: Coroutine[Any, Any, Any]) -> None:
@@ -20,3 +22,17 @@ async def race(*coroutines: Coroutine[Any, Any, Any]) -> None:
     for task in tasks:
         if task in done:
             task.result()
+
+
+async def limited(work: Iterable[Awaitable[T]], at_once: int = 8) -> list[T]:
+    """It raises the first error once all have ended, so that none runs on unseen."""
+    slots = asyncio.Semaphore(at_once)
+
+    async def one(each: Awaitable[T]) -> T:
+        async with slots:
+            return await each
+
+    answers = await asyncio.gather(*map(one, work), return_exceptions=True)
+    if error := next((answer for answer in answers if isinstance(answer, BaseException)), None):
+        raise error
+    return [answer for answer in answers if not isinstance(answer, BaseException)]

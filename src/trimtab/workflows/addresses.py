@@ -11,8 +11,8 @@ from trimtab.workflows.render import properties
 from trimtab.workflows.workflow import Workflow
 
 
-def of(workflow: Workflow, children: Sequence[Object], pods: Sequence[Object], domain: str) -> Object:
-    """The status fields."""
+def of(workflow: Workflow, children: Sequence[Object], pods: Sequence[Object], domain: str) -> tuple[str, str]:
+    """Its address inside the cluster, and the one from outside, which is empty if there is none."""
     service, knative, route = (
         next((c for c in children if objects.is_of(c, kind)), None) for kind in (SERVICE, KNATIVE_SERVICE, ROUTE)
     )
@@ -25,7 +25,4 @@ def of(workflow: Workflow, children: Sequence[Object], pods: Sequence[Object], d
         hosts = (dig(pod, "status", "hostIP") for pod in pods if health.is_active(pod) and health.is_ready(pod))
         if node := min(filter(None, hosts), default=None):
             outside = f"http://[{node}]:{port}" if ":" in node else f"http://{node}:{port}"
-    return {
-        "address": {"url": f"{inside}/{workflow.name}"},
-        "endpoint": f"{outside}/{workflow.name}" if outside else None,
-    }
+    return f"{inside}/{workflow.name}", f"{outside}/{workflow.name}" if outside else ""

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from trimtab.health.rollback import Revisions
-from trimtab.runtime.models import Model, OpenModel
+from trimtab.changes.specs.revisions import Revisions
+from trimtab.runtime.crd.models import Model, OpenModel
 from trimtab.runtime.status import KEYED_BY_TYPE, Condition, Status
 
 Free = dict[str, Any]
@@ -231,7 +231,7 @@ class WorkflowStatus(_SharedStatus):
     """The platform in use."""
     services: Free | None = None
     """The addresses of the Data Index and the Jobs Service in use."""
-    replicas: int = 0
+    replicas: int | None = None
     """The pods that are ready."""
     selector: str = ""
     """Selects the pods, for autoscalers."""

@@ -2,55 +2,70 @@
 
 from dataclasses import replace
 
+from trimtab.changes.specs import copies, restores
+from trimtab.changes.specs.trial import HISTORY_KINDS, Trial
 from trimtab.health import pods, rollout
 from trimtab.health.examiner import Examiner
-from trimtab.health.trial import Trial
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SERVICE
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import borrowed, converge, marks, names, status, volumes
-from trimtab.runtime.context import Context
+from trimtab.runtime import marks, names, status
+from trimtab.runtime.apply import volumes
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import Outcome, State
-from trimtab.workflows import addresses, conditions, inputs, knative, states, unsupported
+from trimtab.workflows import addresses, conditions, files, inputs, knative, states, unsupported, user_properties
+from trimtab.workflows.api import Address, Place, WorkflowStatus
+from trimtab.workflows.files import Sources
 from trimtab.workflows.flow import checks, definition
 from trimtab.workflows.inputs import Inputs
 from trimtab.workflows.kinds import KNATIVE_SERVICE, SINK_BINDING
 from trimtab.workflows.render import Rendered, render
+from trimtab.workflows.settings import WorkflowSettings
 from trimtab.workflows.workflow import Platform, Workflow
 
-OWNS = (DEPLOYMENT, CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, SECRET)
+OWNS = (DEPLOYMENT, CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, *HISTORY_KINDS)
 
 _MAX_WARNINGS = 20
 
 
 async def reconcile(context: Context) -> Outcome:
-    trial, platform = await trial_and_platform(context)
+    sources = Sources(context)
+    with step("cannot read what the workflow refers to"):
+        user_properties.check_is_not_awaited(context.obj, await sources.get(f"{sources.name}-props"))
+        trial, platform = await trial_and_platform(sources)
+    new = _opening_status(context.obj)
     try:
         with step("cannot render the workflow"):
-            workflow = Workflow.of(context.obj, platform, with_replicas(trial.spec, context.obj))
+            workflow = Workflow.of(context.obj, platform, with_replicas(trial.running.spec, context.obj))
         with step("cannot read what the workflow refers to"):
-            given = await inputs.gather(context, workflow)
-        outcome = await _run(context, workflow, given, trial)
+            given = await inputs.gather(sources, workflow, trial)
+        outcome = await _run(context, workflow, given, trial, new)
     except StepError as error:
-        if retreat := trial.after_refusal(error):
-            return retreat
+        if retreat := await trial.after_refusal(error, new):
+            return replace(retreat, status=new)
         raise
-    services = {f"{field}Ref": {"url": url} for field, url in given.world.platform_services.items()}
-    fields = {"platform": {"name": platform.name, "namespace": workflow.namespace} if platform.name else None}
+    new.services = {f"{field}Ref": {"url": url} for field, url in given.world.platform_services.items()} or None
+    new.platform = Place(platform.name, workflow.namespace) if platform.name else None
     return replace(
         outcome,
-        fields={**outcome.fields, **fields, "services": services or None},
+        status=new,
         conditions=(*outcome.conditions, *_built_and_checked(context, workflow, given)),
         unsupported=(*unsupported.of_workflow(workflow, given.world), *(outcome.unsupported or ())),
     )
 
 
-async def trial_and_platform(context: Context) -> tuple[Trial, Platform]:
+async def trial_and_platform(sources: Sources) -> tuple[Trial, Platform]:
+    context = sources.context
     is_dev = objects.annotations(context.obj).get(definition.PROFILE) == "dev"
     inherits = not is_dev and dig(context.obj, "spec", "persistence") is None
     platform = await inputs.platform(context, needs_persistence=inherits)
-    return Trial(context, _without_replicas(context.obj.get("spec") or {}), allowed=not is_dev), platform
+    spec, enabled = (
+        without_replicas(context.obj.get("spec") or {}),
+        marks.is_set(context.obj, marks.ROLLBACK) and not is_dev,
+    )
+    read = await files.read_by(sources, spec) if enabled else {}
+    return await Trial.load(context, spec, read, enabled=enabled), platform
 
 
 async def finalize(context: Context) -> None:
@@ -74,16 +89,28 @@ def amend(context: Context, outcome: Outcome) -> Outcome:
             )
     if "Built" not in own and not objects.condition(context.obj, "Built"):
         own["Built"] = conditions.unknown("Built")
-    selector = objects.label_selector(deployment["spec"]["selector"]) if deployment else None
-    fields = states.Recovery.of(context.obj).fields | {"replicas": ready, "selector": selector} | dict(outcome.fields)
+    new = outcome.status if isinstance(outcome.status, WorkflowStatus) else _opening_status(context.obj)
+    new.replicas, new.selector = ready, objects.label_selector(deployment["spec"]["selector"]) if deployment else ""
     timed = tuple(conditions.timed(context.obj, condition, context.now) for condition in own.values())
-    return replace(outcome, fields=fields, conditions=timed)
+    return replace(outcome, status=new, conditions=timed)
 
 
-async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial) -> Outcome:
+def _opening_status(obj: Object) -> WorkflowStatus:
+    """The stored one, without the recovery attempts of an earlier spec."""
+    opening = status.stored(obj, WorkflowStatus)
+    states.Recovery.of(obj).record_in(opening)
+    return opening
+
+
+async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial, new: WorkflowStatus) -> Outcome:
+    """What it finds goes into `new`."""
     rendered, children = render(workflow, given.world), context.children
-    user_properties = await _user_properties(context, given.user_properties, rendered.user_properties)
-    config_maps = await children.apply([*trial.secrets_to_store, *rendered.config_maps])
+    own = await user_properties.provide(context, given.user_properties, rendered.user_properties)
+    await restores.take_fields(
+        children, (c for c in given.world.children if objects.identity(c) != objects.identity(own))
+    )
+    await trial.save()
+    config_maps = [own, *await children.apply(rendered.config_maps)]
     if obstacle := obstacle_to(workflow, given):
         return obstacle
     assert rendered.main
@@ -91,32 +118,40 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
     with step("cannot read the Brokers"):
         triggers = await knative.sort(context, rendered.triggers)
     if unrecorded := set(map(Key.of, triggers.elsewhere)) - knative.recorded(context.obj):
-        intent = {"triggers": knative.as_status(knative.recorded(context.obj) | unrecorded)}
-        return Outcome(State.RECONCILING, status.PROGRESSING, "making Triggers", fields=intent, recheck_at=context.now)
+        new.triggers = knative.as_status(knative.recorded(context.obj) | unrecorded)
+        return Outcome(State.RECONCILING, status.PROGRESSING, "making Triggers", recheck_at=context.now)
 
     def is_in_the_way(child: Object) -> bool:
         # Knative makes a Service of the workflow's name too.
         is_other_service = objects.is_of(child, SERVICE if workflow.is_knative else KNATIVE_SERVICE)
         return is_other_service or knative.has_another_broker(child, triggers.here)
 
-    await children.prune([], spare=lambda child: not is_in_the_way(child))
+    await restores.prune(children, [], lambda child: not is_in_the_way(child))
     applied = await children.apply([rendered.main, *rendered.others, *triggers.here])
-    wanted = [*config_maps, user_properties, *applied, *triggers.kept]
-    await children.prune(wanted, spare=lambda child: child["kind"] == SECRET.name and trial.keeps(child))
     with step("cannot apply the Triggers"):
         await knative.converge_elsewhere(context, triggers)
     if workflow.is_dev:
-        await _deliver(context, [*config_maps, user_properties, *filter(None, given.resources.values())])
+        await _deliver(context, [*config_maps, *filter(None, given.resources.values())])
 
     decision = await _decide(context, workflow, applied)
+    in_use = {objects.name(child) for child in given.world.children if copies.original_of(child)}
+    if not (workflow.is_knative and knative.may_start_earlier_revisions(applied[0])):
+        in_use = await copies.in_use(context, in_use - set(map(objects.name, config_maps)))
+
+    def is_still_needed(child: Object) -> bool:
+        return trial.keeps(child) or (objects.is_of(child, CONFIG_MAP) and objects.name(child) in in_use)
+
+    await restores.prune(children, [*config_maps, *applied, *triggers.kept], is_still_needed)
     blameless = decision.health.state is State.STALLED and _would_run_the_same_pods(workflow, given, trial, rendered)
-    outcome = trial.conclude(decision.health, blameless=blameless)
+    outcome = await trial.conclude(decision.health, new, blameless=blameless)
     running = conditions.running(decision.reason, decision.health.as_outcome().message)
-    fields = addresses.of(workflow, applied, context.pods(), context.settings.cluster_domain) | decision.recovery.fields
-    fields["triggers"] = knative.as_status(triggers.keys)
+    inside, new.endpoint = addresses.of(workflow, applied, context.pods(), context.settings.cluster_domain)
+    new.address = Address(inside)
+    decision.recovery.record_in(new)
+    new.triggers = knative.as_status(triggers.keys)
     if decision.restarts:  # only recorded: the next pass renders the stamp, so no crash can restart twice or not at all
-        fields["restartedAt"] = objects.format_time(context.now)
-        count = f"{decision.recovery.attempts} of {context.settings.recovery_attempts}"
+        new.restarted_at = objects.format_time(context.now)
+        count = f"{decision.recovery.attempts} of {given.world.settings.recovery_attempts}"
         context.report("RecoveryAttempt", f"restart {count}: {decision.health.summary}", warning=True)
     if triggers.awaited and outcome.state is State.READY:
         outcome = replace(
@@ -127,7 +162,6 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
         )
     return replace(
         outcome,
-        fields={**outcome.fields, **fields},
         conditions=(running,),
         unsupported=tuple(dict.fromkeys(triggers.refused)),
     )
@@ -152,28 +186,11 @@ def obstacle_to(workflow: Workflow, given: Inputs) -> Outcome | None:
     )
 
 
-async def _user_properties(context: Context, live: Object | None, manifest: Object) -> Object:
-    """Made by a plain create, and never applied: from then on its data is the user's."""
-    if live and objects.is_controlled_by(live, context.obj) and any(live.get("data", {}).values()):
-        # It holds their work, which must not be deleted with the workflow, whoever made or adopted it.
-        others = [ref for ref in live["metadata"]["ownerReferences"] if ref["uid"] != objects.uid(context.obj)]
-        unmarked = {"ownerReferences": others, "labels": {marks.MANAGED: None}, "annotations": {marks.OWNER: None}}
-        with step("cannot release the configmap"):
-            return await context.client.patch_if_unchanged(CONFIG_MAP, live, {"metadata": unmarked})
-    if live:
-        return live
-    with step("cannot create the configmap"):
-        created = await context.client.create(CONFIG_MAP, converge.as_child(manifest, context.obj))
-        created = await borrowed.give_back(context.client, CONFIG_MAP, created, [])  # or their apply would conflict
-    context.report("ConfigMap created", f"created {objects.title(manifest)}")
-    return created
-
-
 async def _deliver(context: Context, config_maps: list[Object]) -> None:
     token = names.digest([config_map["metadata"]["resourceVersion"] for config_map in config_maps])
     with step("cannot refresh the pods' files"):
-        for pod in filter(pods.is_active, context.pods()):
-            await volumes.refresh(context.client, pod, token)
+        for each in filter(pods.is_active, context.pods()):
+            await volumes.refresh(context.client, each, token)
 
 
 async def _decide(context: Context, workflow: Workflow, applied: list[Object]) -> states.Decision:
@@ -187,14 +204,16 @@ async def _decide(context: Context, workflow: Workflow, applied: list[Object]) -
         health = await Examiner.within(context).rollout(main, context.pods())
     if not workflow.is_dev:
         return states.follow(main, health)
-    return states.recover(main, health, states.Recovery.of(context.obj), context.settings, context.now)
+    return states.recover(
+        main, health, states.Recovery.of(context.obj), context.settings.of(WorkflowSettings), context.now
+    )
 
 
 def _would_run_the_same_pods(workflow: Workflow, given: Inputs, trial: Trial, rendered: Rendered) -> bool:
+    if trial.fallback is None or trial.fallback.files != trial.running.files:
+        return False
     try:
-        other = (
-            trial.fallback and render(Workflow.of(workflow.obj, workflow.platform, trial.fallback), given.world).main
-        )
+        other = render(Workflow.of(workflow.obj, workflow.platform, trial.fallback.spec), given.world).main
     except InvalidError:  # under today's profile it cannot run at all
         return True
     return bool(other and rendered.main and other["spec"]["template"] == rendered.main["spec"]["template"])
@@ -221,7 +240,7 @@ def _built_and_checked(context: Context, workflow: Workflow, given: Inputs) -> l
     return found
 
 
-def _without_replicas(spec: Object) -> Object:
+def without_replicas(spec: Object) -> Object:
     """Scaling is no revision: it must not retry a rejected spec, nor be undone by a rollback."""
     if not isinstance(template := dig(spec, "podTemplate", default={}), dict):
         return spec  # from a file that no API server has checked; the model names the mistake

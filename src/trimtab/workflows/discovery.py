@@ -7,7 +7,7 @@ from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import DEPLOYMENT, INGRESS, POD, SERVICE, STATEFUL_SET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime.context import Context, ElsewhereError
+from trimtab.runtime.controller.context import Context, ElsewhereError
 from trimtab.workflows.kinds import BROKER, KNATIVE_SERVICE, ROUTE, TRIGGER
 from trimtab.workflows.render import properties
 

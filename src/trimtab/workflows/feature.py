@@ -1,6 +1,7 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.health import rollback
+from trimtab.changes.resources import CHANGES, RECORDING
+from trimtab.changes.specs import revisions
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube.kinds import (
     AUTOSCALER,
@@ -11,6 +12,7 @@ from trimtab.kube.kinds import (
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import OWN, READ, Permission, on
 from trimtab.workflows import api, controller, discovery, kinds, knative, platform, previews
+from trimtab.workflows.settings import WorkflowSettings
 
 
 def _annotation(name: str) -> str:
@@ -59,14 +61,17 @@ FEATURE = Feature(
             needs_finalizer=lambda obj: bool(knative.recorded_elsewhere(obj)),
             foreign_finalizers=("trigger-deletion", "workflow-deletion"),
             amend=controller.amend,
-            last_rollback=rollback.rejected_revision,
+            last_rollback=revisions.rejected_revision,
         ),
         Controller(
             kinds.PLATFORM, platform.reconcile, observes=(kinds.ROUTE,), optional=(kinds.ROUTE,), amend=platform.amend
         ),
     ),
+    settings=WorkflowSettings,
+    uses=(CHANGES,),
     permissions=(
         *EXAMINING,
+        *RECORDING,
         *on((*discovery.KINDS, AUTOSCALER), READ),
         Permission(POD, ("patch",)),  # to refresh their files
         Permission(kinds.REVISION, ("list", "delete")),

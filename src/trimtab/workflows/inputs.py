@@ -6,20 +6,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from trimtab import formats
+from trimtab.changes.specs import copies
+from trimtab.changes.specs.trial import Trial
 from trimtab.formats import FormatError
 from trimtab.kube import objects
 from trimtab.kube.kinds import AUTOSCALER, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError, StepError
-from trimtab.workflows import discovery, kinds
+from trimtab.workflows import discovery, files, kinds
+from trimtab.workflows.files import Sources
 from trimtab.workflows.kinds import KNATIVE_SERVICE
 from trimtab.workflows.render import RESTARTED_AT, pod, properties
 from trimtab.workflows.render.world import World
+from trimtab.workflows.settings import WorkflowSettings
 from trimtab.workflows.workflow import Platform, Workflow, active_platform
-
-_REPLACE_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,17 +49,16 @@ async def platform_services(context: Context, of: Platform) -> dict[str, str]:
     return {field: f"http://{name}.{objects.namespace(context.obj)}" for field, name in found.items()}
 
 
-async def gather(context: Context, workflow: Workflow) -> Inputs:
+async def gather(sources: Sources, workflow: Workflow, trial: Trial) -> Inputs:
+    context = sources.context
     main = context.children.get(KNATIVE_SERVICE if workflow.is_knative else DEPLOYMENT, workflow.name)
     notes = dig(main, "spec", "template", "metadata", "annotations", default={})
-    user = await context.read(CONFIG_MAP, f"{workflow.name}-props")
-    if user is None and main:  # it may be in the middle of a `kubectl replace --force`
-        await asyncio.sleep(_REPLACE_SECONDS)
-        user = await context.read(CONFIG_MAP, f"{workflow.name}-props")
-    text = dig(user, "data", properties.USER_FILE, default="")
+    user = await sources.get(f"{workflow.name}-props")
+    earlier = trial.running.files if trial.is_rolled_back else {}
+    text = dig(earlier.get(f"{workflow.name}-props", user), "data", properties.USER_FILE, default="")
     discovered, unresolved = await _discover(context, workflow, text)
     world = World(
-        settings=context.settings,
+        settings=context.settings.of(WorkflowSettings),
         served=frozenset(filter(context.serves, kinds.OPTIONAL)),
         children=context.children.all(),
         user_properties=text,
@@ -67,14 +68,37 @@ async def gather(context: Context, workflow: Workflow) -> Inputs:
         fewest_replicas=await _fewest_replicas(context, workflow),
         restarted_at=dig(context.obj, "status", "restartedAt") or notes.get(RESTARTED_AT, ""),
     )
-    # In dev, mounted files are reloaded as they change. Elsewhere, the properties have a checksum of their own.
-    read_at_start = pod.references(pod.spec(workflow, replace(world, children=())), with_volumes=not workflow.is_dev)
-    own = {(CONFIG_MAP, f"{workflow.name}-{suffix}") for suffix in ("props", "managed-props")}
-    referenced = await _digest(context, (ref for ref in read_at_start if (ref.kind, ref.name) not in own))
-    world = replace(world, referenced=notes.get(marks.CONFIG_HASH, "") if referenced is None else referenced)
+    world = await _with_files(sources, workflow, world, trial, main)
     mounted = [name for folder in workflow.resource_folders().values() for name in folder] if workflow.is_dev else []
     resources = {name: await context.read(CONFIG_MAP, name, metadata_only=True) for name in mounted}
     return Inputs(world, user, resources, unresolved)
+
+
+async def _with_files(sources: Sources, workflow: Workflow, world: World, trial: Trial, main: Object | None) -> World:
+    """With what the pods read, and a hash of whatever is not copied."""
+    user, managed = (f"{workflow.name}-{suffix}" for suffix in ("props", "managed-props"))
+    # In dev, mounted files are reloaded as they change. Elsewhere, the properties have a checksum of their own.
+    read = list(pod.references(pod.spec(workflow, replace(world, children=())), with_volumes=not workflow.is_dev))
+    last_hash = dig(main, "spec", "template", "metadata", "annotations", marks.CONFIG_HASH, default="")
+
+    async def digest(*but: str) -> str | None:
+        return await _digest(sources, (r for r in read if r.kind != CONFIG_MAP or r.name not in (user, managed, *but)))
+
+    present = {} if workflow.is_dev else await files.read_by(sources, trial.running.spec)
+    wanted = {**present, **trial.running.files} if trial.is_rolled_back else present
+    if workflow.is_dev or (user in copies.read_by(main) and wanted == present):
+        referenced = await digest()
+        direct = replace(world, referenced=last_hash if referenced is None else referenced)
+        # Pods from before there were copies get them with their next change: an upgrade must restart none.
+        if workflow.is_dev or (main and files.runs_unchanged(workflow, direct, main)):
+            return direct
+
+    referenced = await digest(*wanted)
+    if (referenced is None or None in wanted.values()) and not trial.is_rolled_back:
+        mounted = files.as_mounted(world, main)  # something is missing, so the pods that run had better stay
+        wanted = {name: content if name == user else mounted.get(name, content) for name, content in wanted.items()}
+    contents = {name: content for name, content in wanted.items() if content is not None}
+    return replace(world, copies=contents, referenced=last_hash if referenced is None else referenced)
 
 
 async def _platform_values(context: Context, of: Platform) -> dict[str, str]:
@@ -134,13 +158,13 @@ async def _fewest_replicas(context: Context, workflow: Workflow) -> int | None:
     return None
 
 
-async def _digest(context: Context, references: Iterable[pod.Reference]) -> str | None:
+async def _digest(sources: Sources, references: Iterable[pod.Reference]) -> str | None:
     """None while one that is required is missing: new pods could not start, so the old ones had better stay."""
     found: dict[tuple[Kind, str], Object | None] = {}
     parts, is_whole = [], True
     for kind, name, key, is_optional in references:
         if (kind, name) not in found:
-            found[kind, name] = await context.read(kind, name)
+            found[kind, name] = await (sources.get(name) if kind == CONFIG_MAP else sources.context.read(kind, name))
         obj = found[kind, name]
         is_whole = is_whole and (obj is not None or is_optional)
         data = dig(obj, "data", default={}) | dig(obj, "binaryData", default={})

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from trimtab.kube import objects
 from trimtab.kube.client import Query
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import converge
-from trimtab.runtime.context import Context, ElsewhereError
+from trimtab.runtime.apply import converge
+from trimtab.runtime.controller.context import Context, ElsewhereError
+from trimtab.workflows.api import Place
 from trimtab.workflows.kinds import BROKER, REVISION, TRIGGER
 from trimtab.workflows.workflow import APP, NAMESPACE
 
@@ -41,8 +42,8 @@ def recorded_elsewhere(obj: Object) -> set[Key]:
     return {key for key in recorded(obj) if key.namespace != objects.namespace(obj)}
 
 
-def as_status(keys: set[Key]) -> list[Object] | None:
-    return [key._asdict() for key in sorted(keys)] or None
+def as_status(keys: set[Key]) -> tuple[Place, ...]:
+    return tuple(Place(key.name, key.namespace) for key in sorted(keys))
 
 
 async def sort(context: Context, wanted: list[Object]) -> Triggers:
@@ -76,21 +77,40 @@ async def converge_elsewhere(context: Context, triggers: Triggers) -> None:
         live = await context.read(TRIGGER, objects.name(manifest), namespace=objects.namespace(manifest))
         if live and has_another_broker(live, [manifest]):
             await context.client.delete(TRIGGER, live)
+        if live is None:
+            await _delete_forerunners(context, objects.namespace(manifest), triggers)
         if live is None or not converge.is_in_place(manifest, live):  # its name holds our UID, so it is ours
             await context.client.apply(TRIGGER, manifest)
             context.report("Trigger applied", f"applied Trigger {Key.of(manifest)}")
     await delete_elsewhere(context, recorded_elsewhere(context.obj) - triggers.keys)
 
 
+async def _delete_forerunners(context: Context, namespace: str, triggers: Triggers) -> None:
+    """A restore brings back Triggers whose names have the workflow's old UID. They would deliver each event twice."""
+    query = Query(TRIGGER, namespace, objects.label_selector(_selector(context.obj)), metadata_only=True)
+    await delete_elsewhere(context, set(map(Key.of, await context.client.select(query))) - triggers.keys)
+
+
+def _selector(workflow: Object) -> Object:
+    return {"matchLabels": {APP: objects.name(workflow), NAMESPACE: objects.namespace(workflow)}}
+
+
 async def delete_elsewhere(context: Context, keys: set[Key]) -> None:
-    ours = {APP: objects.name(context.obj), NAMESPACE: objects.namespace(context.obj)}
     for key in keys:
         if not context.settings.allows(key.namespace):
             context.report("Trigger left", f"may not delete the Trigger {key}; delete it yourself", warning=True)
             continue
         live = await context.client.get(TRIGGER, *key)
-        if live and objects.matches(live, {"matchLabels": ours}) and await context.client.delete(TRIGGER, live):
+        if live and objects.matches(live, _selector(context.obj)) and await context.client.delete(TRIGGER, live):
             context.report("Trigger deleted", f"deleted Trigger {key}")
+
+
+def may_start_earlier_revisions(service: Object) -> bool:
+    """One that takes traffic can have no pod now, and need its files at the next request."""
+    status = service.get("status", {})
+    serving = {status.get("latestReadyRevisionName"), *(each.get("revisionName") for each in status.get("traffic", ()))}
+    is_observed = status.get("observedGeneration") == service["metadata"]["generation"]
+    return not is_observed or serving != {status.get("latestCreatedRevisionName")}
 
 
 async def delete_sinkless_revisions(context: Context, service: Object, binding: Object) -> None:

@@ -2,53 +2,62 @@
 
 from dataclasses import replace
 
+from trimtab.changes.specs import copies
+from trimtab.changes.specs.trial import HAS_FAILED, is_history
 from trimtab.health import rollout
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime.failures import StepError
-from trimtab.runtime.preview import Cost, Preview, Rehearsal
+from trimtab.runtime.preview import Cost, Preview, PreviewContext
 from trimtab.workflows import controller, inputs, kinds, unsupported
+from trimtab.workflows.files import Sources
 from trimtab.workflows.flow import checks
 from trimtab.workflows.inputs import Inputs
 from trimtab.workflows.render import Rendered, render
 from trimtab.workflows.workflow import Platform, Workflow
 
 
-async def workflow(context: Rehearsal) -> Preview:
+async def workflow(context: PreviewContext) -> Preview:
     """With no cluster, as on plain Kubernetes with Knative."""
-    trial, platform = await controller.trial_and_platform(context)
-    subject = Workflow.of(context.obj, platform, controller.with_replicas(trial.spec, context.obj))
+    sources = Sources(context)
+    trial, platform = await controller.trial_and_platform(sources)
+    subject = Workflow.of(context.obj, platform, controller.with_replicas(trial.running.spec, context.obj))
     findings = tuple(checks.problems(subject.raw["flow"]))
     try:
-        given = await inputs.gather(context, subject)
+        given = await inputs.gather(sources, subject, trial)
     except StepError as error:
         return Preview(remarks=[error.cause], findings=findings)
     world = replace(given.world, served=given.world.served - {kinds.ROUTE}) if context.is_offline else given.world
     rendered, notes = render(subject, world), tuple(unsupported.of_workflow(subject, world))
+    if not context.is_offline:  # the originals show the lines that change
+        rendered = replace(
+            rendered, config_maps=[each for each in rendered.config_maps if not copies.original_of(each)]
+        )
     own = [rendered.user_properties] if given.user_properties is None else []
     if not context.is_offline and (obstacle := controller.obstacle_to(subject, given)):
         return Preview([*own, *rendered.config_maps], remarks=[obstacle.message], unsupported=notes, findings=findings)
 
     def removes(child: Object) -> bool:
         is_users = objects.identity(child) == objects.identity(rendered.user_properties)
-        return child["kind"] != SECRET.name and not is_users and objects.is_controlled_by(child, context.obj)
+        is_hidden = is_history(child) or copies.original_of(child)
+        return not is_hidden and not is_users and objects.is_controlled_by(child, context.obj)
 
     return Preview(
         [*own, *(manifest for manifest in rendered.manifests if manifest is not rendered.user_properties)],
         removes=removes,
         costs=_reload(context, subject, given, rendered) if subject.is_dev else [],
-        remarks=[] if context.is_offline else given.unresolved,
+        remarks=[] if context.is_offline else [*given.unresolved, *[HAS_FAILED] * trial.is_rolled_back],
         unsupported=notes,
         findings=findings,
     )
 
 
-async def platform(context: Rehearsal) -> Preview:
+async def platform(context: PreviewContext) -> Preview:
     return Preview(unsupported=tuple(unsupported.of_platform(Platform.of(context.obj))))
 
 
-def _reload(context: Rehearsal, subject: Workflow, given: Inputs, rendered: Rendered) -> list[Cost]:
+def _reload(context: PreviewContext, subject: Workflow, given: Inputs, rendered: Rendered) -> list[Cost]:
     running = context.children.get(DEPLOYMENT, subject.name)
     mounted = filter(None, (given.user_properties, *given.resources.values()))
     differs = any(map(context.is_changed, mounted)) or any(

@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import PROGRESSING, State
+from trimtab.workflows.api import WorkflowStatus
+from trimtab.workflows.settings import WorkflowSettings
 
 WAITING = "WaitingForDeployment"
 FAILURE = "DeploymentFailure"
@@ -41,10 +42,9 @@ class Recovery:
         last_attempt = objects.parse_time(last) if last and attempts else None
         return cls(attempts or 0, last_attempt, objects.condition(obj, "Running").get("reason") == GAVE_UP)
 
-    @property
-    def fields(self) -> Object:
-        last = objects.format_time(self.last_attempt) if self.last_attempt else None
-        return {"recoverFailureAttempts": self.attempts or None, "lastTimeRecoverAttempt": last}
+    def record_in(self, status: WorkflowStatus) -> None:
+        status.recover_failure_attempts = self.attempts
+        status.last_time_recover_attempt = self.last_attempt.replace(microsecond=0) if self.last_attempt else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,9 @@ def follow(deployment: Object, health: Health) -> Decision:
     return Decision(health, WAITING if health.reason == PROGRESSING else UNAVAILABLE)
 
 
-def recover(deployment: Object, health: Health, recovery: Recovery, settings: Settings, now: datetime) -> Decision:
+def recover(
+    deployment: Object, health: Health, recovery: Recovery, settings: WorkflowSettings, now: datetime
+) -> Decision:
     """For the dev profile."""
     decision = replace(follow(deployment, health), recovery=recovery)
     # The time on record is cut to whole seconds.

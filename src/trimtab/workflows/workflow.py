@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, names
+from trimtab.runtime import names
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 from trimtab.workflows.api import Destination, Persistence, PlatformSpec, Postgresql, WorkflowSpec
 from trimtab.workflows.flow.definition import PREFIX, PROFILE

@@ -19,10 +19,11 @@ from trimtab.kube.kinds import (
     STATEFUL_SET,
     Kind,
 )
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import StepError
 from trimtab.runtime.settings import Settings
 from trimtab.workloads import kinds
+from trimtab.workloads.settings import WorkloadSettings
 
 _RBAC = "rbac.authorization.k8s.io"
 USUAL = (
@@ -59,7 +60,7 @@ _OWN = {(kind.api_version, kind.name): kind for kind in OWN}
 
 
 def check_flags(settings: Settings) -> None:
-    for word in settings.other_kinds:
+    for word in settings.of(WorkloadSettings).other_kinds:
         if not re.fullmatch(r"[A-Za-z]\w*|([A-Za-z]\w*|\*)\.[a-z0-9][-a-z0-9.]*", word):
             raise UsageError(
                 f"--allow-kind: write KIND.GROUP or '*.GROUP', such as Route.route.openshift.io, not {word!r}"
@@ -89,7 +90,7 @@ async def find(context: Context, api_version: str, name: str) -> Kind | None:
 async def admitted(context: Context, api_version: str, name: str, field: str) -> Kind:
     """Raises StepError unless the kind is allowed and served."""
     kind = await find(context, api_version, name)
-    if problem := refusal(api_version, name, kind, context.settings.other_kinds):
+    if problem := refusal(api_version, name, kind, context.settings.of(WorkloadSettings).other_kinds):
         raise StepError(field, problem, reason="KindNotAllowed", stalled=True, retry=False)
     if kind is None:
         await await_crds(context)

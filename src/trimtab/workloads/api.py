@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from trimtab.health.rollback import Revisions
-from trimtab.runtime.models import Model
+from trimtab.changes.specs.revisions import Revisions
+from trimtab.kube import objects
+from trimtab.kube.objects import Object
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.status import Status
 
 Quantity = str | int | float
@@ -239,15 +241,19 @@ class Reference(Model):
     uid: str = ""
     """The object's UID."""
 
+    @staticmethod
+    def to(obj: Object) -> "Reference":
+        return Reference(obj["apiVersion"], obj["kind"], objects.name(obj), objects.uid(obj))
+
 
 class WorkloadStatus(Status):
     """What runs, and if it does not, why."""
 
     resources: tuple[Reference, ...] = ()
     """The children: the Deployment or StatefulSet, each ConfigMap, the Service, and each claim."""
-    replicas: int = 0
+    replicas: int | None = None
     """(Trimtab) The number of pods wanted."""
-    ready_replicas: int = 0
+    ready_replicas: int | None = None
     """(Trimtab) The number of pods that are ready."""
     traits: dict[str, str] = field(default_factory=dict)
     """(Trimtab) The built-in traits that the children were made with, each with a hash of its spec."""

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from trimtab.kube import objects, quantities
 from trimtab.kube.kinds import CLAIM
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import converge, marks
-from trimtab.runtime.context import Context
+from trimtab.runtime import marks
+from trimtab.runtime.apply import converge
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError, OutdatedError, StepError, step
 
 

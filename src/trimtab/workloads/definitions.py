@@ -6,7 +6,7 @@ from msgspec import field
 
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime.models import Model
+from trimtab.runtime.crd.models import Model
 from trimtab.workloads import kinds
 
 

@@ -4,7 +4,7 @@ from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.workloads.api import Dependency
 from trimtab.workloads.kinds import WORKLOAD
 from trimtab.workloads.workload import APP, COMPONENT, MAIN_KINDS, Workload

@@ -1,17 +1,19 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.health import rollback
+from trimtab.changes.resources import CHANGES, RECORDING
+from trimtab.changes.specs import revisions
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONTROLLER_REVISION, POD, Kind
 from trimtab.kube.objects import Object
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
-from trimtab.runtime.models import Model
-from trimtab.runtime.permissions import OWN, READ, Permission, on
+from trimtab.runtime.permissions import OWN, Permission, on
 from trimtab.runtime.status import Status
 from trimtab.workloads import allowance, api, controller, definitions, kinds, previews, scope, synced
 from trimtab.workloads.apps import api as app_api
 from trimtab.workloads.apps import component
 from trimtab.workloads.apps import controller as application
+from trimtab.workloads.settings import WorkloadSettings
 from trimtab.workloads.traits import api as trait_api
 from trimtab.workloads.traits import autoscaler, canary, folding, scaler, target, volumes
 
@@ -110,7 +112,7 @@ _CONTROLLERS = (
         observes=(POD,),
         attached=dict.fromkeys(folding.KINDS, folding.target_of),
         amend=controller.amend,
-        last_rollback=rollback.rejected_revision,
+        last_rollback=revisions.rejected_revision,
         event_parent=kinds.APPLICATION,
     ),
     Controller(kinds.SCALER_TRAIT, scaler.reconcile, reads=target.READS, **_AS_A_MEMBER),
@@ -123,16 +125,19 @@ _CONTROLLERS = (
 
 _PERMISSIONS = (
     *EXAMINING,
+    *RECORDING,
     *on((*allowance.USUAL, *allowance.OWN), OWN),  # what applications may be made of
-    Permission(CONTROLLER_REVISION, (*READ, "create", "delete")),
-    Permission(POD, ("patch", "delete")),  # to refresh their files, and to replace one that is stuck
+    Permission(CONTROLLER_REVISION, OWN),
+    Permission(POD, ("delete",)),  # to replace one that is stuck
 )
 
 FEATURE = Feature(
     "workloads",
     _RESOURCES,
     _CONTROLLERS,
+    uses=(CHANGES,),
     built_ins=definitions.BUILT_IN.copy,
+    settings=WorkloadSettings,
     check=allowance.check_flags,
     permissions=_PERMISSIONS,
 )

@@ -1,12 +1,14 @@
 """What the controllers would do, for `diff`, `render` and `validate`."""
 
-from trimtab.health.trial import Trial
+from trimtab.changes.specs import copies
+from trimtab.changes.specs.trial import HAS_FAILED, is_history
 from trimtab.kube import objects
-from trimtab.kube.kinds import CLAIM, SECRET
+from trimtab.kube.kinds import CLAIM
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, status
+from trimtab.runtime import status
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
-from trimtab.runtime.preview import Preview, Rehearsal
+from trimtab.runtime.preview import Preview, PreviewContext
 from trimtab.runtime.status import Outcome
 from trimtab.workloads import allowance, claims, controller
 from trimtab.workloads.apps import component as components
@@ -17,27 +19,32 @@ from trimtab.workloads.traits import api, autoscaler, canary, folding, target, v
 from trimtab.workloads.workload import Workload
 
 
-async def workload(context: Rehearsal) -> Preview:
-    trial = Trial(context)
-    subject = Workload.of(context.obj, trial.spec, controller.attached_traits(context))
+async def workload(context: PreviewContext) -> Preview:
+    trial = await controller.trial_of(context)
+    subject = Workload.of(context.obj, trial.running.spec, controller.attached_traits(context))
     rendered, remarks = render(subject, context.children.all()), []
     try:
         subject.traits.check(allow_host_paths=False)
     except InvalidError as error:
         remarks.append(str(error))
     if trial.is_rolled_back:
-        remarks.append("this spec has failed before, so the last Ready revision goes on running")
+        remarks.append(HAS_FAILED)
     main = {"apiVersion": rendered.main["apiVersion"], "kind": rendered.main["kind"], "name": subject.name}
+
+    def removes(child: Object) -> bool:
+        return not (is_history(child) or copies.original_of(child)) and objects.is_controlled_by(child, context.obj)
+
     return Preview(
-        rendered.manifests,
-        removes=lambda child: child["kind"] != SECRET.name and objects.is_controlled_by(child, context.obj),
+        # An original shows the lines that change, where its copies would each show the whole file.
+        [*rendered.originals, *(manifest for manifest in rendered.manifests if not copies.original_of(manifest))],
+        removes=removes,
         status={"resources": [main], "traits": subject.traits.digests},
         remarks=remarks,
         unsupported=rendered.unsupported,
     )
 
 
-async def component(context: Rehearsal) -> Preview:
+async def component(context: PreviewContext) -> Preview:
     components.checked(context.obj.get("spec", {}))
     latest = dig(context.obj, "status", "latestRevision")
     if not (latest and status.is_current(context.obj)):
@@ -48,7 +55,7 @@ async def component(context: Rehearsal) -> Preview:
     return Preview(status={"latestRevision": latest, "observedGeneration": generation, "conditions": [ready]})
 
 
-async def application(context: Rehearsal) -> Preview:
+async def application(context: PreviewContext) -> Preview:
     this = await applications.prepared(context)
     manifests, remarks = this.foreseen()
     for member in this.assembly.members:
@@ -65,7 +72,7 @@ async def application(context: Rehearsal) -> Preview:
     return Preview(manifests, removes=removes, remarks=remarks, unsupported=tuple(this.unsupported))
 
 
-async def autoscaler_trait(context: Rehearsal) -> Preview:
+async def autoscaler_trait(context: PreviewContext) -> Preview:
     spec = models.decode(context.obj.get("spec", {}), api.AutoscalerSpec, "spec")
     found = await target.workload(context, spec) if spec.workload_ref else None
     scaled = await autoscaler.scaled_by(context, *found) if isinstance(found, tuple) else None
@@ -73,7 +80,7 @@ async def autoscaler_trait(context: Rehearsal) -> Preview:
     return Preview([manifest]) if scaled else _waiting(found)
 
 
-async def scaler_trait(context: Rehearsal) -> Preview:
+async def scaler_trait(context: PreviewContext) -> Preview:
     spec = models.decode(context.obj.get("spec", {}), api.ScalerSpec, "spec")
     found = await target.workload(context, spec) if spec.workload_ref else None
     if not isinstance(found, tuple):
@@ -83,24 +90,24 @@ async def scaler_trait(context: Rehearsal) -> Preview:
     return Preview(patches=[(found[1], folding.with_value({}, path, spec.replica_count))])
 
 
-async def volume_trait(context: Rehearsal) -> Preview:
+async def volume_trait(context: PreviewContext) -> Preview:
     spec = models.decode(context.obj.get("spec", {}), api.VolumeSpec, "spec")
     if spec.workload_ref is None:
         return _waiting(None)
     return _of_claims(context, volumes.claims_of_trait(context.obj, spec.workload_ref.name))
 
 
-async def volume_claim(context: Rehearsal) -> Preview:
+async def volume_claim(context: PreviewContext) -> Preview:
     return _of_claims(context, [volumes.claim_of(context.obj)])
 
 
-async def canary_trait(context: Rehearsal) -> Preview:
+async def canary_trait(context: PreviewContext) -> Preview:
     spec = models.decode(context.obj.get("spec", {}), api.CanarySpec, "spec")
     manifests = canary.render(context.obj, spec, await canary.host_of(context, spec))
     return Preview(manifests) if all(map(context.serves, canary.OWNS)) else Preview(remarks=["it waits for Istio"])
 
 
-def _of_claims(context: Rehearsal, manifests: list[Object]) -> Preview:
+def _of_claims(context: PreviewContext, manifests: list[Object]) -> Preview:
     kept = [claims.with_its_class(m, context.children.get(CLAIM, objects.name(m))) for m in manifests]
     return Preview(kept, removes=lambda claim: objects.is_controlled_by(claim, context.obj))
 

@@ -10,10 +10,11 @@ from trimtab.health import members, rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import DAEMON_SET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, names
-from trimtab.runtime.context import Context
+from trimtab.runtime import names
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.failures import StepError, step
-from trimtab.runtime.models import Model
 from trimtab.runtime.status import Outcome, State, Status
 from trimtab.workloads import allowance, kinds
 from trimtab.workloads.api import Reference
@@ -83,10 +84,7 @@ async def reconcile(context: Context) -> Outcome:
         State.RECONCILING if ill else State.READY,
         "Unhealthy" if ill else "Ready",
         "; ".join([f"{counts['HEALTHY']} of {len(found)} workloads are healthy", *ill]),
-        fields={
-            "scopeHealthCondition": models.encode(total),
-            "healthConditions": list(map(models.encode, found)) or None,
-        },
+        status=ScopeStatus(scope_health_condition=total, health_conditions=tuple(found)),
         unsupported=not_acted_on(context.obj),
         is_routine=True,
     )

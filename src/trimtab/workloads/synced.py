@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trimtab.kube import objects
 from trimtab.runtime import status
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import Outcome
 
 

@@ -3,8 +3,8 @@
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, SERVICE
 from trimtab.kube.objects import dig
-from trimtab.runtime import converge
-from trimtab.runtime.context import Context
+from trimtab.runtime.apply import converge
+from trimtab.runtime.controller.context import Context
 from trimtab.workloads.workload import MAIN_KINDS
 
 _KINDS = {kind.name: kind for kind in (*MAIN_KINDS, CONFIG_MAP, SERVICE)}

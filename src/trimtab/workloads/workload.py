@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from trimtab.health import rollback
+from trimtab.changes.specs.revisions import Revision
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks, models, names
+from trimtab.runtime import marks, names
+from trimtab.runtime.crd import models
 from trimtab.workloads.api import Container, Port, WorkloadSpec
 from trimtab.workloads.traits.folding import Traits
 
@@ -40,7 +41,7 @@ class Workload:
     def of(cls, obj: Object, spec: Object | None = None, attached: Iterable[Object] = ()) -> "Workload":
         """With `spec`, the workload as it would be with that spec. Raises InvalidError."""
         spec = spec or obj.get("spec") or {}
-        return cls(obj, models.decode(spec, WorkloadSpec, "spec"), rollback.revision_id(spec), Traits.of(obj, attached))
+        return cls(obj, models.decode(spec, WorkloadSpec, "spec"), Revision(spec).id, Traits.of(obj, attached))
 
     @property
     def name(self) -> str:

@@ -45,9 +45,10 @@ def graph(filenames: Filenames) -> None:
       trimtab graph -f examples/greeting.yaml
       kubectl get sf greeting -o yaml | trimtab graph -f -
     """
-    from trimtab.cli import graph
+    from trimtab.views import graph
 
-    graph.show(filenames)
+    for chart in graph.charts(filenames):
+        typer.echo(chart, nl=False)
 
 
 def render(
@@ -60,7 +61,7 @@ def render(
 
     Components, platforms and definitions are taken from the same input.
     A plain workflow definition (.sw.json, .sw.yaml) is printed as a SonataFlow.
-    Exits with 1 if an object is invalid, and with 2 if a file cannot be read.
+    Exits with 1 if an object is invalid or needs one that is not given, and with 2 if a file cannot be read.
 
     \b
     Examples:
@@ -89,10 +90,11 @@ def diff(
       trimtab diff -f examples/hello-v2.yaml
       helm template shop ./chart | trimtab diff -f - -o json
     """
-    from trimtab.cli import diff, offline
+    from trimtab.cli import diff
     from trimtab.errors import TrimtabError, UsageError
+    from trimtab.views.inputs import reading
 
-    found = offline.read(filenames)
+    found = reading.read(filenames)
 
     async def show(client: "Client") -> int:
         return await diff.show(client, found, namespace or client.credentials.namespace, output, dev_image)
@@ -113,16 +115,18 @@ def apply(
 ) -> None:
     """Apply manifests of any kind. If the API server would refuse one of them, none is written.
 
-    With --wait, it exits with 1 unless all that the change reaches becomes Ready.
+    With --wait, it exits with 1 unless all that the change reaches becomes Ready. For a guarded workload, or
+    a ConfigMap or Secret that it reads, that takes the Guard's verdict on this very edit.
 
     \b
     Examples:
       trimtab apply -f examples/hello.yaml --wait
       trimtab apply -f manifests/ --wait --timeout 3m
     """
-    from trimtab.cli import apply, offline
+    from trimtab.cli import apply
+    from trimtab.views.inputs import reading
 
-    found = offline.read(filenames)
+    found = reading.read(filenames)
 
     async def run(client: "Client") -> bool:
         return await apply.run(client, found, namespace or client.credentials.namespace, timeout if wait else None)

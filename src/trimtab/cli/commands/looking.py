@@ -32,19 +32,23 @@ def status(
 ) -> None:
     """Show objects, their children and their pods as a tree, with their health.
 
+    Also takes any Deployment, StatefulSet or DaemonSet, and then exits with 1 if its Guard is stalled.
+
     \b
     Examples:
       trimtab status --watch
+      trimtab status deployment/web
       trimtab status cw/hello -o json
     """
     from trimtab.cli import status
 
-    async def show(client: "Client") -> None:
-        await (status.follow if watch else status.show)(
-            client, target, None if all_namespaces else namespace or client.credentials.namespace, output
-        )
+    async def show(client: "Client") -> bool:
+        where = None if all_namespaces else namespace or client.credentials.namespace
+        if watch:
+            await status.follow(client, target, where, output)
+        return watch or await status.show(client, target, where, output)
 
-    connected(show, kubeconfig, context)
+    raise typer.Exit(0 if connected(show, kubeconfig, context) else 1)
 
 
 def why(
@@ -56,7 +60,8 @@ def why(
 ) -> None:
     """Explain why an object is not ready, and what to do about it.
 
-    Also works on any Deployment, StatefulSet or Pod, with no operator. Exits with 0 if it is ready, else with 1.
+    Also works on any Deployment, StatefulSet, DaemonSet or Pod, with no operator. A guarded workload is ready only
+    if its Guard is. Exits with 0 if it is ready, else with 1.
 
     \b
     Examples:
@@ -89,10 +94,11 @@ def logs(
       trimtab logs env/staging -f
     """
     from trimtab.cli import logs
+    from trimtab.views.logs import Options
 
     async def show(client: "Client") -> None:
         await logs.show(
-            client, target, namespace or client.credentials.namespace, logs.Choice(follow, tail, container, previous)
+            client, target, namespace or client.credentials.namespace, Options(follow, tail, container, previous)
         )
 
     connected(show, kubeconfig, context)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,6 @@ from trimtab.cli.options import (
     Kubeconfig,
     KubeContext,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class Shell(StrEnum):
@@ -38,7 +35,7 @@ def demo(
     ] = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Start a local cluster and the operator, then tour a workload, a workflow, Terraform and a live database.
+    """Start a local cluster and the operator, then tour a commit, a workload, a workflow, Terraform and a database.
 
     Your own kubeconfig is read only with --context.
 
@@ -80,6 +77,8 @@ def install(
 def uninstall(controllers: Controllers = None, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
     """Remove the CRDs. It refuses while any object of theirs exists, so it never deletes a workload.
 
+    A CRD that another installed feature uses or needs is kept.
+
     \b
     Examples:
       trimtab uninstall
@@ -88,8 +87,8 @@ def uninstall(controllers: Controllers = None, kubeconfig: Kubeconfig = None, co
     from trimtab import features
     from trimtab.cli import installing
 
-    chosen = features.pick(controllers)
-    connected(lambda client: installing.uninstall(client, chosen), kubeconfig, context)
+    named = features.named(controllers)
+    connected(lambda client: installing.uninstall(client, named), kubeconfig, context)
 
 
 def completion(shell: Shell) -> None:

@@ -13,12 +13,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Change configuration safely.", no_args_is_help=True)
 
-Subject = Annotated[
-    str, typer.Argument(metavar="KIND/NAME", help="A StatefulSet, Deployment, Cluster or Configuration.")
-]
+Subject = Annotated[str, typer.Argument(metavar="KIND/NAME", help="A workload, Guard, Cluster or Configuration.")]
 Component = Annotated[str | None, typer.Option(help="For a Cluster that has several.")]
+Revision = Annotated[int | None, typer.Option(help="The revision.", show_default="the one before the live one")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the change and print it, but write nothing.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a restart that stops service or loses data.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a change that stops service or loses data.")]
 
 
 @app.command("set")
@@ -34,6 +33,10 @@ def set_values(
             help="On first use: postgresql, mysql, redis or another ConfigConstraint.", show_default="guessed"
         ),
     ] = None,
+    format_name: Annotated[
+        str | None,
+        typer.Option("--format", metavar="FORMAT", help="On first use, for any other program: its file's format."),
+    ] = None,
     file: Annotated[str | None, typer.Option(help="The file's name, where there are several.")] = None,
     policy: Annotated[
         str | None, typer.Option(help="Such as rolling, to restart anyway.", show_default="reload if possible")
@@ -47,7 +50,7 @@ def set_values(
 ) -> None:
     """Change parameters of a running workload: check them, try one pod, confirm each, and roll back on a failure.
 
-    On first use it opts the workload in and creates its Configuration. Exits with 1 if the change is refused or
+    On first use it opts the workload in and creates its Guard. Exits with 1 if the change is refused or
     rolled back.
 
     \b
@@ -55,17 +58,18 @@ def set_values(
       trimtab config set statefulset/pg work_mem=64MB
       trimtab config set sts/cache maxmemory=4gb --unset save --dry-run
       trimtab config set cluster/shop --component mysql max_connections=500
-      trimtab config set deploy/api log.level=debug --engine my-api
+      trimtab config set deploy/api log.level=debug --format yaml
     """
     from trimtab.cli.config import change
+    from trimtab.views.config.subjects import Hints
 
-    asked = change.parameters(assignments or [], removals or [], policy)
+    asked = change.asked(assignments or [], removals or [], file, policy)
 
     async def work(client: "Client") -> bool:
         session = change.Session(
             client, namespace or client.credentials.namespace, dry_run=dry_run, yes=yes, component=component
         )
-        return await session.set(subject, asked, engine=engine, file=file, policy=policy)
+        return await session.set(subject, asked, Hints(engine, file, format_name))
 
     raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
 
@@ -117,7 +121,7 @@ def list_revisions(
 @app.command("rollback")
 def roll_back(
     subject: Subject,
-    to: Annotated[int | None, typer.Option(help="The revision.", show_default="the one before the live one")] = None,
+    to: Revision = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     component: Component = None,

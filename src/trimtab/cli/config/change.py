@@ -1,38 +1,38 @@
 """`trimtab config set` and `rollback`: plan, show, ask, hand the change to the operator, and follow it."""
 
-import sys
-import typing
+import asyncio
+import time
 from dataclasses import dataclass
 
 import typer
 
-from trimtab.cli import findings, lookup
-from trimtab.cli.config import edit, following, preview, subjects
+from trimtab.changes.errors import NotYetError, RefusedError, UnansweredError
+from trimtab.changes.history.observation import Observation
+from trimtab.changes.planning import consequences, planner
+from trimtab.changes.planning.plan import Plan
+from trimtab.changes.requests import Request
+from trimtab.cli import asking, printing
+from trimtab.cli.config import edit, following
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
-from trimtab.kube.objects import Object
-from trimtab.reconfigure import consequences, planning, requests
-from trimtab.reconfigure import target as targets
-from trimtab.reconfigure.api import CONFIGURATION, REQUEST
-from trimtab.reconfigure.api.request import Policy
-from trimtab.reconfigure.errors import RefusedError
-from trimtab.reconfigure.situation import Situation
-from trimtab.runtime import marks, names
-
-_KEPT_SECONDS = 24 * 3600  # a request holds its values in the clear, and the history does not need it
+from trimtab.kubeblocks import policies
+from trimtab.views import lookup
+from trimtab.views.actions import config
+from trimtab.views.actions.config import Asked
+from trimtab.views.config import preview, subjects
+from trimtab.views.config.subjects import Hints
 
 
-def parameters(assignments: list[str], removals: list[str], policy: str | None) -> list[Object]:
+def asked(assignments: list[str], removals: list[str], file: str | None = None, policy: str | None = None) -> Asked:
     if not assignments and not removals:
         raise UsageError("there is nothing to change. Give NAME=VALUE, or --unset NAME")
-    if policy and policy not in typing.get_args(Policy):
-        raise UsageError(f"--policy: {policy!r} is not one of {', '.join(typing.get_args(Policy))}")
-    pairs = map(edit.parse_assignment, assignments)
-    asked = [*({"key": name} for name in removals), *({"key": name, "value": value} for name, value in pairs)]
-    if not all(parameter["key"].strip() for parameter in asked):
+    if policy and policy not in policies.STRATEGIES:
+        raise UsageError(f"--policy: {policy!r} is not one of {', '.join(policies.STRATEGIES)}")
+    values = [*((name, None) for name in removals), *map(edit.parse_assignment, assignments)]
+    if not all(name.strip() for name, _ in values):
         raise UsageError("--unset needs a parameter's name")
-    return asked
+    return Asked(values, file, policy)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,93 +49,65 @@ class Session:
     def _reader(self) -> lookup.Reader:
         return lookup.Reader(self.client, self.namespace)
 
-    async def set(
-        self, subject: str, asked: list[Object], *, engine: str | None, file: str | None, policy: str | None
-    ) -> bool:
-        configuration = await subjects.find(self._reader, subject, self.component)
-        if configuration["kind"] != CONFIGURATION.name:
-            configuration = await subjects.drafted(self._reader, configuration, engine, file)
-        situation = await Situation.of(self._reader, configuration, opted_in=True)
-        used = [source.constraint.name for source in situation.target.sources if source.constraint]
-        if engine and engine not in used:
-            raise UsageError(f"--engine: {objects.title(configuration)} uses {', '.join(used)}; leave the option out")
-
-        files: dict[tuple[str, str], list[Object]] = {}
-        for parameter in asked:
-            home = requests.home_of(situation.target, situation.files, parameter["key"], file)
-            files.setdefault(home, []).append(parameter)
-        items = [
-            {"name": item, "keys": [{"key": name, "parameters": own}]} | ({"policy": policy} if policy else {})
-            for (item, name), own in files.items()
-        ]
-        return await self._carry_out(situation, {"configurations": items})
+    async def set(self, subject: str, wanted: Asked, hints: Hints) -> bool:
+        guard = await subjects.stored_or_drafted(self._reader, subject, self.component, hints)
+        observed = await Observation.of(self._reader, guard, opted_in=True)
+        programs = [program for key in observed.files if (program := observed.target.place(key).program)]
+        for option, given, used in (
+            ("engine", hints.engine, sorted({program.name for program in programs})),
+            ("format", hints.format, sorted({program.format_name for program in programs})),
+        ):
+            if given and given not in used:
+                title, fix = objects.title(guard.obj), "leave the option out" if used else "add the file to its spec"
+                raise UsageError(f"--{option}: {title} uses {', '.join(used) or 'none'}; {fix}")
+        return await self._carry_out(observed, wanted)
 
     async def roll_back(self, subject: str, number: int | None) -> bool:
-        situation = await Situation.of(self._reader, await subjects.stored(self._reader, subject, self.component))
-        state = situation.status
-        if number is None:
-            good = [r.number for r in state.revisions if r.result == "Succeed" and r.has_content]
-            # After an outside edit that failed, the way back is the live revision itself.
-            is_astray = situation.is_edited or state.written_revision != state.live_revision
-            number = next((n for n in good if is_astray or n < state.live_revision), None)
-        if number is None:
-            raise TrimtabError(f"{objects.title(situation.configuration)} has no earlier revision to go back to")
-        typer.echo(f"Going back to revision {number}.", err=True)
-        return await self._carry_out(situation, {"revision": number})
+        observed = await Observation.of(self._reader, await subjects.stored(self._reader, subject, self.component))
+        running = observed.history.running if number is None else None
+        number = config.way_back(observed) if number is None else number
+        if running:
+            typer.echo(f"Calling off revision {running.number}, which is under way.", err=True)
+        else:
+            typer.echo(f"Going back to revision {number}.", err=True)
+        return await self._carry_out(observed, Asked(revision=number, force=running is not None))
 
-    async def _carry_out(self, situation: Situation, change: Object) -> bool:
-        request = self._request(situation, change)
-        try:
-            plan = await planning.for_request(situation, requests.Request.of(request))
-        except RefusedError as error:
-            raise TrimtabError(f"refused: {error.followed_by('Nothing was changed')}") from None
-        console = findings.console()
-        for line in preview.diff(situation, plan):
-            console.print(line)
+    async def restart(self, observed: Observation) -> bool:
+        return await self._carry_out(observed, Asked(restart=True))
+
+    async def _carry_out(self, observed: Observation, wanted: Asked) -> bool:
+        request = config.drafted(observed, wanted)
+        observed, plan = await self._planned(observed, request)
+        console = printing.console()
+        for heading, lines in preview.diff(observed, plan):
+            for line in printing.diff(lines, heading=heading):
+                console.print(line)
         for warning in plan.warnings:
             typer.echo(f"warning: {warning}", err=True)
-        console.print(consequences.of(situation, plan))
-        self._agree(consequences.risks(situation, plan))
+        console.print(consequences.of(observed, plan))
+        asking.agree(consequences.risks(observed, plan), is_given=self.yes or self.dry_run)
         if not self.dry_run:
-            await self._opt_in(situation)
-            if not await following.to_its_end(self.client, await self.client.create(REQUEST, request)):
+            async for done in config.opt_in(self.client, observed):
+                typer.echo(done, err=True)
+            agreed = [risk for risk in plan.risks if not (risk.is_blind and self.yes)]
+            if not await following.to_its_end(self.client, await config.submit(self.client, observed, request, agreed)):
                 return False
-        for advice in preview.for_git(situation, plan):
+        for advice in preview.for_git(observed, plan):
             console.print(advice)
         return True
 
-    def _request(self, situation: Situation, change: Object) -> Object:
-        spec = situation.target.spec
-        prefix = names.shortened(objects.name(situation.configuration), 50)
-        return {
-            "apiVersion": REQUEST.api_version,
-            "kind": REQUEST.name,
-            "metadata": {"namespace": self.namespace, "generateName": f"{prefix}-"},
-            "spec": {
-                "type": requests.RECONFIGURING,
-                "clusterName": spec.cluster_ref,
-                "reconfigure": {"componentName": spec.component_name} | change,
-                "ttlSecondsAfterSucceed": _KEPT_SECONDS,
-                "ttlSecondsAfterUnsuccessfulCompletion": _KEPT_SECONDS,
-            },
-        }
-
-    def _agree(self, risks: list[str]) -> None:
-        for risk in risks:
-            typer.echo(risk, err=True)
-        if not risks or self.yes or self.dry_run:
-            return
-        if not sys.stdin.isatty():
-            raise TrimtabError("nothing was changed. To agree to that restart, pass --yes")
-        if not typer.confirm("Restart anyway?", err=True):
-            raise TrimtabError("nothing was changed")
-
-    async def _opt_in(self, situation: Situation) -> None:
-        workload, configuration = situation.target.workload, situation.configuration
-        if not marks.is_set(workload, marks.RECONFIGURE):
-            change = {"metadata": {"annotations": {marks.RECONFIGURE: "true"}}}
-            await self.client.patch(targets.KINDS[workload["kind"]], workload, change)
-            typer.echo(f"Opted {objects.title(workload)} in, with the annotation {marks.RECONFIGURE}.", err=True)
-        if not objects.uid(configuration):
-            await self.client.create(CONFIGURATION, configuration)
-            typer.echo(f"Created {objects.title(configuration)}.", err=True)
+    async def _planned(self, observed: Observation, request: Request) -> tuple[Observation, Plan]:
+        """A server that is starting, maybe for somebody else's change, can soon be asked."""
+        said, deadline = "", time.monotonic() + observed.guard.rules.deadline_seconds
+        while True:
+            try:
+                return observed, await planner.for_request(observed, request)
+            except (NotYetError, RefusedError) as error:
+                is_busy = isinstance(error, UnansweredError) and observed.history.running
+                if not (is_busy or isinstance(error, NotYetError)) or time.monotonic() > deadline:
+                    raise TrimtabError(f"refused: {RefusedError(error).followed_by('Nothing was changed')}") from None
+                if said != (said := str(error) if isinstance(error, NotYetError) else "waiting for another change"):
+                    typer.echo(f"  {said}", err=True)
+            await asyncio.sleep(1)  # no watch tells when a server answers
+            guard = await subjects.again(self._reader, observed.guard)
+            observed = await Observation.of(self._reader, guard, opted_in=True)

@@ -14,8 +14,9 @@ _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 def show(file: str, format_name: str, section: str, assignments: list[str], removals: list[str]) -> None:
     editor = formats.named(format_name, section)
-    if section and format_name != "ini":
-        raise UsageError(f"--section is only for ini; with {format_name}, give each parameter's full name")
+    if section and format_name not in formats.WITH_SECTIONS:
+        which = ", ".join(formats.WITH_SECTIONS)
+        raise UsageError(f"--section is only for {which}; with {format_name}, give each parameter's full name")
     changes = [parse_assignment(assignment) for assignment in assignments]
     source = "standard input" if file == "-" else file
     data = _read(file, source)
@@ -28,7 +29,7 @@ def show(file: str, format_name: str, section: str, assignments: list[str], remo
         for name in removals:
             text = editor.unset(text, name)
         for name, value in changes:
-            text = editor.set(text, name, value)
+            text = editor.set(text, name, value, file=file)
     except UnicodeDecodeError:
         raise UsageError(f"{source}: starts as UTF-16 but is not; save the file as UTF-8") from None
     except formats.FormatError as error:

@@ -30,10 +30,11 @@ def plan(
       trimtab env plan staging
       trimtab env plan staging -o json
     """
-    from trimtab.cli.env import actions, show
+    from trimtab.cli.env import show
+    from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        show.plan(await actions.find(client, namespace, name), output)
+        show.plan(await environment.find(client, namespace, name), output)
 
     connected(work, kubeconfig, context)
 
@@ -58,12 +59,15 @@ def approve(
       trimtab env approve staging --wait
       trimtab env approve staging 3f9a1c07d2b84e65
     """
+    from trimtab.cli import waiting
     from trimtab.cli.env import actions
+    from trimtab.environments.api import ENVIRONMENT
+    from trimtab.views import environment
 
     async def work(client: "Client") -> bool:
-        obj = await actions.find(client, namespace, name)
+        obj = await environment.find(client, namespace, name)
         await actions.approve(client, obj, plan_id)
-        return not wait or await actions.see_through(client, obj, timeout)
+        return not wait or await waiting.after_approval(client, ENVIRONMENT, obj, timeout)
 
     raise typer.Exit(0 if connected(work, kubeconfig, context) else 1)
 
@@ -86,9 +90,10 @@ def reset(
       trimtab env reset staging --step Addonswest
     """
     from trimtab.cli.env import actions
+    from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        await actions.reset(client, await actions.find(client, namespace, name), step)
+        await actions.reset(client, await environment.find(client, namespace, name), step)
 
     connected(work, kubeconfig, context)
 
@@ -102,9 +107,10 @@ def unlock(name: Name, namespace: Namespace = None, kubeconfig: Kubeconfig = Non
       trimtab env unlock staging
     """
     from trimtab.cli.env import actions
+    from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        await actions.unlock(client, await actions.find(client, namespace, name))
+        await actions.unlock(client, await environment.find(client, namespace, name))
 
     connected(work, kubeconfig, context)
 
@@ -130,10 +136,11 @@ def outputs(
       trimtab env outputs staging
       trimtab env outputs staging password --show-sensitive
     """
-    from trimtab.cli.env import actions, show
+    from trimtab.cli.env import show
+    from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        found = await actions.find(client, namespace, name)
+        found = await environment.find(client, namespace, name)
         await show.outputs(client, found, key, output, with_sensitive=show_sensitive)
 
     connected(work, kubeconfig, context)

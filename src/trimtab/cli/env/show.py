@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import typer
 from rich.text import Text
 
-from trimtab.cli import findings
+from trimtab.cli import printing
 from trimtab.cli.options import Format
-from trimtab.environments import api, ledger, memory, plans
+from trimtab.environments import api
+from trimtab.environments.execution import plans
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
-from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
-from trimtab.runtime.models import as_text
+from trimtab.runtime.crd.models import as_text
+from trimtab.views import environment
 
 _SIGNS = {
     "delete": ("-", "red"),
@@ -24,27 +25,29 @@ _SIGNS = {
 
 
 def plan(obj: Object, output: Format | None) -> None:
-    waiting = ledger.opened(obj).plan
+    waiting = environment.plan(obj)
     if output:
-        findings.print_data(waiting, output)
+        printing.print_data(waiting, output)
     elif waiting is None:
         typer.echo(f"{objects.title(obj)} has no plan that waits.")
     else:
-        findings.console().print(Text("\n").join(_lines(waiting, objects.name(obj))))
+        print_plan(waiting)
+        typer.echo(f"To apply it: trimtab env approve {objects.name(obj)} {waiting.id}")
+
+
+def print_plan(waiting: api.Plan) -> None:
+    printing.console().print(Text("\n").join(_lines(waiting)))
 
 
 async def outputs(client: Client, obj: Object, key: str | None, output: Format | None, *, with_sensitive: bool) -> None:
-    values = ledger.opened(obj).outputs
-    if with_sensitive:
-        secret = await client.get(SECRET, objects.namespace(obj), memory.secret_name(objects.name(obj)))
-        values = {name: each.value for name, each in (memory.Memory.of(secret).outputs or {}).items()}
+    values = await environment.outputs(client, obj, with_sensitive=with_sensitive)
     hint = "" if with_sensitive else " Sensitive and large ones take --show-sensitive."
     if key is not None and key not in values:
         raise TrimtabError(
             f"{objects.title(obj)} shows no output {key}. It shows: {', '.join(values) or '(none)'}.{hint}"
         )
     if output:
-        findings.print_data(values if key is None else values[key], output)
+        printing.print_data(values if key is None else values[key], output)
     elif key is not None:
         typer.echo(as_text(values[key]))
     elif values:
@@ -53,7 +56,7 @@ async def outputs(client: Client, obj: Object, key: str | None, output: Format |
         typer.echo(f"{objects.title(obj)} shows no outputs.{hint}", err=True)
 
 
-def _lines(waiting: api.Plan, name: str) -> Iterator[Text]:
+def _lines(waiting: api.Plan) -> Iterator[Text]:
     yield Text.assemble((f"Plan {waiting.id}", "bold"), f": {plans.counts(waiting)}")
     for change in waiting.changes:
         sign, style = _SIGNS.get(change.action, ("", "dim"))
@@ -63,4 +66,3 @@ def _lines(waiting: api.Plan, name: str) -> Iterator[Text]:
         yield Text(f"     and {waiting.omitted} more", "dim")
     for reason in waiting.held_because:
         yield Text(f"It waits: {reason}.")
-    yield Text(f"To apply it: trimtab env approve {name} {waiting.id}")

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from trimtab.runtime.models import Model
+from trimtab.runtime.crd.models import Model
 
 
 class GetSecret(Model, forbid_unknown_fields=True):

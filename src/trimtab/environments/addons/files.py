@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from trimtab.environments import paths
 from trimtab.environments.addons import functions
+from trimtab.environments.code import paths
 from trimtab.environments.errors import RunError
 from trimtab.kube import manifests
 

@@ -12,9 +12,9 @@ from trimtab.environments.addons.waits import Wait
 from trimtab.environments.errors import RunError
 from trimtab.kube import manifests, objects
 from trimtab.kube.objects import Object
-from trimtab.runtime import models
+from trimtab.runtime.crd import models
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.failures import InvalidError
-from trimtab.runtime.models import Model
 
 M = TypeVar("M", bound=Model)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from trimtab.environments import paths
 from trimtab.environments.addons import files, functions
 from trimtab.environments.addons.failures import at
+from trimtab.environments.code import paths
 from trimtab.environments.errors import RunError
 from trimtab.environments.transcript import Transcript
 

@@ -142,7 +142,7 @@ class Renderer:
             if objects.is_of(obj, SECRET):
                 with at(where):
                     obj = secrets.normalized(obj)
-                secrets.hide(obj, self.transcript)
+                self.transcript.redactor.hide_secret(obj)
             if labels:
                 obj["metadata"]["labels"] = objects.labels(obj) | labels
             found.append(obj)

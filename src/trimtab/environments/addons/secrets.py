@@ -1,8 +1,5 @@
 """Secrets in the target cluster: those that a job applies, and the action `getSecret`."""
 
-import base64
-import contextlib
-
 from trimtab import templates
 from trimtab.environments.addons import functions, watching
 from trimtab.environments.addons.actions import GetSecret
@@ -26,13 +23,6 @@ def normalized(secret: Object) -> Object:
     return rest | {"data": secret.get("data", {}) | encoded} if encoded else rest
 
 
-def hide(secret: Object, transcript: Transcript) -> None:
-    for encoded in (secret.get("data") or {}).values():
-        transcript.hide(encoded)
-        with contextlib.suppress(ValueError):  # not base64, or not text
-            transcript.hide(base64.b64decode(encoded).decode())
-
-
 def check(action: GetSecret) -> None:
     """Find a fault of syntax now. Later, one could not be told from a key that the Secret has yet to get."""
     if not action.name or not action.namespace:
@@ -47,7 +37,7 @@ async def get(action: GetSecret, client: Client, transcript: Transcript) -> Obje
     def lack(found: list[Object]) -> str:
         if not found:
             return f"there is no {title}"
-        hide(found[0], transcript)
+        transcript.redactor.hide_secret(found[0])
         return "" if _meets(found[0], action.post_condition) else f"{title} does not meet {action.post_condition}"
 
     query = watching.named(SECRET, action.namespace, action.name)

@@ -12,7 +12,7 @@ from trimtab.kube.discovery import Discovery
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CRD, NAMESPACE, Kind
 from trimtab.kube.objects import Key, Object, dig
-from trimtab.runtime import applying
+from trimtab.runtime.apply import applying
 
 # Not the operator's own name: a job may apply an object that the operator acts on too.
 _MANAGER = "trimtab-addons"

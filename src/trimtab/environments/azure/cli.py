@@ -13,7 +13,7 @@ import msgspec
 from trimtab.environments import processes
 from trimtab.environments.azure.logins import Login
 from trimtab.environments.errors import PassingError, RunError
-from trimtab.environments.transcript import Redactor
+from trimtab.redaction import HIDDEN, Redactor
 from trimtab.runtime import names
 
 _LOGIN_SECONDS = 120
@@ -28,7 +28,7 @@ class Az:
 
     def __init__(self, home: Path, secret: str) -> None:
         self._home = home
-        self._redact = Redactor([secret])
+        self._redact = Redactor([secret], mask=HIDDEN).text
         self._env = processes.minimal_environment(home) | {
             "AZURE_CONFIG_DIR": str(home / "config"),
             "AZURE_CORE_COLLECT_TELEMETRY": "false",

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from trimtab.environments import paths
 from trimtab.environments.azure import cli
 from trimtab.environments.azure.logins import LOGIN, Login
+from trimtab.environments.code import paths
 from trimtab.environments.errors import PassingError, RunError
 from trimtab.environments.transcript import Transcript
 

@@ -3,7 +3,7 @@
 from trimtab.environments.launchers.base import Launcher
 from trimtab.environments.launchers.job import JobLauncher
 from trimtab.environments.launchers.local import LocalLauncher
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 
 
 def named(context: Context, runner: str) -> Launcher:

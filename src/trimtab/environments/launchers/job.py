@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from trimtab.environments import api, processes, sources
-from trimtab.environments.launchers.base import PROGRAM, Life
-from trimtab.environments.runs import Request, Run
+from trimtab.environments import api, processes
+from trimtab.environments.code import sources
+from trimtab.environments.execution.runs import Request, Run
+from trimtab.environments.launchers.base import PROGRAM, Liveness
+from trimtab.environments.settings import EnvironmentSettings
 from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
 from trimtab.kube.client import Query
 from trimtab.kube.kinds import CLAIM, EVENT, JOB, SERVICE_ACCOUNT
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names, status
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import StepError
 
 CACHE_CLAIM = "trimtab-providers"
@@ -28,7 +30,7 @@ _NOBODY = 65534
 
 class JobLauncher:
     async def admit(self, context: Context, request: Request) -> None:
-        name, settings = request.infra.service_account_name, context.settings.environments
+        name, settings = request.infra.service_account_name, context.settings.of(EnvironmentSettings)
         if not settings.runner_image:
             raise _refusal("the operator knows no image for its Jobs; run it with --runner-image")
         account = await context.read(SERVICE_ACCOUNT, name, metadata_only=True)
@@ -39,12 +41,12 @@ class JobLauncher:
         if (folder := _folder(request)) and not _volumes_for(folder, settings.source_volumes):
             raise _refusal(f"{request.source_field}.url: no Job can see {folder}; declare it with --source-volume")
 
-    async def tend(self, context: Context, run: Run) -> Life:
+    async def ensure(self, context: Context, run: Run) -> Liveness:
         name = job_name(run)
         job = context.children.get(JOB, name)
         if job is None and run.report is None:
             await self.admit(context, run.request)  # anybody who can write Secrets can write a request
-            settings = context.settings.environments
+            settings = context.settings.of(EnvironmentSettings)
             has_cache = await context.read(CLAIM, CACHE_CLAIM, metadata_only=True) is not None
             manifest = render(context.obj, run, settings.runner_image, settings.source_volumes, has_cache=has_cache)
             (job,) = await context.children.apply([manifest])
@@ -55,30 +57,30 @@ class JobLauncher:
         end = next((condition for condition in ends if condition.get("status") == "True"), None)
         if not living and (job is None or end or pods):
             said = await self._examined(context, pods[0]) if pods else None
-            return Life(
+            return Liveness(
                 is_over=True, detail=said.detail if said else dig(end, "message", default=f"Job/{name} is gone")
             )
         if run.report:
-            return Life()
+            return Liveness()
 
         assert job or living
         deadline = objects.parse_time(run.secret["metadata"]["creationTimestamp"]) + _TIME_TO_START
         seen = await self._examined(context, living[0]) if living else await self._without_a_pod(context, job or {})
         is_over = seen.is_over or context.now >= deadline
-        return Life(is_over, seen.detail, min(deadline, seen.look_again or deadline))
+        return Liveness(is_over, seen.detail, min(deadline, seen.look_again or deadline))
 
     @staticmethod
-    async def _examined(context: Context, pod: Object) -> Life:
+    async def _examined(context: Context, pod: Object) -> Liveness:
         health = await Examiner.within(context).pod(pod)
         detail = "" if health.state is status.State.READY else status.with_excerpt(health.explanation, health.excerpt)
-        return Life(health.state is status.State.STALLED, detail, health.recheck_at)
+        return Liveness(health.state is status.State.STALLED, detail, health.recheck_at)
 
     @staticmethod
-    async def _without_a_pod(context: Context, job: Object) -> Life:
+    async def _without_a_pod(context: Context, job: Object) -> Liveness:
         await context.follow_warnings(job)
         query = Query(EVENT, objects.namespace(job), fields=f"involvedObject.uid={objects.uid(job)},type=Warning")
         refusals = await context.client.select(query)
-        return Life(bool(refusals), refusals[-1].get("message", "") if refusals else "")
+        return Liveness(bool(refusals), refusals[-1].get("message", "") if refusals else "")
 
 
 def job_name(run: Run) -> str:

@@ -15,13 +15,15 @@ from typing import IO
 import msgspec
 
 from trimtab import programs
-from trimtab.environments import processes, runs
-from trimtab.environments.launchers.base import PROGRAM, Life
-from trimtab.environments.runs import Report, Request, Run
+from trimtab.environments import processes
+from trimtab.environments.execution import runs
+from trimtab.environments.execution.runs import Report, Request, Run
+from trimtab.environments.launchers.base import PROGRAM, Liveness
+from trimtab.environments.settings import EnvironmentSettings
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.runtime import names
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import StepError
 from trimtab.runtime.settings import Settings
 
@@ -38,7 +40,7 @@ class _Child:
 
 class LocalLauncher:
     def __init__(self, settings: Settings) -> None:
-        self._workdir = settings.environments.workdir or programs.cache() / "environments"
+        self._workdir = settings.of(EnvironmentSettings).workdir or programs.cache() / "environments"
         self._children: dict[str, _Child] = {}  # by the UID of the run's Secret
         self._path = ""
 
@@ -48,21 +50,21 @@ class LocalLauncher:
         except TrimtabError as error:
             raise StepError("cannot run", str(error), reason="MissingProgram", stalled=True, retry=True) from error
 
-    async def tend(self, context: Context, run: Run) -> Life:
+    async def ensure(self, context: Context, run: Run) -> Liveness:
         child = self._children.get(objects.uid(run.secret))
         if child is None and run.report is None:
             await self.admit(context, run.request)
             child = self._start(context, run)
         if child and child.process.returncode is None:
-            return Life(look_again=context.now + _LOOK_EVERY)
+            return Liveness(look_again=context.now + _LOOK_EVERY)
         if run.report and (child is None or child.process.pid != run.report.pid):
-            return self._of_a_stranger(run.report, context)
+            return self._of_another_operator(run.report, context)
         assert child
         child.complaints.seek(0)
-        last_words = child.complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = child.complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
         code = child.process.returncode
-        return Life(
-            is_over=True, detail=last_words or f"the runner ended with {f'signal {-code}' if code < 0 else code}"
+        return Liveness(
+            is_over=True, detail=last_line or f"the runner ended with {f'signal {-code}' if code < 0 else code}"
         )
 
     async def close(self) -> None:
@@ -102,13 +104,13 @@ class LocalLauncher:
         return child
 
     @staticmethod
-    def _of_a_stranger(report: Report, context: Context) -> Life:
+    def _of_another_operator(report: Report, context: Context) -> Liveness:
         """The runner of an operator before us."""
         if report.host == socket.gethostname() and not _exists(report.pid):
-            return Life(is_over=True, detail="the runner's process is gone")
+            return Liveness(is_over=True, detail="the runner's process is gone")
         if context.now - report.at > _LONGEST_SILENCE:
-            return Life(is_over=True, detail=f"the runner on {report.host} has gone silent")
-        return Life(look_again=context.now + _LOOK_EVERY)
+            return Liveness(is_over=True, detail=f"the runner on {report.host} has gone silent")
+        return Liveness(look_again=context.now + _LOOK_EVERY)
 
 
 def _path_with_tools() -> str:

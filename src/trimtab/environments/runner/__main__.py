@@ -12,13 +12,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from trimtab import collector
 from trimtab.environments import processes
 from trimtab.environments.runner import work
-from trimtab.environments.runner.place import OUTPUT, Place
 from trimtab.environments.runner.reporter import Reporter
+from trimtab.environments.runner.workdir import OUTPUT, Workdir
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import connect
-from trimtab.runtime import collector
 
 
 def main() -> None:
@@ -51,8 +51,8 @@ async def _serve(arguments: argparse.Namespace, folder: Path, kubeconfig: Path |
         reporting = asyncio.create_task(reporter.keep_reporting(on_withdrawal=stop.set))
         # Providers listen on sockets in the temporary folder, whose paths must be short.
         with tempfile.TemporaryDirectory(prefix="tf-", ignore_cleanup_errors=True) as scratch:
-            place = Place(arguments.namespace, folder, Path(scratch), arguments.workdir, client.credentials)
-            result = await work.carry_out(reporter.request, place, reporter.transcript, stop)
+            workdir = Workdir(arguments.namespace, folder, Path(scratch), arguments.workdir, client.credentials)
+            result = await work.carry_out(reporter, workdir, stop)
         reporting.cancel()
         await asyncio.gather(reporting, return_exceptions=True)
         await reporter.conclude(result)

@@ -8,8 +8,8 @@ import msgspec
 
 from trimtab.environments.errors import RunError
 from trimtab.environments.runner import code
-from trimtab.environments.runner.place import Place
 from trimtab.environments.runner.tofu import Tofu
+from trimtab.environments.runner.workdir import Workdir
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 
@@ -30,23 +30,23 @@ _NOT_FROM_VARIABLES = (
 )
 
 
-async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *arguments: str) -> str:
+async def initialize(tofu: Tofu, workdir: Workdir, labels: Mapping[str, str], *arguments: str) -> str:
     """Run `tofu init` with the code's own backend, or else with ours. Returns the name of our Secret, if any."""
     # The text is only a hint that saves a second init. OpenTofu has the last word.
     if any(_DECLARATION.search(path.read_bytes()) for path in code.configuration(tofu.folder)):
         await tofu.stream("init", *arguments)
         if chosen := _chosen(tofu.folder):
-            _refuse_a_passing_one(chosen, place)
+            _refuse_a_passing_one(chosen, workdir)
             return ""
     suffix = names.dns_label(tofu.environment)
     if (tofu.folder / "terraform.tfstate").exists():
         problem = f"push it to Secret/tfstate-default-{suffix} with `tofu state push`, and remove it from the source"
         raise RunError(f"the source holds a terraform.tfstate, which no run could write back; {problem}")
-    kubeconfig = place.folder / "state-kubeconfig"
-    kubeconfig.write_bytes(msgspec.json.encode(place.credentials.kubeconfig))
+    kubeconfig = workdir.folder / "state-kubeconfig"
+    kubeconfig.write_bytes(msgspec.json.encode(workdir.credentials.kubeconfig))
     settings: Object = dict.fromkeys(_NOT_FROM_VARIABLES, "")
     settings |= {"insecure": False, "in_cluster_config": False, "labels": dict(labels)}
-    settings |= {"namespace": place.namespace, "secret_suffix": suffix}
+    settings |= {"namespace": workdir.namespace, "secret_suffix": suffix}
     (tofu.folder / _FILE).unlink(missing_ok=True)  # it could be a link
     (tofu.folder / _FILE).write_bytes(msgspec.json.encode({"terraform": {"backend": {"kubernetes": settings}}}))
     try:
@@ -56,7 +56,7 @@ async def initialize(tofu: Tofu, place: Place, labels: Mapping[str, str], *argum
             raise
         (tofu.folder / _FILE).unlink()
         await tofu.stream("init", *arguments)
-        _refuse_a_passing_one(_chosen(tofu.folder), place)
+        _refuse_a_passing_one(_chosen(tofu.folder), workdir)
         return ""
     return f"tfstate-default-{suffix}"
 
@@ -66,11 +66,11 @@ def _chosen(folder: Path) -> Object:
     return dig(msgspec.json.decode(record.read_bytes()), "backend", default={}) if record.exists() else {}
 
 
-def _refuse_a_passing_one(backend: Object, place: Place) -> None:
+def _refuse_a_passing_one(backend: Object, workdir: Workdir) -> None:
     if backend.get("type", "local") != "local":
         return
     path = Path(dig(backend, "config", "path", default=""))
-    if place.credentials.in_cluster or not path.is_absolute() or path.is_relative_to(place.folder):
+    if workdir.credentials.in_cluster or not path.is_absolute() or path.is_relative_to(workdir.folder):
         raise RunError(
             'the code has a "local" backend, whose state would be lost when the run ends. '
             "Remove the block to keep the state in a Secret, or name a remote backend"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from trimtab.environments import sources
+from trimtab.environments.code import sources
 
 _CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _ALSO_READ = (".tfvars", ".tfvars.json")

@@ -11,15 +11,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trimtab.environments import api, azure, outputs, paths, plans, processes, templating
+from trimtab.environments import api, azure, processes
+from trimtab.environments.code import paths
 from trimtab.environments.errors import RunError
+from trimtab.environments.execution import plans
+from trimtab.environments.execution.runs import Output, Request, Result
+from trimtab.environments.results import outputs
 from trimtab.environments.runner import backend, code
-from trimtab.environments.runner.place import OUTPUT, Place
 from trimtab.environments.runner.tofu import LockedError, Tofu
-from trimtab.environments.runs import Output, Request, Result
+from trimtab.environments.runner.workdir import OUTPUT, Workdir
+from trimtab.environments.spec import templating
 from trimtab.environments.transcript import Transcript
 from trimtab.kube.objects import Object
-from trimtab.runtime import models
+from trimtab.runtime.crd import models
 
 _UNSAVED_STATE = "errored.tfstate"
 _TRIES_TO_SAVE = 12
@@ -38,9 +42,9 @@ class _State(msgspec.Struct):
 
 
 class Infrastructure:
-    def __init__(self, request: Request, place: Place, transcript: Transcript) -> None:
+    def __init__(self, request: Request, workdir: Workdir, transcript: Transcript) -> None:
         self._request = request
-        self._place = place
+        self._workdir = workdir
         self._transcript = transcript
         self._is_destroy = request.type == "Destroy"
         self._tofu: Tofu
@@ -50,13 +54,13 @@ class Infrastructure:
     async def converge(self) -> Result:
         request, say = self._request, self._transcript.say
         self._tofu = tofu = await asyncio.to_thread(self._prepare)
-        variables = f"-var-file={self._place.folder / 'variables.tfvars.json'}"
+        variables = f"-var-file={self._workdir.folder / 'variables.tfvars.json'}"
         say("tofu init")
-        self.state_secret = await backend.initialize(tofu, self._place, request.labels, variables)
-        inputs = [await asyncio.to_thread(code.fingerprints, self._place.tree.resolve(), tofu.folder)]
+        self.state_secret = await backend.initialize(tofu, self._workdir, request.labels, variables)
+        inputs = [await asyncio.to_thread(code.fingerprints, self._workdir.tree.resolve(), tofu.folder)]
 
         say("tofu plan")
-        saved = str(self._place.folder / "plan")
+        saved = str(self._workdir.folder / "plan")
         has_changes = await self._plan(saved, variables)
         before = await self._state() if request.state_lineage or not has_changes else _State()
         is_state_lost = request.state_lineage not in ("", before.lineage) and (has_changes or not before.resources)
@@ -73,6 +77,7 @@ class Infrastructure:
             request.infra.budget,
             is_destroy=self._is_destroy,
             is_inherited=request.inherited,
+            is_restored=request.restored,
             is_state_lost=is_state_lost,
             is_drift=request.needs_approval,
         )
@@ -96,8 +101,8 @@ class Infrastructure:
         return result
 
     def _prepare(self) -> Tofu:
-        request, place = self._request, self._place
-        tree = place.tree.resolve()
+        request, workdir = self._request, self._workdir
+        tree = workdir.tree.resolve()
         main = paths.within(tree, request.infra.main.lstrip("/"), "spec.infra.main")
         if not main.is_dir():
             raise RunError(f"spec.infra.main: the source has no folder {request.infra.main}; name the root module's")
@@ -106,11 +111,11 @@ class Infrastructure:
             raise RunError(
                 f"spec.infra.main: {request.infra.main or '.'} has no .tf file; name the root module's folder"
             )
-        (place.folder / "variables.tfvars.json").write_bytes(msgspec.json.encode(request.variables))
-        (providers := place.shared / ".providers").mkdir(exist_ok=True)
+        (workdir.folder / "variables.tfvars.json").write_bytes(msgspec.json.encode(request.variables))
+        (providers := workdir.shared / ".providers").mkdir(exist_ok=True)
 
-        env = processes.minimal_environment(place.scratch)
-        if place.credentials.in_cluster:  # the Job's own account is there for providers to use
+        env = processes.minimal_environment(workdir.scratch)
+        if workdir.credentials.in_cluster:  # the Job's own account is there for providers to use
             env |= {name: value for name, value in os.environ.items() if name.startswith(_WORKLOAD_IDENTITY)}
         env |= azure.variables(request.azure_login) if request.azure_login else {}
         env |= request.env | {
@@ -128,7 +133,7 @@ class Infrastructure:
             str(main.relative_to(tree)),
             env,
             self._transcript,
-            place.folder / OUTPUT,
+            workdir.folder / OUTPUT,
         )
 
     async def _plan(self, saved: str, variables: str) -> bool:
@@ -178,8 +183,8 @@ class Infrastructure:
         return False
 
     def _rescue_state(self) -> str:
-        if self._place.credentials.in_cluster:
+        if self._workdir.credentials.in_cluster:
             return "the state could not be saved, and what this apply made is not in it; import that"
-        kept = self._place.shared / f"{self._request.environment}-{datetime.now(UTC):%Y%m%dT%H%M%S}.tfstate"
+        kept = self._workdir.shared / f"{self._request.environment}-{datetime.now(UTC):%Y%m%dT%H%M%S}.tfstate"
         shutil.copy(self._tofu.folder / _UNSAVED_STATE, kept)
         return f"the state could not be saved; run `tofu state push {kept}`"

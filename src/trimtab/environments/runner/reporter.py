@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from trimtab.environments import runs
-from trimtab.environments.runs import Report, Request, Result, Run
+from trimtab.environments.execution import runs
+from trimtab.environments.execution.runs import Report, Request, Result, Run
 from trimtab.environments.transcript import Transcript
 from trimtab.kube import objects
 from trimtab.kube.client import Client
@@ -34,6 +34,7 @@ class Reporter:
         self._news = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self.request = request
+        self.state_secret: Callable[[], str] = str  # asked for each report
         login = [request.azure_login.client_secret] if request.azure_login else []
         self.transcript = Transcript([*request.secrets, *login], self._heard)
 
@@ -66,7 +67,8 @@ class Reporter:
         while True:
             await asyncio.sleep(_BETWEEN_REPORTS)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), runs.HEARTBEAT_SECONDS)
+                async with asyncio.timeout(runs.HEARTBEAT_SECONDS):
+                    await self._news.wait()
             self._news.clear()
             try:
                 await self._write(self._report())
@@ -120,6 +122,7 @@ class Reporter:
             pid=os.getpid(),
             progress=self.transcript.progress,
             log=tuple(self.transcript.lines),
+            state_secret=self.state_secret(),
             result=result,
         )
 

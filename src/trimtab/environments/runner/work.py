@@ -7,25 +7,29 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from trimtab.environments import azure, sources
+from trimtab.environments import azure
+from trimtab.environments.code import sources
 from trimtab.environments.errors import PassingError, RunError
+from trimtab.environments.execution.runs import Request, Result
 from trimtab.environments.runner.infrastructure import Infrastructure
-from trimtab.environments.runner.place import Place
+from trimtab.environments.runner.reporter import Reporter
 from trimtab.environments.runner.tofu import LockedError
-from trimtab.environments.runs import Request, Result
+from trimtab.environments.runner.workdir import Workdir
 from trimtab.environments.transcript import Transcript
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import connect
 from trimtab.runtime import tasks
 
 
-async def carry_out(request: Request, place: Place, transcript: Transcript, stop: asyncio.Event) -> Result:
-    infrastructure = Infrastructure(request, place, transcript)
+async def carry_out(reporter: Reporter, workdir: Workdir, stop: asyncio.Event) -> Result:
+    request, transcript = reporter.request, reporter.transcript
+    infrastructure = Infrastructure(request, workdir, transcript)
+    reporter.state_secret = lambda: infrastructure.state_secret or ""
     results: list[Result] = []
 
     async def work() -> None:
         try:
-            results.append(await _do(request, place, transcript, infrastructure))
+            results.append(await _do(request, workdir, transcript, infrastructure))
         except Exception as error:
             results.append(_failure(error, transcript))
 
@@ -43,11 +47,11 @@ async def carry_out(request: Request, place: Place, transcript: Transcript, stop
     return replace(result, may_have_applied=infrastructure.has_applied, state_secret=infrastructure.state_secret)
 
 
-async def _do(request: Request, place: Place, transcript: Transcript, infrastructure: Infrastructure) -> Result:
+async def _do(request: Request, workdir: Workdir, transcript: Transcript, infrastructure: Infrastructure) -> Result:
     if request.source:
         transcript.say("fetching the source")
-        await sources.fetch(request.source, place.tree, request.source_field)
-        digest = await asyncio.to_thread(sources.digest, place.tree, request.source.area, request.source_field)
+        await sources.fetch(request.source, workdir.tree, request.source_field)
+        digest = await asyncio.to_thread(sources.digest, workdir.tree, request.source.area, request.source_field)
         if digest != request.source_digest:
             return Result(ending="outdated", message="the source is not the one that the operator saw")
     if request.type in ("Infra", "Destroy"):
@@ -60,18 +64,19 @@ async def _do(request: Request, place: Place, transcript: Transcript, infrastruc
             ending="done", message=await azure.upgrade_pools(request.azure_login, request.infra, cluster, transcript)
         )
 
-    from trimtab.environments import addons, preflight  # slow to import, and a plan needs neither
+    from trimtab.environments import addons
+    from trimtab.environments.addons import preflight  # slow to import, and a plan needs neither
 
-    async with connect(_target(request, place, transcript), user_agent="trimtab-addons") as client:
+    async with connect(_target(request, workdir, transcript), user_agent="trimtab-addons") as client:
         if request.type == "Addons":
-            return Result(ending="done", message=await addons.install(client, place.tree, cluster.addons, transcript))
+            return Result(ending="done", message=await addons.install(client, workdir.tree, cluster.addons, transcript))
         return Result(ending="done", message=await preflight.check(client, request.preflight_image, transcript))
 
 
-def _target(request: Request, place: Place, transcript: Transcript) -> Path:
+def _target(request: Request, workdir: Workdir, transcript: Transcript) -> Path:
     assert request.kubeconfig
     transcript.hide(*(value for key, value in request.kubeconfig["users"][0]["user"].items() if key != "username"))
-    path = place.folder / "target"
+    path = workdir.folder / "target"
     path.write_bytes(msgspec.json.encode(request.kubeconfig))
     return path
 

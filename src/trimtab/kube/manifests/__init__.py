@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trimtab.errors import UsageError
+from trimtab.kube import objects
 from trimtab.kube.manifests.meaning import BOOLEANS, OLD_BOOLEANS, load, plain
 from trimtab.kube.manifests.syntax import MAX_BYTES, MAX_DEPTH, explained, nodes
 from trimtab.kube.manifests.writing import as_json, as_yaml
@@ -23,6 +24,7 @@ __all__ = [
     "nodes",
     "parse",
     "values",
+    "without_idle_nulls",
 ]
 
 _INNER_BOM = re.compile("^(?:\ufeff(?=---)|(---.*\n)\ufeff)", re.MULTILINE)  # left by joining Windows files
@@ -62,10 +64,11 @@ def parse(data: bytes, source: str) -> list[Object]:
 def values(text: str, source: str) -> list[Any]:
     """The documents of a file that holds data, and no manifests. Nulls are kept."""
     with explained(source, text):
-        return [plain(value, is_data=True) for value in load(text, OLD_BOOLEANS)]
+        return [plain(value) for value in load(text, OLD_BOOLEANS)]
 
 
 def decode(data: bytes, source: str) -> str:
+    """As kubectl does: UTF-8, unless a byte order mark says UTF-16."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{source}: is larger than {MAX_BYTES // 2**20} MiB; split it")
     try:
@@ -75,12 +78,24 @@ def decode(data: bytes, source: str) -> str:
         raise UsageError(f"{source}:{line}: is not UTF-8 text; save the file as UTF-8") from error
 
 
+def without_idle_nulls(obj: Object) -> Object:
+    """To Kubernetes' own kinds, a null is an absent field. Elsewhere it may be data, which only the CRD knows."""
+    group = objects.group(obj)
+    is_custom = "." in group and not group.endswith(".k8s.io")
+    return {
+        key: value if is_custom and key not in ("metadata", "status") else objects.without_nulls(value)
+        for key, value in obj.items()
+        if value is not None
+    }
+
+
 def _objects(value: Any, place: tuple[int, ...], is_definition: bool) -> Iterator[tuple[tuple[int, ...], Object]]:
     where = f"document {place[0] + 1}" + "".join(f" items[{index}]" for index in place[1:])
     if value is None:
         return
     if not isinstance(value, dict):
         raise ValueError(f"{where} is not a Kubernetes object; it needs apiVersion, kind and metadata")
+    value = {key: item for key, item in value.items() if item is not None}
     if not value.keys() & {"apiVersion", "kind"} and (is_definition or value.keys() & {"states", "specVersion"}):
         yield place, value
         return
@@ -88,7 +103,7 @@ def _objects(value: Any, place: tuple[int, ...], is_definition: bool) -> Iterato
         if not isinstance(value.get(field), str):
             raise ValueError(f"{where} has no {field}; add it")
     if not _is_list(value):
-        yield place, value
+        yield place, without_idle_nulls(value)
         return
     # The API server leaves these out of the items of a DeploymentList.
     implied = {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}

@@ -126,11 +126,8 @@ def scalar(text: str, booleans: dict[str, bool]) -> Any:
     return text
 
 
-def plain(value: Any, depth: int = 0, *, is_data: bool = False) -> Any:
-    """A copy as the API server would store it, with null fields dropped.
-
-    Within a workflow's states and constants there is no schema, and a null is data.
-    """
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy as it would be after a trip through Kubernetes' JSON."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, str):
@@ -138,13 +135,9 @@ def plain(value: Any, depth: int = 0, *, is_data: bool = False) -> Any:
             raise ValueError(r"a string holds half of a UTF-16 pair, such as \ud83d; write the character itself")
         return value
     if isinstance(value, dict):
-        return {
-            plain(key): plain(item, depth + 1, is_data=is_data or key in ("states", "constants"))
-            for key, item in value.items()
-            if item is not None or is_data
-        }
+        return {plain(key): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [plain(item, depth + 1, is_data=is_data) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that Kubernetes takes; put it in quotes")
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value

@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trimtab.changes.specs import copies
 from trimtab.formats import properties as java_properties
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SERVICE
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import marks, models
+from trimtab.runtime import marks
+from trimtab.runtime.crd import models
 from trimtab.workflows.flow import definition
 from trimtab.workflows.kinds import KNATIVE_SERVICE, ROUTE, SERVICE_MONITOR, TRIGGER
 from trimtab.workflows.render import eventing, pod, properties
@@ -45,9 +47,12 @@ def render(workflow: Workflow, world: World) -> Rendered:
     if workflow.needs_build:
         return Rendered(user, config_maps, None, [], [])
 
+    contents = {**world.copies, f"{name}-managed-props": {"data": config_maps[0]["data"]}} if world.copies else {}
+    made = [copies.manifest(workflow.obj, original, each, workflow.labels) for original, each in contents.items()]
+    config_maps += made
     # A live Deployment's selector cannot change, whichever generation of the operator made it.
     selected_by = dig(world.child(DEPLOYMENT), "spec", "selector", "matchLabels", default=workflow.selector)
-    template = _template(workflow, world, managed, {} if workflow.is_knative else selected_by)
+    template = _template(workflow, world, managed, {} if workflow.is_knative else selected_by, made)
     if workflow.is_knative:
         main = child(workflow, KNATIVE_SERVICE, name, spec={"template": template})
     else:
@@ -60,7 +65,9 @@ def render(workflow: Workflow, world: World) -> Rendered:
     return Rendered(user, config_maps, main, others, eventing.triggers(workflow) if TRIGGER in world.served else [])
 
 
-def _template(workflow: Workflow, world: World, managed: str, selected_by: dict[str, str]) -> Object:
+def _template(
+    workflow: Workflow, world: World, managed: str, selected_by: dict[str, str], made: list[Object]
+) -> Object:
     notes = {RESTARTED_AT: world.restarted_at, marks.CONFIG_HASH: world.referenced}
     if not workflow.is_dev:  # which reloads its properties as they change
         notes[CHECKSUM] = hashlib.sha256(f"{world.user_properties},{managed}".encode()).hexdigest()
@@ -68,7 +75,7 @@ def _template(workflow: Workflow, world: World, managed: str, selected_by: dict[
         "labels": workflow.labels | selected_by,
         "annotations": {key: value for key, value in notes.items() if value},
     }
-    return {"metadata": marks.marked(metadata, workflow.obj), "spec": pod.spec(workflow, world)}
+    return {"metadata": marks.marked(metadata, workflow.obj), "spec": pod.spec(workflow, world, made)}
 
 
 def _around_the_deployment(workflow: Workflow, world: World, selected_by: dict[str, str]) -> Iterator[Object]:

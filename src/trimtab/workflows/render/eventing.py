@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE, Kind
 from trimtab.kube.objects import Key, Object
-from trimtab.runtime import models, names
+from trimtab.runtime import names
+from trimtab.runtime.crd import models
 from trimtab.workflows.api import Event
 from trimtab.workflows.kinds import BROKER, KNATIVE_SERVICE, SINK_BINDING, TRIGGER
 from trimtab.workflows.workflow import Workflow

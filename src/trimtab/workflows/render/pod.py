@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from trimtab.changes.specs import copies
+from trimtab.kube import references as named
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, names
+from trimtab.runtime import names
+from trimtab.runtime.crd import models
 from trimtab.workflows.kinds import KNATIVE_SERVICE
 from trimtab.workflows.render import properties
 from trimtab.workflows.render.world import World
@@ -36,7 +39,8 @@ class Reference(NamedTuple):
     is_optional: bool
 
 
-def spec(workflow: Workflow, world: World) -> Object:
+def spec(workflow: Workflow, world: World, made: Iterable[Object] = ()) -> Object:
+    """It reads the copies in `made` in place of their originals."""
     template = _tidied(workflow.raw.get("podTemplate", {}))
     volumes, mounts = _storage(workflow)
     main = _main(workflow, world, template.get("container", {}), mounts)
@@ -56,21 +60,14 @@ def spec(workflow: Workflow, world: World) -> Object:
     for field in ("containers", "initContainers"):
         pod[field] = [_applicable(container) for container in pod.get(field, ())]
     tidied: Object = _tidied(pod)
+    copies.redirect(tidied, made)
     return tidied
 
 
 def references(pod: Object, *, with_volumes: bool) -> Iterator[Reference]:
     """The ConfigMaps and Secrets that a pod reads."""
-    found: list[tuple[Kind, Any]] = []
-    for kind, field in ((CONFIG_MAP, "configMap"), (SECRET, "secret")):
-        for container in (*pod["containers"], *pod.get("initContainers", ())):
-            found += [(kind, dig(variable, "valueFrom", f"{field}KeyRef")) for variable in container.get("env", ())]
-            found += [(kind, source.get(f"{field}Ref")) for source in container.get("envFrom", ())]
-        for volume in pod.get("volumes", ()) if with_volumes else ():
-            sources = dig(volume, "projected", "sources")
-            found += [(kind, dig(source, field)) for source in (sources if isinstance(sources, list) else [volume])]
-    for kind, given in found:  # no schema has looked at these
-        if isinstance(given, dict):
+    for kind in (CONFIG_MAP, SECRET):
+        for given in (named.to if with_volumes else named.in_variables)(kind, pod):
             name = given.get("secretName") or given.get("name", "")
             yield Reference(kind, str(name), str(given.get("key", "")), bool(given.get("optional")))
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from trimtab.kube import objects
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime.settings import Settings
+from trimtab.workflows.settings import WorkflowSettings
 
 
 @dataclass(frozen=True, slots=True)
 class World:
-    settings: Settings = field(default_factory=Settings)
+    settings: WorkflowSettings = field(default_factory=WorkflowSettings)
     served: frozenset[Kind] = frozenset()  # of the optional kinds
     children: Sequence[Object] = ()
     user_properties: str = ""
@@ -19,6 +19,7 @@ class World:
     platform_services: Mapping[str, str] = field(default_factory=dict)  # the addresses of those that exist, by field
     discovered: Mapping[str, str] = field(default_factory=dict)  # addresses by URI
     referenced: str = ""  # a hash of the ConfigMaps and Secrets that the pod reads at start
+    copies: Mapping[str, Object] = field(default_factory=dict)  # of users' ConfigMaps, by name: what the pods read
     fewest_replicas: int | None = None  # an autoscaler's
     restarted_at: str = ""
 

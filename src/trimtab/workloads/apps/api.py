@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from trimtab.runtime.models import Model
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.status import Status
 from trimtab.workloads.api import Reference
 from trimtab.workloads.traits.api import VolumeClaimSpec

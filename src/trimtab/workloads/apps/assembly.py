@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from trimtab.kube import objects
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, names
+from trimtab.runtime import names
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import definitions, kinds
 from trimtab.workloads.apps import api, fieldpaths, members

@@ -7,12 +7,14 @@ from trimtab.health import members
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONTROLLER_REVISION, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, status
-from trimtab.runtime.context import Context
+from trimtab.runtime import status
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, StepError
 from trimtab.runtime.status import PROGRESSING, State
 from trimtab.workloads import allowance, definitions, kinds
 from trimtab.workloads.apps import api, component
+from trimtab.workloads.settings import WorkloadSettings
 
 M = TypeVar("M", bound=models.Model)
 
@@ -67,7 +69,9 @@ class Catalog:
         """None if it is not served. Raises StepError if it is not allowed."""
         api_version, name = manifest["apiVersion"], manifest["kind"]
         kind = await allowance.find(self.context, api_version, name)
-        if problem := allowance.refusal(api_version, name, kind, self.context.settings.other_kinds):
+        if problem := allowance.refusal(
+            api_version, name, kind, self.context.settings.of(WorkloadSettings).other_kinds
+        ):
             raise StepError(RENDERING, f"{at}: {problem}", reason="KindNotAllowed", stalled=True, retry=False)
         return kind
 

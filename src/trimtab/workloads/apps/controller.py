@@ -1,15 +1,18 @@
 """Reconciling an ApplicationConfiguration."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from trimtab.changes.specs import restores
 from trimtab.health import members as health
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, status
-from trimtab.runtime.context import Context
+from trimtab.runtime import marks, status
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import StepError, step
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 from trimtab.workloads import allowance, kinds
@@ -18,10 +21,12 @@ from trimtab.workloads.apps.assembly import Assembly, assemble
 from trimtab.workloads.apps.catalog import RENDERING, Catalog
 from trimtab.workloads.apps.members import Member
 from trimtab.workloads.apps.records import Finding
+from trimtab.workloads.settings import WorkloadSettings
 from trimtab.workloads.traits import folding, target
 
 UPSTREAM_FINALIZER = "scope.finalizer.core.oam.dev"
 
+_MEMBER_KINDS = marks.PREFIX + "member-kinds"  # annotation: where to prune, since a backup keeps no status
 _FIRST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(minutes=1)
 
 
@@ -37,15 +42,19 @@ async def reconcile(context: Context) -> Outcome:
             status.of_failure(error), failed_step=None if is_waiting else "CannotRenderComponents"
         )
     if this.has_unrecorded_kinds:
-        fields = {"memberKinds": this.member_kinds(including_recorded=True)}
-        return Outcome(State.RECONCILING, PROGRESSING, "applying the components", fields=fields, recheck_at=context.now)
+        new = _recorded(context.obj)
+        new.member_kinds = this.member_kinds(including_recorded=True)
+        listed = ",".join(f"{each.api_version}/{each.kind}" for each in new.member_kinds)
+        await context.patch({"metadata": {"annotations": {_MEMBER_KINDS: listed}}})
+        return Outcome(State.RECONCILING, PROGRESSING, "applying the components", status=new, recheck_at=context.now)
     return await this.run()
 
 
 async def prepared(context: Context) -> "Pass":
     """Raises InvalidError and StepError."""
     recorded = _recorded(context.obj)
-    this = Pass(context, recorded, await assemble(context.obj, recorded.workloads, Catalog(context)))
+    earlier = recorded.workloads or records.from_labels(context.children.all())
+    this = Pass(context, recorded, await assemble(context.obj, earlier, Catalog(context)))
     await this.prepare()
     return this
 
@@ -60,7 +69,11 @@ def has_scopes(app: Object) -> bool:
 
 
 def _recorded(app: Object) -> api.ApplicationStatus:
-    return models.decode(dig(app, "status", default={}), api.ApplicationStatus, "status")
+    recorded = models.decode(dig(app, "status", default={}), api.ApplicationStatus, "status")
+    if not recorded.workloads and not recorded.member_kinds:  # it may have been restored
+        listed = (each.rpartition("/") for each in objects.annotations(app).get(_MEMBER_KINDS, "").split(","))
+        recorded.member_kinds = tuple(api.MemberKind(version, kind) for version, _, kind in listed if version)
+    return recorded
 
 
 class Pass:
@@ -78,7 +91,7 @@ class Pass:
         self._live: dict[Member, Object] = {}
         self._finished: dict[Member, list[Object]] = {}
         self._findings: dict[Member, Finding] = {}
-        self._unsatisfied: list[Object] = []
+        self._unsatisfied: list[api.Unsatisfied] = []
         self.unsupported = list(dataflow.not_acted_on(assembly.members))
         self._should_retry = False
 
@@ -96,17 +109,15 @@ class Pass:
 
     @property
     def has_unrecorded_kinds(self) -> bool:
-        return any(
-            kind not in dig(self._context.obj, "status", "memberKinds", default=()) for kind in self.member_kinds()
-        )
+        return any(kind not in self._recorded.member_kinds for kind in self.member_kinds())
 
-    def member_kinds(self, *, including_recorded: bool = False) -> list[Object]:
+    def member_kinds(self, *, including_recorded: bool = False) -> tuple[api.MemberKind, ...]:
         found = {
             (m.kind.api_version, m.kind.name) for m in self.assembly.members if m.kind and m.kind not in kinds.MEMBERS
         }
         if including_recorded:
             found |= {(each.api_version, each.kind) for each in self._recorded.member_kinds}
-        return [{"apiVersion": api_version, "kind": name} for api_version, name in sorted(found)]
+        return tuple(api.MemberKind(api_version, name) for api_version, name in sorted(found))
 
     def foreseen(self) -> tuple[list[Object], list[str]]:
         """What `run` would apply if no member's output changed, and what it would wait for."""
@@ -127,6 +138,7 @@ class Pass:
 
     async def run(self) -> Outcome:
         context, parts = self._context, self.assembly.parts
+        await restores.take_fields(context.children, self._live.values())
         workload_of = {trait: part.workload for part in parts for trait in part.traits}
         for group in self._groups:
             if self._is_anothers(workload_of.get(group[0])):
@@ -161,17 +173,16 @@ class Pass:
         if is_whole and (tuple(workloads) != self._recorded.workloads or not status.is_current(context.obj)):
             context.report("AppliedComponents", f"applied generation {context.obj['metadata']['generation']}")
 
-        fields: Object = {
-            "workloads": list(map(models.encode, workloads)) or None,
-            "dependency": {"unsatisfied": self._unsatisfied} if self._unsatisfied else {},
-            "resources": [claim.reference for claim in self.assembly.claims] or None,
-        }
+        new = copy.copy(self._recorded)
+        new.workloads = tuple(workloads)
+        new.dependency = api.DependencyStatus(tuple(self._unsatisfied))
+        new.resources = tuple(map(records.reference, self.assembly.claims))
         if history is not None:
-            fields |= {"historyWorkloads": records.history(history) or None}
+            new.history_workloads = records.history(history)
             if not history:
-                fields["memberKinds"] = self.member_kinds() or None
+                new.member_kinds = self.member_kinds()
         recheck_at = min(filter(None, (outcome.recheck_at, self._retry_at())), default=None)
-        return dataclasses.replace(outcome, fields=fields, unsupported=tuple(self.unsupported), recheck_at=recheck_at)
+        return dataclasses.replace(outcome, status=new, unsupported=tuple(self.unsupported), recheck_at=recheck_at)
 
     async def _find(self, member: Member) -> Object | None:
         """Also one that upstream made, which the cache cannot see until it is taken over."""
@@ -191,7 +202,7 @@ class Pass:
             list(zip(group, manifests, strict=True)),
             self._live.get(group[0]),
             self.assembly.spec.volume_claims,
-            allow_host_paths=self._context.settings.host_paths,
+            allow_host_paths=self._context.settings.of(WorkloadSettings).host_paths,
             note=self.unsupported.append,
         )
 
@@ -203,8 +214,8 @@ class Pass:
         filled = [self._flow.filled(member, self._live) for member in group]
         if unsatisfied := [entry for _, entries in filled for entry in entries]:
             self._unsatisfied += unsatisfied
-            origin, why = unsatisfied[0]["from"], unsatisfied[0]["reason"]
-            waiting = Health(State.RECONCILING, "AwaitingData", f"waiting for {origin['kind']}/{origin['name']}: {why}")
+            origin, why = unsatisfied[0].from_, unsatisfied[0].reason
+            waiting = Health(State.RECONCILING, "AwaitingData", f"waiting for {origin.kind}/{origin.name}: {why}")
             self._findings[first] = Finding(first.title, waiting)
             return False
         self._finished[first] = self._finish(group, [manifest for manifest, _ in filled])
@@ -240,7 +251,9 @@ class Pass:
                 if (ref.api_version.rpartition("/")[0], f"{ref.kind}/{ref.name}") in identities:
                     continue
                 kind = await allowance.find(context, ref.api_version, ref.kind)
-                is_allowed = not allowance.refusal(ref.api_version, ref.kind, kind, context.settings.other_kinds)
+                is_allowed = not allowance.refusal(
+                    ref.api_version, ref.kind, kind, context.settings.of(WorkloadSettings).other_kinds
+                )
                 if kind and is_allowed and await context.own(kind) and not context.children.get(kind, ref.name):
                     await context.children.adopt(kind, ref.name)
         parts = self.assembly.parts
@@ -251,9 +264,13 @@ class Pass:
         def stays(child: Object) -> bool:
             return records.is_history(child, parts) or (is_handing_over and objects.is_of(child, kinds.VOLUME_TRAIT))
 
-        await context.children.prune(wanted, spare=stays)
+        await restores.prune(context.children, wanted, stays)
         others = {objects.identity(c): c for c in context.children.all() if objects.identity(c) not in identities}
-        return [child for child in others.values() if records.is_history(child, parts)]
+        history = [child for child in others.values() if records.is_history(child, parts)]
+        for child in history:
+            if restores.is_restored(child) and not marks.is_set(child, marks.KEEP):
+                await context.children.claim(child)
+        return history
 
     async def _examined(self, member: Member) -> Finding:
         if member in self._findings:

@@ -9,7 +9,7 @@ from typing import Any
 from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
-from trimtab.runtime import models
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads.apps import api, fieldpaths
 from trimtab.workloads.apps.members import Member
@@ -67,7 +67,7 @@ class Flow:
                 edges[cycle[1]][cycle[0]][0], f"data flows in a cycle, {loop}; remove one input"
             ) from None
 
-    def filled(self, member: Member, live: Mapping[Member, Object]) -> tuple[Object, list[Object]]:
+    def filled(self, member: Member, live: Mapping[Member, Object]) -> tuple[Object, list[api.Unsatisfied]]:
         """The manifest with its inputs, and an entry of status.dependency.unsatisfied for each that is not ready."""
         manifest, unsatisfied = copy.deepcopy(member.manifest) if member.inputs else member.manifest, []
         for at, name, wanted in _inputs(member):
@@ -76,7 +76,7 @@ class Flow:
             if why := self._why_not_ready(output, value, live.get(source)):
                 origin = source.reference | {"fieldPath": output.field_path}
                 to = member.reference | {"fieldPaths": list(wanted.to_field_paths)}
-                unsatisfied.append({"reason": why, "from": origin, "to": to})
+                unsatisfied.append(models.decode({"reason": why, "from": origin, "to": to}, api.Unsatisfied, ""))
             elif not self._broken(wanted.conditions, value, live.get(member, {})):
                 for number, text in enumerate(wanted.to_field_paths):
                     there = fieldpaths.get(manifest, _path(text))

@@ -8,7 +8,7 @@ from trimtab.health import members as health
 from trimtab.kube import objects
 from trimtab.kube.kinds import DAEMON_SET, JOB, SECRET
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, schema, shapes
+from trimtab.runtime.crd import models, schema, shapes
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import kinds
 from trimtab.workloads.api import WorkloadSpec
@@ -50,9 +50,9 @@ def folded_traits(part: Part) -> list[Member]:
     """Those that are written together with the workload. Any other scaler acts on the workload once it is there."""
     manifest = part.workload.manifest
     is_ours = part.workload.kind == kinds.WORKLOAD
-    has_pods = health.has_rollout(manifest) or objects.is_of(manifest, DAEMON_SET) or objects.is_of(manifest, JOB)
+    has_pods = health.has_rollout(manifest) or objects.is_of(manifest, JOB)
     has_count = (
-        health.has_rollout(manifest)
+        (health.has_rollout(manifest) and not objects.is_of(manifest, DAEMON_SET))
         or manifest["kind"] == "SonataFlow"
         or dig(manifest, "spec", "replicas") is not None
     )

@@ -12,7 +12,8 @@ import msgspec
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime import failures, marks, models, names
+from trimtab.runtime import failures, marks, names
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import claims
 from trimtab.workloads.api import Reference

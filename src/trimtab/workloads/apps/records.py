@@ -1,12 +1,13 @@
 """An application's status: upstream's lists, and one verdict from its members' health."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
-from trimtab.kube.objects import Object
-from trimtab.runtime import models
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime.crd import models
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 from trimtab.workloads.api import Reference
 from trimtab.workloads.apps import api, members
@@ -33,16 +34,35 @@ def workloads(
 
         def of_trait(trait: Member) -> api.TraitRecord:
             text = next((each.status for each in old.traits if members.is_same(each.trait_ref, trait)), "")
-            return api.TraitRecord(_reference(trait), notes.get(trait, trait.note), text)
+            return api.TraitRecord(reference(trait), notes.get(trait, trait.note), text)
 
         texts = {(each.scope_ref.kind, each.scope_ref.name): each.status for each in old.scopes}
         scopes = [api.ScopeEntry(e.scope_ref, texts.get((e.scope_ref.kind, e.scope_ref.name), "")) for e in part.scopes]
         traits = tuple(map(of_trait, part.traits))
         return api.WorkloadRecord(
-            part.component, part.revision, _reference(part.workload), traits, tuple(scopes), old.status
+            part.component, part.revision, reference(part.workload), traits, tuple(scopes), old.status
         )
 
     return list(map(record, parts))
+
+
+def from_labels(children: Sequence[Object]) -> list[api.WorkloadRecord]:
+    """For an application that was restored with no status, so that its members keep their names."""
+
+    def with_role(role: str) -> list[Object]:
+        return [child for child in children if objects.labels(child).get(members.ROLE) == role]
+
+    def record(workload: Object) -> api.WorkloadRecord:
+        labels, name = objects.labels(workload), objects.name(workload)
+        own = [trait for trait in with_role("TRAIT") if dig(trait, "spec", "workloadRef", "name") == name]
+        # Nothing tells in which order the spec has two of a kind, so those get generated names.
+        counts = Counter(trait["kind"] for trait in own)
+        traits = tuple(api.TraitRecord(Reference.to(trait)) for trait in own if counts[trait["kind"]] == 1)
+        return api.WorkloadRecord(
+            labels.get(members.COMPONENT, ""), labels.get(REVISION, ""), Reference.to(workload), traits
+        )
+
+    return list(map(record, with_role("WORKLOAD")))
 
 
 def references(recorded: api.ApplicationStatus) -> Iterator[Reference]:
@@ -62,8 +82,8 @@ def is_history(child: Object, parts: Sequence[Part]) -> bool:
     )
 
 
-def history(children: Sequence[Object]) -> list[Object]:
-    return [{"revision": objects.name(child), "workloadRef": objects.reference(child)} for child in children]
+def history(children: Sequence[Object]) -> tuple[api.HistoryRecord, ...]:
+    return tuple(api.HistoryRecord(objects.name(child), Reference.to(child)) for child in children)
 
 
 def rolled_up(findings: Sequence[Finding], count: int) -> Outcome:
@@ -100,5 +120,5 @@ def _gravity(finding: Finding) -> tuple[bool, ...]:
     )
 
 
-def _reference(member: Member) -> Reference:
+def reference(member: Member) -> Reference:
     return models.decode(member.reference, Reference, "")

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
-from trimtab.runtime import borrowed, models
-from trimtab.runtime.context import Context
+from trimtab.runtime.apply import patching
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, StepError
 from trimtab.workloads import allowance, definitions, kinds
 from trimtab.workloads.api import Reference
@@ -69,10 +70,10 @@ async def _edit(context: Context, scope: Name, *, join: set[Name], leave: set[Na
 
     new = [entry for entry in listed if name_of(entry) not in leave]
     new += [models.encode(Reference(*each)) for each in sorted(join) if each not in map(name_of, listed)]
-    if new != listed or borrowed.is_held(live):
+    if new != listed or patching.is_held(live):
         change = {str(path[0]): live.get(str(path[0]))}
         fieldpaths.put(change, path, new, field)
-        await borrowed.patch(context.client, kind, live, change)
+        await patching.patch(context.client, kind, live, change)
         context.report("ScopeUpdated", f"updated the workloads of {objects.title(live)}")
 
 

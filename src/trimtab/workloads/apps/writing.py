@@ -10,7 +10,7 @@ from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks, names
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import StepError
 from trimtab.workloads.apps import finishing
 from trimtab.workloads.apps.members import Member

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from trimtab.changes.specs import copies
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import converge
+from trimtab.runtime.apply import converge
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import checks
-from trimtab.workloads.render import pod, service
+from trimtab.workloads.render import files, pod, service
 from trimtab.workloads.render.storage import Storage
-from trimtab.workloads.workload import APP, COMPONENT, UID, Workload
+from trimtab.workloads.workload import APP, COMPONENT, MAIN_KINDS, UID, Workload
 
 # With no probe, a pod is ready the moment it starts. Without this wait, one that crashes at once would count as
 # available, and the pod that it replaces would be stopped.
@@ -20,7 +21,8 @@ UNPROBED_MIN_READY_SECONDS = 5
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
-    config_maps: list[Object]
+    config_maps: list[Object]  # those that the pods mount
+    originals: list[Object]  # of those that are copies. Each waits until its copy is ready, and no pod reads it
     claims: list[Object]
     main: Object
     service: Object | None
@@ -48,10 +50,15 @@ def render(workload: Workload, live: Sequence[Object] = ()) -> Rendered:
     template["spec"] = workload.traits.with_volumes(template["spec"], workload.name)
     if live_main and converge.is_inherited(live_main):
         _check_no_data_is_unmounted(live_main, template["spec"].get("volumes", []))
+    config_maps, forerunner = storage.config_maps(), next(filter(None, map(running, MAIN_KINDS)), None)
+    made = files.copies_for(workload, config_maps, template, live, live_main or forerunner) if live else []
+    copies.redirect(template["spec"], made)
+    copied = set(map(copies.original_of, made))
     has_host_port = any(port.host_port for container in workload.spec.containers for port in container.ports)
     is_exclusive = storage.is_tied_to_a_node or workload.traits.has_own_claim or has_host_port
     return Rendered(
-        config_maps=storage.config_maps(),
+        config_maps=[*(each for each in config_maps if objects.name(each) not in copied), *made],
+        originals=[each for each in config_maps if objects.name(each) in copied],
         claims=storage.claims(),
         main=workload.traits.with_replicas(_main(workload, selector, template, is_exclusive, live_main), live_main),
         service=service.service(workload, template["metadata"]["labels"], running(SERVICE), live_main),

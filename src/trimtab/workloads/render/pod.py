@@ -2,7 +2,8 @@
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks, models, names
+from trimtab.runtime import marks, names
+from trimtab.runtime.crd import models
 from trimtab.workloads.api import Container, EnvVar, Resources, WorkloadSpec
 from trimtab.workloads.render.storage import Storage
 from trimtab.workloads.workload import APP, COMPONENT, REVISION, UID, Workload, distinct_ports

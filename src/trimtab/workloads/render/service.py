@@ -8,7 +8,8 @@ from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import SERVICE
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import converge, marks, names
+from trimtab.runtime import marks, names
+from trimtab.runtime.apply import converge
 from trimtab.workloads.api import Port
 from trimtab.workloads.workload import APP, COMPONENT, UID, Workload, distinct_ports
 

@@ -1,10 +1,11 @@
 """The built-in traits, and VolumeClaim: the union of the original OAM runtime's schemas and its fork's."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, field
 
-from trimtab.runtime.models import Model
+from trimtab.kube.objects import Object
+from trimtab.runtime.crd.models import Model
 from trimtab.runtime.status import Status
 from trimtab.workloads.api import Quantity, Reference
 
@@ -93,3 +94,7 @@ class VolumeClaimSpec(Model, kw_only=True):
 class TraitStatus(Status):
     resources: tuple[Reference, ...] = ()
     """What it has made."""
+
+    @classmethod
+    def of(cls, *made: Object) -> Self:
+        return cls(resources=tuple(map(Reference.to, made)))

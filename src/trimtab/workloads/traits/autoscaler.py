@@ -1,11 +1,12 @@
 """HorizontalPodAutoscalerTrait."""
 
-from trimtab.health import members
+from trimtab.changes.specs import restores
 from trimtab.kube import objects
-from trimtab.kube.kinds import AUTOSCALER, Kind
+from trimtab.kube.kinds import AUTOSCALER, DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, status
-from trimtab.runtime.context import Context
+from trimtab.runtime import status
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, step
 from trimtab.runtime.status import Outcome, State
 from trimtab.workloads import kinds
@@ -32,6 +33,7 @@ async def reconcile(context: Context) -> Outcome:
         if scaled is None:
             return target.waiting(f"{objects.title(found[1])} to make its Deployment or StatefulSet")
         manifest = render(context.obj, spec, scaled)
+    await restores.take_fields(context.children, context.children.all())
     (live,) = await context.children.apply([manifest])
 
     # The pods run without metrics, so their absence is a warning and not a failure.
@@ -42,7 +44,7 @@ async def reconcile(context: Context) -> Outcome:
         State.READY,
         "Ready",
         f"{scaled['kind']}/{scaled['name']} is scaled between {spec.min_replicas or 1} and {spec.max_replicas}",
-        fields={"resources": [objects.reference(live)]},
+        status=api.TraitStatus.of(live),
         conditions=(status.condition("ScalingActive", not is_idle, active.get("reason", "Created"), warning),),
     )
 
@@ -72,7 +74,11 @@ async def scaled_by(context: Context, kind: Kind, workload: Object) -> Object | 
     """A reference to the Deployment or StatefulSet, never to another child. Any other workload scales itself."""
     if kind == kinds.WORKLOAD:
         return next(iter(dig(workload, "status", "resources", default=())), None)
-    children = [child for _, child in await target.children(context, kind, workload) if members.has_rollout(child)]
+    children = [
+        child
+        for _, child in await target.children(context, kind, workload)
+        if any(objects.is_of(child, main) for main in (DEPLOYMENT, STATEFUL_SET))
+    ]
     return objects.reference(children[0] if children and kind.name != "SonataFlow" else workload)
 
 

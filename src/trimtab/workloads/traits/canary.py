@@ -1,10 +1,11 @@
 """CanaryTrait: dividing a Service's requests between its stable pods and a canary's, with Istio."""
 
+from trimtab.changes.specs import restores
 from trimtab.kube import objects
 from trimtab.kube.kinds import SERVICE, Kind
 from trimtab.kube.objects import Object
-from trimtab.runtime import models
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, step
 from trimtab.runtime.status import Outcome, State
 from trimtab.workloads import allowance
@@ -23,10 +24,11 @@ async def reconcile(context: Context) -> Outcome:
         if missing := [kind for kind in OWNS if not context.serves(kind)]:
             problem = allowance.not_installed(missing[0].api_version, missing[0].name)
             return Outcome(State.RECONCILING, "KindNotInstalled", f"it needs Istio: {problem}")
+    await restores.take_fields(context.children, context.children.all())
     made = await context.children.apply(manifests)
     share = f"{100 - spec.proportion}% of" if spec.type == "traffic" else "the matching"
     message = f"the canary gets {share} requests to Service/{host}"
-    return Outcome(State.READY, "Ready", message, fields={"resources": list(map(objects.reference, made))})
+    return Outcome(State.READY, "Ready", message, status=api.TraitStatus.of(*made))
 
 
 async def host_of(context: Context, spec: api.CanarySpec) -> str:

@@ -12,7 +12,8 @@ import msgspec
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import fieldsets, marks, models, names
+from trimtab.runtime import fieldsets, marks, names
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 from trimtab.workloads import kinds
 from trimtab.workloads.traits import api

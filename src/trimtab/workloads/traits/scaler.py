@@ -3,8 +3,8 @@
 from trimtab.kube import objects
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, step
 from trimtab.runtime.status import Outcome, State
 from trimtab.workloads import kinds

@@ -4,8 +4,9 @@ from trimtab.health import members
 from trimtab.kube import objects
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models, names
-from trimtab.runtime.context import Context
+from trimtab.runtime import names
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, StepError
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 from trimtab.workloads import allowance, definitions, kinds

@@ -2,8 +2,8 @@
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import models
-from trimtab.runtime.context import Context
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, step
 from trimtab.runtime.status import Outcome, State
 from trimtab.workloads import claims, kinds
@@ -36,7 +36,7 @@ async def reconcile_trait(context: Context) -> Outcome:
 
     made = await claims.provide(context, manifests, is_renamed)
     message = f"{objects.title(workload)} mounts its volumes"
-    done = Outcome(State.READY, "Ready", message, fields={"resources": list(map(objects.reference, made)) or None})
+    done = Outcome(State.READY, "Ready", message, status=api.TraitStatus.of(*made))
     return target.until_folded(context.obj, workload) or done
 
 
@@ -47,9 +47,7 @@ async def reconcile_claim(context: Context) -> Outcome:
     # Pending is no fault: most classes bind a claim only once a pod needs it, and that pod says if it waits in vain.
     phase = dig(claim, "status", "phase", default="Pending")
     state, reason = (State.STALLED, "ClaimLost") if phase == "Lost" else (State.READY, "Ready")
-    return Outcome(
-        state, reason, f"{objects.title(claim)} is {phase}", fields={"resources": [objects.reference(claim)]}
-    )
+    return Outcome(state, reason, f"{objects.title(claim)} is {phase}", status=api.TraitStatus.of(claim))
 
 
 def claims_of_trait(trait: Object, workload: str) -> list[Object]:

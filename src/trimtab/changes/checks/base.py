@@ -1,0 +1,51 @@
+"""What the engine asks of a check, and how one answers."""
+
+import dataclasses
+from dataclasses import dataclass
+from datetime import datetime
+
+from trimtab.kube.objects import Object
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    why: str
+    until: datetime | None = None  # without it the wait is for a pod, and counts towards the deadline
+    pod: Object | None = None
+    is_suspect: bool = False
+
+    def saying(self, why: str) -> "Wait":
+        return dataclasses.replace(self, why=why)
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    why: str
+    pod: Object | None = None
+
+    def saying(self, why: str) -> "Fail":
+        return Fail(why, self.pod)
+
+
+Finding = Wait | Fail | None  # None if all is well
+
+
+class Check:
+    """The moments at which it can look. It raises UnavailableError or ExecError if it cannot tell."""
+
+    async def after_change(self, pod: Object, *, was_reloaded: bool) -> Finding:
+        return None
+
+    async def after_trial(self, pod: Object) -> Finding:
+        return None
+
+    async def before_eviction(self) -> Finding:
+        return None
+
+    async def at_the_end(self, pod: Object) -> Finding:
+        """For each pod, once all have the change."""
+        return None
+
+    async def overall(self) -> Finding:
+        """After that, for all of them together."""
+        return None

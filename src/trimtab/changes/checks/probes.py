@@ -1,0 +1,39 @@
+"""A pod's own readiness and liveness probes, run now. The kubelet would take half a minute to judge them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from trimtab.changes import lifecycle
+from trimtab.changes.checks.base import Check, Fail, Finding, Wait
+from trimtab.health import probes
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.objects import Object, dig
+
+
+async def unseen(client: Client, template: Object, pod: Object | None) -> tuple[str, ...]:
+    """Those that do not pass from outside though the pod is ready. Only the kubelet can judge them."""
+    if pod is None:
+        return tuple(probe.key for probe in probes.of(template))
+    return tuple(probe.key for probe, _ in await probes.failing(client, pod))
+
+
+@dataclass(frozen=True)
+class Probes(Check):
+    client: Client
+    unseen: Collection[str]
+
+    async def after_change(self, pod: Object, *, was_reloaded: bool) -> Finding:
+        """A pod that has restarted has just shown that it is ready."""
+        return await self.after_trial(pod) if was_reloaded else None
+
+    async def after_trial(self, pod: Object) -> Finding:
+        for probe, why in await probes.failing(self.client, pod, self.unseen):
+            name = probe.container["name"]
+            words = f"the {probe.kind} probe of container {name} in pod {objects.name(pod)} fails: {why}"
+            status = next((each for each in lifecycle.statuses(pod) if each["name"] == name), {})
+            delay, started = probe.spec.get("initialDelaySeconds", 0), dig(status, "state", "running", "startedAt")
+            is_early = started and datetime.now(UTC) < objects.parse_time(started) + timedelta(seconds=delay)
+            return Wait(words, pod=pod) if is_early else Fail(words, pod)
+        return None

@@ -1,0 +1,1 @@
+"""One pass of the engine over one workload."""

@@ -1,0 +1,98 @@
+"""Following the pod template. Its rollout is the workload's own, so a change begins when the first new pod shows."""
+
+import contextlib
+import dataclasses
+
+from trimtab.changes import isolation
+from trimtab.changes.controller import beginning
+from trimtab.changes.copies.pods import Pods
+from trimtab.changes.errors import NotYetError, RefusedError
+from trimtab.changes.history import revisions
+from trimtab.changes.history.observation import Observation
+from trimtab.changes.history.record import History
+from trimtab.changes.history.revisions import Revision
+from trimtab.changes.history.writer import Writer
+from trimtab.changes.planning import planner
+from trimtab.changes.planning.plan import Plan
+from trimtab.changes.sources import template
+from trimtab.health import rollout
+from trimtab.runtime.apply import patching
+
+
+def note(history: History, pods: Pods, *, is_complete: bool) -> None:
+    """A restart gives a template a new holder, whose pods need no gate either."""
+    for holder, digest in pods.templates.items():
+        if (known := history.templates.get(digest)) and holder not in known.holders:
+            known.add(holder)
+    if is_complete and pods.everyone and pods.wanted == pods.live and (live := history.templates.get(pods.live)):
+        live.was_ready = True
+
+
+def admit_sources(history: History, pods: Pods) -> bool:
+    """A template that was never seen comes with the sources as they are. Returns whether that ends an overlay."""
+    if pods.roll is None or pods.wanted in (history.last_seen, *history.templates):
+        return False
+    history.last_seen, held = pods.wanted, history.rejected.get("Edit")
+    if history.overlay is None or (held and (change := history.named(held.change)) and not change.has_ended):
+        return False
+    history.overlay = None
+    if held:
+        held.is_out, held.is_due, held.versions = False, True, {}
+    return True
+
+
+async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
+    """Whether it did anything."""
+    history = writer.history
+    if "Template" in history.rejected and _review(writer, observed, pods):
+        return True
+    if pods.roll is None or "Template" in history.rejected:
+        return False
+    by = patching.last_writer(observed.target.workload).get("manager", "another tool")
+    plan = Plan(dataclasses.replace(observed.written, differences=()), pods.released, "Restart")
+    files = await _files(observed, pods.wanted)
+    plan.revision, plan.keeps_files = files or plan.revision, files is None
+    await beginning.begin(writer, observed, writer.draft("Template", by), plan)
+    return True
+
+
+def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
+    """End the rejection of a template, unless it still stands. Returns whether the template counts as live now."""
+    history, workload = writer.history, observed.target.workload
+    held = history.rejected["Template"]
+    if held.inputs == pods.wanted and held.is_out:  # we never take it out a second time
+        held.is_out, held.put_backs = False, held.put_backs + 1
+        held.put_back_by = patching.last_writer(workload).get("manager", "another tool")
+    is_taken_out = held.is_out and pods.wanted == pods.live and held.applied == template.applied(workload)
+    if held.is_due or not (held.inputs == pods.wanted or is_taken_out):
+        writer.withdraw("Template", "the pod template has changed again")
+    elif _has_got_through(observed, pods):
+        del history.rejected["Template"]
+        history.template = pods.wanted
+        history.prove(pods.wanted, pods.holders(pods.wanted))
+        return True
+    return False
+
+
+def _has_got_through(observed: Observation, pods: Pods) -> bool:
+    """As when every older pod was lost, and the template works with the last good files."""
+    is_alone = all(pods.template_of(pod) == pods.wanted and not isolation.is_shut(pod) for pod in pods.everyone)
+    return pods.roll is not None and is_alone and rollout.is_complete(observed.target.workload)
+
+
+async def _files(observed: Observation, digest: str) -> Revision | None:
+    """The files that come with the template, unless they are the live ones.
+
+    One that has run before gets back those that it ran with, if they would pass now and lose nothing.
+    """
+    history = observed.history
+    known = history.templates.get(digest)
+    goal = await revisions.load(observed.record.store, history.numbered(known.revision)) if known else None
+    if goal and goal.sources == observed.written.sources and goal.files != observed.live.files:
+        with contextlib.suppress(RefusedError, NotYetError):
+            plan = await planner.for_overrides(observed, observed.in_force, goal=goal)
+            if not plan.risks:
+                return plan.revision
+    if observed.live.number == history.live or not observed.target.sources:
+        return None
+    return dataclasses.replace(observed.live, before=observed.files)  # it has other ConfigMaps

@@ -1,0 +1,92 @@
+"""A controller for pods with copies, so that none depends on its guard to start or to get an edit.
+
+A guard sees to its own pods. This steps in where it is gone, suspended, stalled or late, and when the workload has
+opted out: then the copies follow the user's ConfigMaps until their pods end.
+"""
+
+import functools
+from collections.abc import Callable
+from datetime import timedelta
+
+from trimtab.changes import isolation, targets
+from trimtab.changes.copies import supply, writing
+from trimtab.changes.errors import INVALID_TARGET
+from trimtab.changes.history import revisions
+from trimtab.changes.history.record import Record
+from trimtab.changes.history.store import Store
+from trimtab.changes.sources import template
+from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP, POD, Kind
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import marks
+from trimtab.runtime.controller.context import Context
+from trimtab.runtime.controller.definition import Controller
+from trimtab.runtime.status import Outcome, State
+
+_PATIENCE = timedelta(seconds=10)
+_DONE = Outcome(State.READY, "Ready", "")
+
+IsGuarded = Callable[[Context, Object, Object | None], bool]  # by the workload, and the pod's guard if that exists
+
+
+def controller(guards: Kind, is_guarded: IsGuarded) -> Controller:
+    return Controller(
+        POD,
+        functools.partial(_reconcile, guards, is_guarded),
+        reads=(guards,),
+        selector=lambda settings: f"{isolation.ISOLATED}={guards.name}",
+        concerns=lambda settings, pod: template.workload_of(pod) is not None,
+    )
+
+
+async def _reconcile(guards: Kind, is_guarded: IsGuarded, context: Context) -> Outcome:
+    pod, title = context.obj, template.workload_of(context.obj) or ""
+    guard = await context.read(guards, objects.annotations(pod).get(isolation.GUARDED_BY, ""))
+    is_at_work = guard is not None and _is_at_work(guard)
+    due = objects.parse_time(pod["metadata"]["creationTimestamp"]) + _PATIENCE
+    if is_at_work and not isolation.is_waiting(pod):
+        return _DONE
+    kind, _, name = title.partition("/")
+    if not is_at_work:
+        workload = await context.read(targets.KINDS[kind], name, metadata_only=True)
+        if workload is None or not is_guarded(context, workload, guard):
+            await _serve(context, title, None, is_at_work=False)
+            return _DONE
+    if context.now < due:
+        return Outcome(State.READY, "Ready", "", recheck_at=due)
+    await _serve(context, title, Store(context.client, objects.namespace(pod), kind, name), is_at_work=is_at_work)
+    return _DONE
+
+
+def _is_at_work(guard: Object) -> bool:
+    is_stalled = objects.condition(guard, "Ready").get("reason") == INVALID_TARGET
+    return dig(guard, "status", "isolation") is not None and not is_stalled and not marks.is_set(guard, marks.SUSPEND)
+
+
+async def _serve(context: Context, workload: str, store: Store | None, *, is_at_work: bool) -> None:
+    """With a `store` the workload is still guarded: a new pod gets the last good files, and no other is written."""
+    client, pod = context.client, await context.client.get(POD, *objects.Key.of(context.obj))
+    if pod is None or (is_at_work and isolation.is_shut(pod)):  # it may be held on purpose
+        return
+    if store is None or isolation.is_waiting(pod):
+        number, revision = 0, None
+        if store:
+            history = (await Record.load(store)).history
+            if is_at_work and history.rejected.get("Template") and not history.template_of(template.holder(pod)):
+                return
+            number = history.revision_for(history.template_of(template.holder(pod)))
+            revision = await revisions.load(store, history.numbered(number))
+        copies = isolation.copies(pod)
+        wanted = supply.with_optional(pod, await supply.files_for(context, revision, copies))
+        found = [await context.read(CONFIG_MAP, name, metadata_only=True) for name in copies.values()]
+        try:
+            await writing.fill(client, pod, workload, wanted, {objects.name(each): each for each in found if each})
+        except writing.CopyRefusedError as error:
+            context.report("CopyRefused", f"its copy cannot be made: {error}", warning=True)
+            if isolation.is_waiting(pod) and not is_at_work:
+                await client.delete(POD, pod)
+            return
+        if isolation.is_waiting(pod) and wanted.keys() >= copies.keys():
+            await writing.release(client, pod, number)
+    if isolation.is_shut(pod):
+        await writing.open_gate(client, pod)

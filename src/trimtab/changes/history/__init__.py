@@ -1,0 +1,1 @@
+"""What is remembered of a workload's changes, and where it is kept."""

@@ -1,0 +1,127 @@
+"""What one look finds: a guard's target, its history, and the revisions that matter now."""
+
+import asyncio
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+
+from trimtab.changes import contents
+from trimtab.changes.contents import Files
+from trimtab.changes.errors import RefusedError
+from trimtab.changes.files import overrides
+from trimtab.changes.files.overrides import Override, Overrides
+from trimtab.changes.guard import Guard
+from trimtab.changes.history import revisions
+from trimtab.changes.history.record import History, Record
+from trimtab.changes.history.revisions import Revision
+from trimtab.changes.history.store import Store
+from trimtab.changes.reader import Reader
+from trimtab.changes.sources import secret, template
+from trimtab.changes.targets.base import Target
+from trimtab.kube import objects
+
+
+def store_of(reader: Reader, guard: Guard) -> Store:
+    """Raises RefusedError if the guard names no workload."""
+    workload = guard.rules.workload
+    return Store(reader.client, objects.namespace(guard.obj), workload.kind, workload.name)
+
+
+async def record_of(reader: Reader, guard: Guard) -> Record:
+    return await Record.load(store_of(reader, guard))
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    reader: Reader
+    guard: Guard
+    record: Record
+    target: Target
+    live: Revision  # what every pod was last confirmed to have
+    written: Revision  # what we left in the sources
+    running: Revision | None  # that of the change that is under way
+    files: Files  # what the sources hold now, less that change
+    is_known: bool  # false until a baseline is on record; then the revisions are the files as they are
+    secrets: secret.Digests
+
+    @classmethod
+    async def of(
+        cls, reader: Reader, guard: Guard, record: Record | None = None, *, opted_in: bool = False
+    ) -> "Observation":
+        """Raises RefusedError or NotYetError."""
+        target = await guard.target(reader, opted_in=opted_in)
+        record = record or await record_of(reader, guard)
+        history, sources = record.history, tuple(sorted(target.sources))
+        if history.overlay and history.overlay.over == target.used_digest:
+            overlaid = await revisions.by_id(record.store, history.overlay.contents[0])
+            if overlaid and overlaid.sources == sources:
+                target = dataclasses.replace(target, overlay=overlaid.files)
+        files = target.files
+        secrets = await secret.digests(reader, target.workload, await guard.watched(reader, target.workload))
+        stored = {n: await revisions.load(record.store, history.numbered(n)) for n in {history.live, history.written}}
+        live, written = stored[history.live], stored[history.written]
+        running = await revisions.load(record.store, history.running)
+        if running and running.sources == sources:
+            files = overrides.undone(target, files, running.before, running.files)
+        if live and written and written.sources != sources and _has_new_template(history, target):
+            live, written = _rebased(live, target), _rebased(written, target)
+        if live and written and written.sources == sources:
+            return cls(reader, guard, record, target, live, written, running, files, True, secrets)
+        base = dict(files)
+        if written:  # a file that is still as we wrote it keeps its owner's version
+            base |= {k: content for k, content in written.base.items() if written.files.get(k) == files.get(k, ())}
+        in_force = await asyncio.to_thread(_rendered_in, target, files, guard.overrides(target))
+        found = Revision(sources, base | target.rendered, files, in_force)
+        return cls(reader, guard, record, target, found, found, running, files, False, secrets)
+
+    @property
+    def history(self) -> History:
+        return self.record.history
+
+    @property
+    def is_edited(self) -> bool:
+        return self.files != self.written.files
+
+    @property
+    def is_astray(self) -> bool:
+        """Whether the sources hold anything but what is live."""
+        return self.is_edited or self.history.written != self.history.live
+
+    @property
+    def has_new_template(self) -> bool:
+        return _has_new_template(self.history, self.target)
+
+    @property
+    def rotated(self) -> tuple[str, ...]:
+        """The Secrets that have changed since the pods were last restarted for one."""
+        return secret.differing(self.history.secrets, self.secrets)
+
+    @property
+    def in_force(self) -> Overrides:
+        return overrides.merged(self.target, self.written.overrides, ())
+
+    @property
+    def rollback_command(self) -> str:
+        return f"trimtab config rollback {self.target.title.lower()} -n {objects.namespace(self.guard.obj)}"
+
+
+def _has_new_template(history: History, target: Target) -> bool:
+    return history.template not in ("", template.digest(target.template))
+
+
+def _rebased(revision: Revision, target: Target) -> Revision:
+    """For a pod template with other ConfigMaps. The files of a new one come with that template, and are no edit."""
+
+    def of(files: Files) -> Files:
+        parts = (contents.within(name, files if name in revision.sources else target.files) for name in target.sources)
+        return {key: content for part in parts for key, content in part.items()}
+
+    return Revision(tuple(sorted(target.sources)), of(revision.base), of(revision.files), revision.overrides)
+
+
+def _rendered_in(target: Target, files: Files, wanted: Overrides) -> tuple[Override, ...]:
+    """Files that come from a spec are written with the overrides, so those are in force from the start."""
+    with contextlib.suppress(RefusedError):
+        if target.rendered and overrides.applied(target, files, wanted) == files:
+            return tuple(sorted(wanted, key=repr))
+    return ()

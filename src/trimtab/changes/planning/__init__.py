@@ -1,0 +1,1 @@
+"""Checking a change, and choosing how the pods get it. Nothing here writes."""

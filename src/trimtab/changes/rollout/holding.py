@@ -1,0 +1,49 @@
+"""A pod template that has failed: its rollout stays held, or the last good one is put back if the workload asks."""
+
+from trimtab.changes.copies.pods import Pods
+from trimtab.changes.history.change import Change
+from trimtab.changes.history.observation import Observation
+from trimtab.changes.sources import template
+from trimtab.kube import objects
+from trimtab.kube.objects import Object
+from trimtab.runtime import marks
+from trimtab.runtime.apply import patching
+
+
+async def stored(observed: Observation, digest: str) -> Object | None:
+    """A proven template, as long as Kubernetes keeps it. We do not, since it may hold passwords."""
+    workload, known = observed.target.workload, observed.history.templates.get(digest)
+    for name in reversed(known.holders if known else ()):
+        if holder := await observed.reader.client.get(
+            template.holder_kind(workload), objects.namespace(workload), name
+        ):
+            return template.of(holder)
+    return None
+
+
+async def put_back(observed: Observation, digest: str) -> None:
+    """That is not the default, because an older image may not read what a newer one has written."""
+    target, known = observed.target, observed.history.templates.get(digest)
+    is_wanted = marks.is_set(target.workload, marks.ROLLBACK) and known and known.was_ready
+    if is_wanted and (good := await stored(observed, digest)):
+        change = {"spec": {"template": _merge_patch(target.template, good)}}
+        await patching.patch(observed.reader.client, target.kind, target.workload, change)
+
+
+def advice(observed: Observation, change: Change, pods: Pods) -> str:
+    target = observed.target
+    undo = f"kubectl -n {objects.namespace(target.workload)} rollout undo {target.title.lower()}"
+    state = "Its rollout is held, and the older pods keep their files"
+    if all(map(change.run.is_rolled, pods.everyone)):
+        state = "No pod of an earlier template is left, and new ones get the last good files"
+    return f"{state}. Correct it, or run `{'helm rollback' if change.by == 'helm' else undo}`"
+
+
+def _merge_patch(old: Object, new: Object) -> Object:
+    return {
+        key: _merge_patch(old[key], new[key])
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict)
+        else new.get(key)
+        for key in old.keys() | new.keys()
+        if old.get(key) != new.get(key)
+    }

@@ -1,0 +1,1 @@
+"""The objects that hold a workload's files."""

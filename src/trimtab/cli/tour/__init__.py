@@ -1,0 +1,1 @@
+"""The guided tour. Everything that it prints is read back from the cluster."""

@@ -1,0 +1,1 @@
+"""Getting Terraform and addon code, and telling when it has changed."""

@@ -1,0 +1,1 @@
+"""Guards: safe changes for any workload, with no API but our own."""

@@ -1,0 +1,109 @@
+"""Running a pod's own readiness and liveness probes now, where the kubelet would take half a minute to judge."""
+
+import asyncio
+import ipaddress
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from trimtab.kube import http, pods
+from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError
+from trimtab.kube.objects import Object, dig
+
+_OUR_DELAY = 3  # seconds that the way through the API server may add to a probe's own timeout
+_PAUSE = 1
+_SOCKETS = ["cat", "/proc/net/tcp", "/proc/net/tcp6"]
+_LISTENING = re.compile(r"^ *\d+: ([0-9A-F]+):([0-9A-F]{4}) \S+ 0A ", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    container: Object
+    kind: str  # readiness or liveness
+    spec: Object
+
+    @property
+    def key(self) -> str:
+        return f"{self.container['name']}/{self.kind}"
+
+    @property
+    def seconds_to_fail(self) -> int:
+        """The longest that the kubelet takes to act on it."""
+        period, timeout = self.spec.get("periodSeconds", 10), self.spec.get("timeoutSeconds", 1)
+        return int(max(period, timeout) * self.spec.get("failureThreshold", 3) + timeout)
+
+
+def of(pod_spec: Object) -> Iterator[Probe]:
+    sidecars = [each for each in pod_spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
+    for container in (*pod_spec["containers"], *sidecars):
+        for kind in ("readiness", "liveness"):
+            if spec := container.get(f"{kind}Probe"):
+                yield Probe(container, kind, spec)
+
+
+async def failing(client: Client, pod: Object, skipped: Collection[str] = ()) -> list[tuple[Probe, str]]:
+    chosen = [probe for probe in of(pod["spec"]) if probe.key not in skipped]
+    results = await asyncio.gather(*(_failure(client, pod, probe) for probe in chosen))
+    return [(probe, why) for probe, why in zip(chosen, results, strict=True) if why]
+
+
+async def listens(client: Client, pod: Object, container: str, port: int) -> bool | None:
+    """Whether the port is open at the pod's address, and not only on loopback. None if the container cannot tell."""
+    table = (await pods.execute(client, pod, container, _SOCKETS)).out
+    return is_listening(table, dig(pod, "status", "podIP", default=""), port) if "local_address" in table else None
+
+
+def is_listening(table: str, address: str, port: int) -> bool:
+    for own, own_port in _LISTENING.findall(table):
+        words = b"".join(bytes.fromhex(word)[::-1] for word in re.findall(".{8}", own))  # each is little-endian
+        bound = ipaddress.ip_address(words)
+        bound = getattr(bound, "ipv4_mapped", None) or bound
+        if int(own_port, 16) == port and (bound.is_unspecified or str(bound) == address):
+            return True
+    return False
+
+
+async def _failure(client: Client, pod: Object, probe: Probe) -> str | None:
+    """As for the kubelet, it has failed only once it has failed as often in a row as its threshold says."""
+    why = None
+    for attempt in range(probe.spec.get("failureThreshold", 3)):
+        await asyncio.sleep(_PAUSE if attempt else 0)
+        try:
+            why = await _try(client, pod, probe)
+        except pods.ExecError as error:
+            why = str(error)
+        except ApiError as error:  # we may lack the right
+            return str(error)
+        if why is None:
+            break
+    return why
+
+
+async def _try(client: Client, pod: Object, probe: Probe) -> str | None:
+    name, timeout = probe.container["name"], probe.spec.get("timeoutSeconds", 1) + _OUR_DELAY
+    if "exec" in probe.spec:
+        command = [_expanded(word, probe.container) for word in probe.spec["exec"]["command"]]
+        result = await pods.execute(client, pod, name, command, timeout=timeout)
+        # Its output is left out: it may hold what the container has from a Secret.
+        return (result.err if result.code == pods.TIMED_OUT else f"exit code {result.code}") if result.code else None
+    request = probe.spec.get("httpGet") or probe.spec.get("tcpSocket")
+    if request is None or request.get("host"):
+        return "Trimtab cannot run it"
+    named = {each.get("name"): each["containerPort"] for each in probe.container.get("ports", ())}
+    port = request["port"] if isinstance(request["port"], int) else named.get(request["port"], 0)
+    is_open = await listens(client, pod, name, port)
+    if is_open is False or "tcpSocket" in probe.spec:
+        return None if is_open else f"nothing listens at port {port}"
+    headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{port}", "User-Agent": "kube-probe/trimtab"}
+    headers |= {header["name"].title(): header["value"] for header in request.get("httpHeaders", ())}
+    status = await http.status_of(
+        client, pod, request.get("scheme", "HTTP"), port, request.get("path", "/"), headers, timeout
+    )
+    return None if 200 <= status < 400 else f"HTTP status {status}"
+
+
+def _expanded(word: str, container: Object) -> str:
+    """The kubelet fills in the variables that the spec itself gives a value."""
+    given = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
+    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda found: given.get(found[1], found[0]) if found[1] else "$", word)

@@ -1,0 +1,166 @@
+"""A ConfigConstraint's ways to make a running program take new values. They run in its own container."""
+
+import asyncio
+import posixpath
+import re
+import shlex
+from collections.abc import Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trimtab import formats, redaction
+from trimtab.changes.containers import Container
+from trimtab.changes.programs import Program
+from trimtab.kube import pods
+from trimtab.kube.client import Client
+from trimtab.kube.kinds import CONFIG_MAP
+from trimtab.kubeblocks.api.constraint import Reload, Scripts, ShellTrigger, TemplateTrigger
+from trimtab.profiles.errors import RejectedError
+from trimtab.profiles.mysql.profile import Mysql
+
+# A template splices values into SQL and commands as it likes, so it gets only those that are inert anywhere.
+INERT = re.compile(r"(?!.*(--|/\*))[\w.,:/%+=-]*", re.ASCII)
+
+# The topmost process of a name is the one whose parent has another. `comm` holds 15 characters of it.
+_SIGNAL = """
+named() { read -r comm 2>/dev/null < "/proc/$1/comm" && [ "$comm" = "$short" ]; }
+short=$(printf %.15s "$1")
+for folder in /proc/[0-9]*; do
+  pid=${folder#/proc/}
+  [ "$pid" != $$ ] && named "$pid" || continue
+  while read -r key parent; do [ "$key" = PPid: ] && break; done < "$folder/status"
+  named "$parent" || { kill -s "$2" "$pid"; exit; }
+done
+echo "no process is named $1" >&2
+exit 1
+"""
+_SCRIPTS = "/tmp/trimtab-scripts"
+_PUT_SCRIPT = 'mkdir -p "${1%/*}" && cat > "$1" && chmod 755 "$1"'
+_WITH_SCRIPTS = ["sh", "-c", f'PATH={_SCRIPTS}:$PATH exec "$@"', "trimtab"]
+_MORE_WORDS_FROM_INPUT = ["sh", "-c", 'eval "set -- \\"\\$@\\" $(cat)"; exec "$@"', "trimtab"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    container: Container
+    path: str  # of the file
+    program: Program
+    scripts: Sequence[Scripts]
+    values: Mapping[str, str]
+
+
+async def run(call: Call, reload: Reload) -> None:
+    """Raises RejectedError. A program that watches its own file needs nothing."""
+    if signal := reload.unix_signal_trigger:
+        command = ["sh", "-c", _SIGNAL, "trimtab", signal.process_name, signal.signal.removeprefix("SIG")]
+        await call.container.must_run(f"sending {signal.signal}", command)
+    elif shell := reload.shell_trigger:
+        await _shell(call, shell)
+    elif template := reload.tpl_script_trigger:
+        await _template(call, template)
+
+
+async def _shell(call: Call, shell: ShellTrigger) -> None:
+    container, values, folder = call.container, call.values, posixpath.dirname(call.path)
+    command = [word.replace("$volume_dir", folder) for word in shell.command]
+    for scripts in call.scripts:
+        for name, text in (await _files(container.client, scripts)).items():
+            put = ["sh", "-c", _PUT_SCRIPT, "trimtab", f"{_SCRIPTS}/{name}"]
+            await container.must_run(f"copying the script {name}", put, text)
+    command = [*_WITH_SCRIPTS, *command] if call.scripts else command
+
+    if shell.batch_reload:
+        batch = "".join(f"{name}={value}\n" for name, value in values.items())
+        if source := shell.batch_params_formatter_template:
+            batch = await asyncio.to_thread(_rendered, "batchParamsFormatterTemplate", source, values, {})
+        await container.must_run("the reload command", command, batch)
+        return
+    for name, value in values.items():
+        await _run_privately(
+            container, "the reload command", [*command, name], [value], _secret(call.program, {name: value})
+        )
+
+
+async def _run_privately(
+    container: Container, what: str, command: Sequence[str], words: Sequence[str], has_secret: bool
+) -> str:
+    """Run `command` with more `words`, which go by standard input: the URL of an exec reaches the audit log."""
+    result = await container.run([*_MORE_WORDS_FROM_INPUT, *command], shlex.join(words))
+    if result.code == pods.NOT_FOUND and (await container.run(["sh", "-c", ":"])).code == pods.NOT_FOUND:
+        if has_secret:
+            raise RejectedError(
+                f"{what} would put a secret value in the audit log, since the container has no sh to read it from "
+                "standard input; use batchReload, or list the parameter in staticParameters"
+            )
+        result = await container.run([*command, *words])
+    if result.code:
+        raise RejectedError(f"{what} {await container.failure(result)}")
+    return result.out
+
+
+def _secret(program: Program, values: Mapping[str, str]) -> bool:
+    settings = (formats.Setting(name, tuple(name.split(".")), value, 0) for name, value in values.items())
+    return any(program.redactor.is_secret_setting(s) and not redaction.is_trivial(s.value) for s in settings)
+
+
+async def _template(call: Call, trigger: TemplateTrigger) -> None:
+    container, values = call.container, call.values
+    files = await _files(container.client, trigger)
+    try:
+        settings = {name: found.value for name, found in formats.named("yaml").read(files["reload.yaml"]).items()}
+        script = settings["scripts"]
+        source = files[script]
+    except (KeyError, formats.FormatError):
+        problem = "needs a reload.yaml whose field scripts names another of its files"
+        raise RejectedError(f"the ConfigMap {trigger.script_config_map_ref} {problem}") from None
+    loop = asyncio.get_running_loop()
+
+    def in_the_pod(work: Coroutine[Any, Any, str]) -> str:
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    def execute(*command: Any) -> str:
+        words = [str(word) for word in command]
+        return in_the_pod(
+            _run_privately(container, f"the command {words[0]}", [], words, _secret(call.program, values))
+        )
+
+    def execute_sql(sql: str, *_: Any) -> str:
+        if settings.get("dataType", "mysql") != "mysql":
+            raise RejectedError(f"execSql supports the dataType mysql, and not {settings['dataType']}")
+        return in_the_pod(_in_mysql(container, sql))
+
+    def patch_parameters(base: str, destination: str) -> str:
+        text = files.get(base, "")
+        for name, value in values.items():
+            text = call.program.format.set(text, name, value)
+        return in_the_pod(container.must_run("patchParams", ["sh", "-c", 'cat > "$1"', "trimtab", destination], text))
+
+    def fail(*words: Any) -> str:
+        raise RejectedError(f"the reload script failed: {' '.join(map(str, words))}")
+
+    functions = {"exec": execute, "execSql": execute_sql, "patchParams": patch_parameters, "failed": fail}
+    await asyncio.to_thread(_rendered, script, source, {"arg0": dict(values), "Files": files}, functions)
+
+
+async def _in_mysql(container: Container, sql: str) -> str:
+    server = Mysql(container.for_profile)
+    return await (await server.client()).execute(sql)
+
+
+def _rendered(name: str, source: str, data: Mapping[str, Any], functions: Mapping[str, Any]) -> str:
+    from trimtab import templates  # slow to import, and few constraints need it
+
+    try:
+        return templates.render(name, source, data, functions)
+    except (templates.TemplateError, formats.EditError, formats.FormatError) as error:
+        raise RejectedError(str(error)) from None
+
+
+async def _files(client: Client, scripts: Scripts) -> dict[str, str]:
+    """From any namespace: a constraint is cluster-scoped, so an administrator has named it."""
+    config_map = await client.get(CONFIG_MAP, scripts.namespace, scripts.script_config_map_ref)
+    if config_map is None:
+        raise RejectedError(
+            f"there is no ConfigMap {scripts.script_config_map_ref} in the namespace {scripts.namespace}"
+        )
+    return dict(config_map.get("data", {}))

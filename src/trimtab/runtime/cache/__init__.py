@@ -1,0 +1,1 @@
+"""Watched copies of objects, and waking whoever has read one."""

@@ -1,0 +1,1 @@
+"""The work queue, and one pass over one object."""

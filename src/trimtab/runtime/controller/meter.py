@@ -1,0 +1,99 @@
+"""Keeping the metrics of one running controller."""
+
+import time
+
+from prometheus_client import Gauge
+
+from trimtab.kube import objects
+from trimtab.kube.objects import Key, Object
+from trimtab.runtime.controller.definition import Controller
+from trimtab.runtime.telemetry import metrics
+
+_meters: dict[str, list["Meter"]] = {}  # summed over the listed namespaces, and over controllers of the same kind
+
+
+class Meter:
+    """The measurements of one running controller."""
+
+    def __init__(self, controller: Controller, workers: int) -> None:
+        name, kind = controller.kind.name.lower(), controller.kind.name
+        self._controller, self._name = controller, name
+        self._results = {result: metrics.PASSES.labels(name, result) for result in ("success", "requeue", "error")}
+        self._errors, self._retries = metrics.ERRORS.labels(name), metrics.RETRIES.labels(name, name)
+        self._pass_time, self._queue_time = metrics.PASS_TIME.labels(name), metrics.QUEUE_TIME.labels(name, name)
+        self._adds = metrics.ADDS.labels(name, name)
+        of_status = {} if controller.concerns else {metrics.STALLED.labels(kind): _is_stalled}
+        self._gauges = {**of_status, **controller.gauges}
+        self._counted: dict[Gauge, set[Key]] = {gauge: set() for gauge in self._gauges}
+        self._began: dict[Key, float] = {}
+        self._depth = 0
+        if controller.last_rollback:
+            metrics.ROLLBACKS.labels(kind)  # a counter that starts at 1 shows no increase
+        for child in controller.owns:
+            metrics.REPAIRS.labels(child.name)
+
+        peers = _meters.setdefault(name, [])
+        peers.append(self)
+        metrics.WORKERS.labels(name).set_function(lambda: workers * len(peers))
+        metrics.ACTIVE.labels(name).set_function(lambda: sum(len(meter._began) for meter in peers))
+        metrics.DEPTH.labels(name, name).set_function(lambda: sum(meter._depth for meter in peers))
+        metrics.LONGEST.labels(name, name).set_function(lambda: max((meter._longest() for meter in peers), default=0))
+
+    def queued(self) -> None:
+        self._depth += 1
+        self._adds.inc()
+
+    def began(self, key: Key, waited: float) -> None:
+        self._depth -= 1
+        self._began[key] = time.monotonic()
+        self._queue_time.observe(waited)
+
+    def ended(self, key: Key, result: str) -> None:
+        self._pass_time.observe(time.monotonic() - self._began.pop(key))
+        self._results[result].inc()
+        if result != "success":
+            self._retries.inc()
+        if result == "error":
+            self._errors.inc()
+
+    def saw(self, key: Key, before: Object | None, after: Object | None) -> None:
+        """The object as a pass found it and as it left it; None if it is gone."""
+        for gauge, counts in self._gauges.items():
+            self._count(gauge, key, after is not None and counts(after))
+        if before is None or after is None or before is after or self._controller.concerns:
+            return
+        kind, was = self._controller.kind.name, objects.condition(before, "Ready")
+        if was.get("status") == "False" and objects.condition(after, "Ready").get("status") == "True":
+            since = (
+                objects.parse_time(was["lastTransitionTime"]).timestamp()
+                if "lastTransitionTime" in was
+                else time.time()
+            )
+            metrics.TIME_TO_READY.labels(kind).observe(max(time.time() - since, 0))
+        if (last := self._controller.last_rollback) and last(after) not in (None, last(before)):
+            metrics.ROLLBACKS.labels(kind).inc()
+
+    def forget_objects(self) -> None:
+        """Only the leader reports on them."""
+        for gauge, keys in self._counted.items():
+            gauge.dec(len(keys))
+            keys.clear()
+
+    def close(self) -> None:
+        self.forget_objects()
+        if self in _meters[self._name]:  # a stop can cut a first close short
+            _meters[self._name].remove(self)
+
+    def _count(self, gauge: Gauge, key: Key, counts: bool) -> None:
+        keys = self._counted[gauge]
+        if counts != (key in keys):
+            keys ^= {key}
+            gauge.inc(1 if counts else -1)
+
+    def _longest(self) -> float:
+        now = time.monotonic()
+        return now - min(list(self._began.values()), default=now)
+
+
+def _is_stalled(obj: Object) -> bool:
+    return bool(objects.condition(obj, "Stalled"))

@@ -1,0 +1,1 @@
+"""Typed models, and the schemas that are generated from them."""

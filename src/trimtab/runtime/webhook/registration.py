@@ -1,0 +1,74 @@
+"""Telling the API server of a webhook that runs outside the cluster. Inside, the chart does that."""
+
+import asyncio
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import structlog
+from yarl import URL
+
+from trimtab.kube import objects
+from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.kinds import MUTATING_WEBHOOKS
+from trimtab.kube.objects import Object
+from trimtab.runtime import marks, names
+from trimtab.runtime.settings import Webhook
+from trimtab.runtime.webhook import certificates
+
+log = structlog.get_logger()
+
+HOOK: Object = {
+    "name": "pods.trimtab.dev",
+    "admissionReviewVersions": ["v1"],
+    "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    "failurePolicy": "Ignore",
+    "sideEffects": "None",
+    "timeoutSeconds": 3,
+}
+"""All but where it is and which namespaces it sees. The chart's is generated from this."""
+
+_LIFETIME = timedelta(days=3650)  # its key ends with the process
+_REMOVAL_SECONDS = 2.0
+
+
+def configuration(webhook: Webhook, port: int, bundle: str) -> Object:
+    """It is named after its address, so a restart takes over what a killed process left."""
+    url = str(URL.build(scheme="https", host=webhook.address[0], port=port, path="/"))
+    terms = [
+        {"key": "kubernetes.io/metadata.name", "operator": operator, "values": sorted(listed)}
+        for operator, listed in (("In", webhook.namespaces), ("NotIn", webhook.excluded))
+        if listed
+    ]
+    hook = HOOK | {"clientConfig": {"url": url, "caBundle": bundle}, "namespaceSelector": {"matchExpressions": terms}}
+    name = f"trimtab-{names.digest(url, 10)}"
+    return {
+        "apiVersion": MUTATING_WEBHOOKS.api_version,
+        "kind": MUTATING_WEBHOOKS.name,
+        "metadata": {"name": name, "labels": {marks.MANAGED: "true"}},
+        "webhooks": [hook],
+    }
+
+
+async def keep(client: Client, webhook: Webhook, port: int, tls: ssl.SSLContext) -> None:
+    """Register, and withdraw when cancelled."""
+    certificate = await certificates.issue(webhook.address[0], datetime.now(UTC), _LIFETIME)
+    certificate.load_into(tls)
+    manifest = configuration(webhook, port, certificate.bundle)
+    try:
+        await client.apply(MUTATING_WEBHOOKS, manifest)
+        log.info("registered the webhook", name=objects.name(manifest))
+        await asyncio.Future()
+    except asyncio.CancelledError:  # also during the write, which may have gone through
+        await _withdraw(client, objects.name(manifest))
+        raise
+
+
+async def _withdraw(client: Client, name: str) -> None:
+    try:
+        async with asyncio.timeout(_REMOVAL_SECONDS):
+            await client.request("DELETE", MUTATING_WEBHOOKS.path(name=name))
+    except (KubeError, TimeoutError) as error:
+        if not (isinstance(error, ApiError) and error.code == 404):
+            fix = f"kubectl delete mutatingwebhookconfiguration {name}"
+            log.warning("cannot remove the webhook", error=str(error) or "no answer in time", fix=fix)

@@ -1,0 +1,152 @@
+"""Go templates with Sprig, within limits. Rendering is slow and blocks, so controllers do it in a thread."""
+
+import contextlib
+import functools
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+import gotpl
+from gotpl.runtime.gofmt import sprintf
+
+from trimtab.errors import TrimtabError
+from trimtab.templates import sprig, values
+
+# They would show the operator's own environment or network to a template.
+_WITHHELD = ("env", "expandenv", "getHostByName")
+_BUDGET = gotpl.ExecutionBudget(max_iterations=100_000, max_template_depth=100, max_function_calls=100_000)
+
+SECONDS = 10.0  # of processor time, so that neither a busy machine nor waiting for a pod counts
+_MAX_TEXT = 32 * 2**20  # of a value on the way, which may be the base64 of the largest file
+_MAX_ITEMS = 1_000_000
+_HOLD_LOCKS = ("asyncio", "concurrent", "threading", "importlib", "logging")  # no place to be interrupted
+
+
+def _indented(spaces: int, text: str) -> int:
+    return spaces * (text.count("\n") + 1)
+
+
+def _printf(layout: object, *arguments: object) -> str:
+    return sprintf(layout, *arguments)
+
+
+def _padded(layout: str, *arguments: object) -> int:
+    widths, position = [], 0
+    for verb in re.findall(r"%[-+#. \d*]*.", layout):
+        widths += [int(digits) for digits in re.findall(r"\d{1,20}", verb)]
+        stars = verb.count("*")  # each takes its width from the arguments
+        widths += [abs(value) for value in arguments[position : position + stars] if isinstance(value, int)]
+        position += stars + (verb != "%%")
+    return sum(widths)
+
+
+# The size of what a function would make in one step, which no clock can interrupt.
+_TEXT_SIZES: dict[str, Callable[..., int]] = {
+    "repeat": lambda count, text: count * len(text),
+    "printf": _padded,
+    "indent": _indented,
+    "nindent": _indented,
+    "replace": lambda old, new, text: text.count(old) * len(new),
+    "wrapWith": lambda width, separator, text: len(text) // max(width, 1) * len(separator),
+    "join": lambda separator, items: sum(
+        len(separator) + (len(item) if isinstance(item, str) else 1) for item in items
+    ),
+    **dict.fromkeys(("randAlpha", "randAlphaNum", "randAscii", "randBytes", "randNumeric"), lambda count: count),
+}
+_LIST_SIZES: dict[str, Callable[..., int]] = {
+    "until": abs,
+    "untilStep": lambda start, stop, step: (stop - start) // step,
+    "seq": lambda *ends: abs(ends[-1] - (ends[0] if ends[1:] else 1)) // (abs(ends[1]) if ends[2:] else 1),
+    "concat": lambda *lists: sum(map(len, lists)),
+}
+
+
+class TemplateError(TrimtabError):
+    """A template does not parse, fails, or exceeds a limit."""
+
+
+class _Stopped(BaseException):
+    """No Exception, since some of Sprig's functions swallow those."""
+
+
+def render(
+    name: str,
+    source: str,
+    data: Mapping[str, Any],
+    functions: Mapping[str, Callable[..., object]] | None = None,
+    *,
+    max_chars: int = 2**20,
+) -> str:
+    """`data` is plain values and functions. A TrimtabError that one of them raises passes through."""
+    if len(source) > max_chars:
+        raise TemplateError(f"the template {name} is longer than {max_chars:,} characters; split it")
+    known = {**_library(), **(functions or {})}
+    try:
+        budget = replace(_BUDGET, max_output_chars=max_chars)
+        policy = gotpl.SandboxPolicy(
+            allow_attributes=values.FIELDS,
+            allow_methods=values.METHODS,
+            allow_functions=known,
+            max_template_chars=max_chars,
+            default_budget=budget,
+        )
+        # Its length bounds the time that parsing takes.
+        template = gotpl.Template(sprig.parsable(source), name=name, functions=known, sandbox=policy)
+        with _watched(SECONDS):
+            return template.render(data)
+    except _Stopped as stopped:
+        raise TemplateError(f"the template {name} was stopped: {stopped}") from None
+    except gotpl.TemplateError as error:
+        if isinstance(error.__cause__, TrimtabError):
+            raise error.__cause__ from None
+        raise TemplateError(f"the template {name} fails: {error}") from error
+    except RecursionError:
+        raise TemplateError(f"the template {name} is nested too deeply") from None
+
+
+@functools.cache
+def _library() -> Mapping[str, Callable[..., object]]:
+    known = {key: function for key, function in sprig.functions().items() if key not in _WITHHELD}
+    known["printf"] = _printf
+    for sizes, limit, unit in ((_TEXT_SIZES, _MAX_TEXT, "characters"), (_LIST_SIZES, _MAX_ITEMS, "items")):
+        for name, size in sizes.items():
+            known[name] = _bounded(known[name], size, limit, f"{name} would make more than {limit:,} {unit}")
+    return known
+
+
+def _bounded(function: Callable[..., object], size: Callable[..., int], limit: int, why: str) -> Callable[..., object]:
+    @functools.wraps(function)  # gotpl checks arguments against the signature
+    def bounded(*arguments: object) -> object:
+        with contextlib.suppress(TypeError, IndexError, ZeroDivisionError):  # odd arguments are the function's affair
+            if size(*arguments) > limit:
+                raise _Stopped(why)
+        return function(*arguments)
+
+    return bounded
+
+
+@contextlib.contextmanager
+def _watched(seconds: float) -> Iterator[None]:
+    """A thread cannot be killed and gotpl has no clock, so this thread's profiling hook looks at each call."""
+    deadline, events = time.thread_time() + seconds, 0
+
+    def watch(frame: FrameType, event: str, result: object) -> None:
+        nonlocal events
+        events += 1
+        if type(result) is str and len(result) > _MAX_TEXT:
+            raise _Stopped(f"a value grew to more than {_MAX_TEXT:,} characters")
+        if events % 251 or time.thread_time() < deadline:  # the clock is slow to read
+            return
+        if not frame.f_globals.get("__name__", "").startswith(_HOLD_LOCKS):
+            raise _Stopped(f"it computed for more than {seconds:g} s; look for a loop that does too much")
+
+    earlier = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(earlier)

@@ -1,0 +1,1 @@
+"""What the commands show, as data. Views talk to the API server, never to the operator, and print nothing."""

@@ -1,0 +1,1 @@
+"""What `trimtab config` shows, as data."""

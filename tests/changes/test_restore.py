@@ -1,0 +1,116 @@
+"""A backup restores: new UIDs, no status, no owner references, in any order, with the operator running."""
+
+import pytest
+
+from tests.support import backups
+from tests.support.component import FILE, TEXT, Component, toy
+from tests.support.guarded import Guarded, change
+from tests.support.programs import operating
+from tests.support.space import Space, message
+from trimtab import features
+from trimtab.changes.api import CHANGE, GUARD
+from trimtab.kube import objects
+from trimtab.kube.kinds import DEPLOYMENT, NAMESPACE
+from trimtab.kubeblocks.api import CONFIGURATION, REQUEST
+
+CHOSEN = features.pick("reconfigure")
+
+
+@pytest.fixture
+def chosen():
+    return CHOSEN
+
+
+@pytest.mark.parametrize("order", ["given", "reversed", 1])
+async def test_finished_requests_do_not_run_again_and_the_history_and_the_base_are_found(space, order):
+    app = await Component.start(space, files={FILE: TEXT + "color = blue\n"})
+    names = [objects.name(await app.change(asked)) for asked in ({"level": "1"}, {"mode": "fine"})]
+    names += [objects.name(await app.change({"level": "2\n"}, "Failed")), await app.ask({"level": "3"})]
+    await app.has_text(TEXT.replace("1", "3") + "color = blue\n")
+    await space.edit(REQUEST, {"spec": {"cancel": True}}, names[-1])
+    await app.ended(names[-1], "Cancelled")
+    await app.edit_text("# theirs\n" + TEXT.replace("1", "7") + "color = blue\n")
+    await app.settled(5)
+    for name in names:
+        await space.until(REQUEST, lambda obj: "trimtab.dev/result" in objects.annotations(obj), name)
+    saved, changes, text = await backups.backup(space), await app.changes(), await app.text()
+
+    other = await Space.new(space.cluster, space.client)
+    async with operating(other, chosen=CHOSEN):
+        await backups.restore(other, saved, order)
+        app.space = other
+        await app.settled(5)
+        for name, phase in zip(names, ["Succeed", "Succeed", "Failed", "Cancelled"], strict=True):
+            assert "before it was restored" in message(await app.ended(name, phase))
+        await other.settle("shop-db", CONFIGURATION)
+        assert (await app.changes(), await app.text()) == (changes, text)
+        assert "configmaps" not in dict(other.writes_since(0))
+
+        await other.edit(
+            CONFIGURATION, [{"op": "remove", "path": "/spec/configItemDetails/0/configFileParams"}], "shop-db"
+        )
+        await app.has_text(text.replace("level = 1", "level = 7"))
+
+
+async def test_a_copy_of_a_finished_request_runs(space):
+    app = await Component.start(space)
+    name = objects.name(await app.change({"level": "1"}))
+    await space.until(REQUEST, lambda obj: "trimtab.dev/result" in objects.annotations(obj), name)
+    (copy,) = await backups.backup(space, [REQUEST])
+    await space.create(copy | {"metadata": copy["metadata"] | {"name": "copy"}}, REQUEST)
+    assert message(await app.ended("copy", "Succeed")) == "the pods need no change"
+
+
+async def test_a_spent_approval_and_a_held_edit_survive_and_a_copy_can_go_on_without_its_secrets(space):
+    app = await Guarded.start(space, approval="Always")
+    await app.reaches("Ready")
+    await app.edit_text(TEXT + "# one\n")
+    await app.approve(await app.reaches("AwaitingApproval"), GUARD)
+    await app.settled(2)
+    await app.edit_text(TEXT + "# two\n")
+    await app.reaches("AwaitingApproval", "taken out")
+    await app.has_text(TEXT + "# one\n")
+    saved = await backups.backup(space)
+
+    app.space = await Space.new(space.cluster, space.client)
+    async with operating(app.space, chosen=CHOSEN):
+        await backups.restore(app.space, saved, "reversed")
+        await app.approve(await app.reaches("AwaitingApproval", "kept in Change/app-statefulset-3"), GUARD)
+        await app.settled(3)
+        assert await app.text() == TEXT + "# two\n"
+
+    app.space = await Space.new(space.cluster, space.client)
+    async with operating(app.space, chosen=CHOSEN):
+        await backups.restore(app.space, [obj for obj in saved if obj["kind"] not in ("Secret", "Change")])
+        await app.reaches("Progressing", "waits up to five minutes for its Secret app-statefulset-history")
+        await app.space.settle(app.guard, GUARD)
+        await app.settled(1)
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+@pytest.mark.parametrize("guard", [GUARD, CONFIGURATION], ids=lambda kind: kind.name)
+async def test_a_backup_from_the_middle_of_a_deployments_trial_goes_on_with_its_own_strategy(node, guard):
+    pace = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}}
+    if guard == GUARD:
+        app, quick = await Guarded.start(node, toy(DEPLOYMENT, **pace), trial="1h"), {"trial": "0s"}
+        kind, name = CHANGE, objects.name(await node.create(change("asked", "Deployment", level="2"), CHANGE))
+    else:
+        app, quick = await Component.start(node, toy(DEPLOYMENT, **pace), trialSeconds=3600), {"trialSeconds": 0}
+        kind, name = REQUEST, await app.ask({"level": "2"}, policy="simple")
+    await node.until(
+        kind, lambda obj: "watching pod app-trial-2" in message(obj) if "conditions" in obj["status"] else False, name
+    )
+    saved = await backups.backup(node)
+    for obj in (obj for obj in saved if objects.is_of(obj, guard)):
+        obj["spec"] |= quick
+
+    app.space = other = await Space.new(node.cluster, node.client)
+    async with operating(other, chosen=CHOSEN):
+        await backups.restore(other, [obj for obj in saved if objects.name(obj) != "kube-root-ca.crt"], "reversed")
+        await other.until(kind, lambda obj: obj["status"].get("phase") in ("Succeed", "Succeeded"), name)
+        await app.reaches("Ready", "revision 2 is live")
+        spec = (await other.get(DEPLOYMENT))["spec"]
+        assert (spec["strategy"], spec.get("minReadySeconds")) == (pace["strategy"], None)
+        assert (await app.live("level"), await app.overrides()) == (["2"] * 2, {"level": "2"})
+    await other.client.delete(NAMESPACE, await other.client.get(NAMESPACE, None, other.name))

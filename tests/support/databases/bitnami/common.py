@@ -1,0 +1,54 @@
+"""What Bitnami's images and charts have in common."""
+
+from tests.support.databases import manifests, system
+from trimtab.local import images
+
+_USER = 1001  # it has no name in the image
+_CONFINED = {
+    "runAsUser": _USER,
+    "runAsGroup": _USER,
+    "runAsNonRoot": True,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+def image(name, archive, program, files, start=None):
+    """`start` is the script that the image runs by default."""
+    script = f"/opt/bitnami/scripts/{program}/run.sh"
+    return images.build(
+        name,
+        archive,
+        files=system.debian() | files | ({script: start} if start else {}),
+        command=[script],
+        env={"PATH": f"/opt/bitnami/{program}/bin:{system.PATH}", "HOME": "/", "BITNAMI_APP_NAME": program},
+        user=str(_USER),
+    )
+
+
+def probe(command, period, timeout, failures, delay=0):
+    timing = {"periodSeconds": period, "timeoutSeconds": timeout, "failureThreshold": failures}
+    return {"exec": {"command": command}, "initialDelaySeconds": delay} | timing
+
+
+def stateful_set(name, replicas, role, container, volumes, writable):
+    """`writable` names the program's folders that are parts of one emptyDir."""
+    program = container["name"]
+    scratch = {"/tmp": "tmp-dir"} | {f"/opt/bitnami/{program}/{folder}": f"app-{folder}-dir" for folder in writable}
+    mounts = [
+        *(manifests.mount("empty-dir", path, part) for path, part in scratch.items()),
+        manifests.mount("secrets", f"/opt/bitnami/{program}/secrets/"),
+        *container["volumeMounts"],
+    ]
+    labels = {"name": program, "instance": "shop", "component": role}
+    return manifests.stateful_set(
+        name,
+        replicas,
+        container | {"volumeMounts": mounts, "securityContext": _CONFINED},
+        [*volumes, {"name": "empty-dir", "emptyDir": {}}, {"name": "secrets", "secret": {"secretName": "db"}}],
+        labels={f"app.kubernetes.io/{key}": value for key, value in labels.items()},
+        securityContext={"fsGroup": _USER},
+        automountServiceAccountToken=False,
+    )
