@@ -26,11 +26,13 @@ def run(space, *command):
 @pytest.mark.real_node
 async def test_the_commands_know_a_daemon_set_with_no_guard(node):
     def agent(script):
-        pod = {"containers": [build.container(script)]}
+        # With no probe, a slow kubelet can call a crashed container ready for long enough to cost the old pod.
+        probe = {"exec": {"command": ["sh", "-c", "test -e /tmp/up"]}, "periodSeconds": 1, "timeoutSeconds": 30}
+        pod = {"containers": [build.container(script, readinessProbe=probe)]}
         surging = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
         return [build.rollout(DAEMON_SET, "agent", pod, updateStrategy=surging, minReadySeconds=2)]
 
-    assert (await given(node, agent(f"echo hello; {build.IDLE}"), "apply", "--wait")).code == 0
+    assert (await given(node, agent(f"echo hello; touch /tmp/up; {build.IDLE}"), "apply", "--wait")).code == 0
     assert "/main] hello" in (await run(node, "logs", "ds/agent")).out
     assert "restarts 1 pod, in a rolling update" in (await given(node, agent("exit 3"), "diff")).out
     failed = await given(node, agent("exit 3"), "apply", "--wait")

@@ -35,7 +35,7 @@ async def test_a_job_applies_with_its_own_rights_and_outlives_a_killed_operator(
         await idle_node.apply(account | {"metadata": {"name": objects.name(account)}}, SERVICE_ACCOUNT)
         await site.reaches("RunnerNotAllowed", "has not opted in")
         await idle_node.apply(account, SERVICE_ACCOUNT)
-        assert "cannot get resource" in message(await site.reaches("Failed", "the runner did not start"))
+        assert "the runner did not start" in message(await site.reaches("Failed", "cannot get resource"))
 
         for right in rights:
             await idle_node.apply(right, await Discovery(idle_node.client).kind(right["apiVersion"], right["kind"]))

@@ -266,7 +266,7 @@ async def test_one_waits_for_another_takes_its_outputs_and_corrects_drift(site, 
 
 
 async def test_a_planted_secret_shows_nowhere(site, tmp_path, capfd):
-    planted = 'pl4nted" <s3cret'
+    planted = 'pl4nted" <unsp0ken'  # in no other test, since the spy reads the command line of every process
     spy = f"echo $TOKEN; echo $TOKEN | base64; cat /proc/[0-9]*/cmdline > {tmp_path}/lines; env > {tmp_path}/env"
     spy += f"; find {tmp_path}/work -perm /077 ! -type l > {tmp_path}/readable; exit $CODE"
     code = f"""
@@ -304,7 +304,7 @@ output "plain" {{ value = "fine" }}
         [failed, done, await site.space.all(EVENT), await site.space.all(CONFIG_MAP), capfd.readouterr()]
     )
     assert "(local-exec): (hidden)" in public
-    for form in ("s3cret", base64.b64encode(planted.encode()).decode()[:16]):
+    for form in ("unsp0ken", base64.b64encode(planted.encode()).decode()[:16]):
         assert form not in public + (tmp_path / "lines").read_text(errors="replace")
     assert (tmp_path / "readable").read_text() == ""
     assert [path.name for path in (tmp_path / "work").rglob("*") if path.is_file() and path.stat().st_size] == []

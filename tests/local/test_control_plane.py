@@ -1,3 +1,4 @@
+import contextlib
 import json
 import stat
 import sys
@@ -21,9 +22,11 @@ def test_credentials_and_data_are_private(api_cluster: Cluster) -> None:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_only_open_port_is_the_api_servers_on_loopback(api_cluster: Cluster) -> None:
-    held = {
-        fd.resolve().name for pid in processes_of(api_cluster.directory) for fd in Path(f"/proc/{pid}/fd").iterdir()
-    }
+    held = set()
+    for pid in processes_of(api_cluster.directory):
+        for fd in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # other tests' connections come and go
+                held.add(fd.readlink().name)
     rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in held]
 

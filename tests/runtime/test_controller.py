@@ -167,6 +167,9 @@ async def test_a_kind_that_is_not_ours_is_followed_as_metadata_and_never_written
     async def has_left_the_cache():
         return not await admission.altered_by(idle)
 
+    async def has_written():
+        return idle.writes_since(mark)
+
     await put("other", "one")
     await put("kept", "one", chosen="", **{"for": "web"})
     mark = idle.audit_mark()
@@ -177,6 +180,7 @@ async def test_a_kind_that_is_not_ours_is_followed_as_metadata_and_never_written
         await eventually(has_left_the_cache)
         await put("bad", "two", chosen="")
         assert (await idle.event("InvalidSpec"))["type"] == "Warning"
+        await eventually(has_written)  # the Event can be read before the audit log has it
     assert [[objects.name(obj) for obj in found] for found in seen.values()] == [["kept", "kept"], ["bad"]]
     assert ("data" in seen["one"][0], "managedFields" in seen["one"][0]["metadata"]) == (False, False)
     assert [resource for resource, _ in idle.writes_since(mark)] == ["events"]

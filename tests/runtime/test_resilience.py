@@ -148,7 +148,6 @@ async def test_a_lease_expires_by_our_clock_whatever_time_it_holds(idle):
 
 async def test_a_leader_that_cannot_renew_stops_writing_and_later_leads_again(idle, proxy, monkeypatch):
     monkeypatch.setattr(lease, "RETRY", 0.05)
-    monkeypatch.setattr(lease, "RENEW_DEADLINE", 1.0)
     with structlog.testing.capture_logs() as log:
 
         async def has_stepped_down():
@@ -158,6 +157,7 @@ async def test_a_leader_that_cannot_renew_stops_writing_and_later_leads_again(id
             await idle.run(build.workload(name="before"))
             log.clear()
             proxy.intercept = lambda request: web.Response(status=503) if "/leases" in request.path else None
+            monkeypatch.setattr(lease, "RENEW_DEADLINE", 1.0)  # any sooner, a stall could cost the Lease unseen
             await eventually(has_stepped_down)
             await idle.apply(build.workload(build.container()))
             attempts = len(proxy.requests)

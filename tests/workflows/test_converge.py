@@ -11,7 +11,7 @@ from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE
 from trimtab.kube.objects import dig
-from trimtab.runtime import installation
+from trimtab.runtime import installation, status
 from trimtab.runtime.crd import schema
 from trimtab.workflows.kinds import PLATFORM, WORKFLOW
 
@@ -22,6 +22,12 @@ async def properties(space):
 
 def has_property(line):
     return lambda config_map: line in "".join(config_map["data"].values()).splitlines()
+
+
+async def with_platform(space, **spec):
+    """Platforms have a watch of their own, so a workflow that is applied next could otherwise be seen first."""
+    await space.apply(flows.platform(**spec), PLATFORM)
+    await space.until(PLATFORM, status.is_current, "platform")
 
 
 async def rolls(space, change):
@@ -166,7 +172,7 @@ async def test_fault_14_platform_secrets_never_land_in_a_config_map(space):
         {"name": "db.password", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}},
         {"name": "plain", "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k", "optional": True}}},
     ]
-    await space.apply(flows.platform(properties={"flow": given}), PLATFORM)
+    await with_platform(space, properties={"flow": given})
     obj = await run(space, workflow())
     assert running(obj) == ("False", "WaitingForPlatform")
     assert "the property db.password of SonataFlowPlatform/platform needs the key k of the Secret s" in message(obj)
@@ -206,13 +212,13 @@ async def test_fault_18_one_platform_is_active_and_no_reference_is_followed(spac
 
 
 async def test_bad_platform_persistence_stops_only_those_that_use_it(space):
-    await space.apply(flows.platform(persistence={"postgresql": {"secretRef": {"name": "s"}}}), PLATFORM)
+    await with_platform(space, persistence={"postgresql": {"secretRef": {"name": "s"}}})
     assert running(await run(space, workflow())) == ("False", "WaitingForDeployment")
     assert running(await run(space, workflow("gitops", name="other"))) == ("False", "WaitingForPlatform")
 
 
 async def test_what_is_not_ours_to_run_is_named_with_what_to_do(space):
-    await space.apply(flows.platform(services={"dataIndex": {}, "jobService": {"enabled": False}}), PLATFORM)
+    await with_platform(space, services={"dataIndex": {}, "jobService": {"enabled": False}})
     unbuilt = await run(space, workflow("preview", name="unbuilt", image=None))
     assert (running(unbuilt), await space.all(DEPLOYMENT)) == (("False", "WaitingForBuild"), [])
     assert "set spec.podTemplate.container.image" in unsupported(unbuilt)

@@ -282,6 +282,8 @@ async def test_traits_work_without_an_application(space):
     await space.edit(DEPLOYMENT, {"spec": {"replicas": 0}}, "theirs")
     await replicas(space, 4, "theirs")
 
+    await replicas(space, 4, "app")
+    await space.until(WORKLOAD, lambda obj: "traits" in obj["status"])
     for name in ("b", "a"):
         await space.delete(SCALER_TRAIT, name)
     await space.until(WORKLOAD, lambda obj: "traits" not in obj["status"])

@@ -68,6 +68,7 @@ async def test_fault_20_a_component_edit_reaches_every_application_and_a_crash_i
     )
     for each in ("one", "two"):
         await reaches(node, "CrashLoop", f"ContainerizedWorkload/{each}: ", name=each)
+    await node.reaches("CrashLoop", "one", "no disk")  # the cause can come before its log
     why = await command(node, "why", "appconfig/one")
     assert why.code == 1
     assert "  ContainerizedWorkload/one  Stalled (CrashLoop)" in why.out

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import build
 from tests.support.programs import operating
-from tests.support.space import is_stalled, message, ready
+from tests.support.space import eventually, is_stalled, message, ready
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, EVENT, SERVICE, STATEFUL_SET
 from trimtab.runtime import marks
@@ -226,12 +226,17 @@ async def test_a_predecessors_children_are_waited_for(space):
 
 
 async def test_fault_18_one_change_is_one_write_to_each_thing_that_it_changes(idle):
-    mark = idle.audit_mark()
+    mark, status = idle.audit_mark(), "containerizedworkloads/status"
+
+    async def is_on_record():
+        """Events and the audit log both come after the status."""
+        return idle.writes_since(mark).count((status, "app")) >= 2 and len(await idle.all(EVENT)) >= 4
+
     async with operating(idle):
         await idle.run(build.workload())
         await idle.run(build.workload(build.web(image="other")))
+        await eventually(is_on_record)
     writes = [resource for resource, _ in idle.writes_since(mark) if resource != "events"]
-    status = "containerizedworkloads/status"
     assert writes == ["configmaps", "deployments", "services", status, "deployments", status]
     events = sorted((event["reason"], event["count"]) for event in await idle.all(EVENT))
     assert events == [

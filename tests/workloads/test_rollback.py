@@ -92,8 +92,9 @@ async def test_deleting_the_workload_takes_all_its_children_with_it(node):
     await node.apply(guarded())
     await node.reaches("Ready")
     history = [(kind, name) for kind in (SECRET, CHANGE) for name in await node.names(kind)]
+    files = [(CONFIG_MAP, name) for name in await node.names(CONFIG_MAP) if name != "kube-root-ca.crt"]
     await node.delete(WORKLOAD)
-    for kind, name in ((DEPLOYMENT, "app"), (SERVICE, "app"), *history):
+    for kind, name in ((DEPLOYMENT, "app"), (SERVICE, "app"), *history, *files):
         await node.gone(kind, name)
     assert await node.names(CONFIG_MAP) == ["kube-root-ca.crt"]
 
