@@ -5,9 +5,13 @@ import difflib
 import gzip
 import json
 import re
+import zlib
+
+import msgspec
 
 from tests.faults.exposure import is_copy
 from trimtab.changes import isolation
+from trimtab.changes.history import record, store
 from trimtab.changes.specs import copies
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD, REPLICA_SET, SECRET, STATEFUL_SET
@@ -63,6 +67,8 @@ def of(world, keep=lambda obj: True):
             found[objects.title(obj)] = _essence(obj)
     for alike in (each for each in found.values() if isinstance(each, list)):  # whose names are chance
         alike.sort(key=json.dumps)
+    if CLUSTER.name in world.mirror.kinds:
+        found = _whichever_pod_was_asked(everything, found)
     text = json.dumps(_without_true_copies(everything, found)).replace(world.space.name, "NAMESPACE")
     text = _UID.sub(lambda uid: titles.get(uid[0], "GONE"), text)
     return json.loads(without_chance(_TIME.sub("TIME", text)))
@@ -109,6 +115,24 @@ def _without_true_copies(everything, found):
             found.pop(objects.title(files[name]), None)
             found = json.loads(json.dumps(found).replace(name, objects.name(original)))
     return found
+
+
+def _whichever_pod_was_asked(everything, found):
+    """A Cluster writes its files and its pod template together, so the engine asks the old pod, the new one or none.
+
+    The answer is stored in the revision, whose hash is in the name of its Secret. The rest of the revision counts.
+    """
+    histories = (found.get(objects.title(obj)) for obj in everything if obj.get("type") == record.TYPE)
+    changes = [change for each in filter(None, histories) for change in each["data"]["history"]["changes"]]
+    numbers = {change["contents"][0]: change["number"] for change in changes if change.get("contents")}
+    for obj in everything:
+        if store.content_in(obj) in numbers and objects.title(obj) in found:
+            packed = zlib.decompress(base64.b64decode(obj["data"]["content"]))
+            found[objects.title(obj)]["data"]["content"] = repr(_without(msgspec.msgpack.decode(packed), {"was_live"}))
+    text = json.dumps(found)
+    for content, number in numbers.items():
+        text = text.replace(content, f"REVISION-{number}")
+    return json.loads(text)
 
 
 def _is_holder(obj):
