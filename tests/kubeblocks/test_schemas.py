@@ -1,5 +1,8 @@
 """Values against rules, with each engine's spelling."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.support import samples
@@ -54,6 +57,18 @@ def test_fault_10_the_built_in_constraints_follow_their_engines_spelling(engine,
     found = Constraint(feature.built_in_constraint(engine))
     assert [value for value in good if refusal(found, name, value)] == []
     assert [value for value in bad if not refusal(found, name, value)] == []
+
+
+def test_checking_the_built_in_constraints_does_not_load_the_schema_library():
+    """Every operator checks them when it starts, and would keep the library in memory for good."""
+    script = """
+import asyncio, sys
+from trimtab.kubeblocks import feature
+for _, obj in feature.FEATURE.built_ins():
+    asyncio.run(feature.constraint.examined(obj))
+print(*sys.modules)
+"""
+    assert "jsonschema" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
 
 @samples.needed

@@ -37,14 +37,18 @@ async def examined(obj: Object) -> tuple[Constraint, Converted | None]:
 
 
 def _checked(obj: Object) -> Constraint:
-    from jsonschema import Draft4Validator, Draft7Validator  # slow to import
-
     constraint = Constraint(obj)
-    checkers = (Draft4Validator, Draft7Validator)  # the two ways of writing an exclusive bound
-    errors = [
-        next(checker(checker.META_SCHEMA, format_checker=checker.FORMAT_CHECKER).iter_errors(constraint.schema), None)
-        for checker in (() if constraint.cue else checkers)
-    ]
-    if errors and all(errors) and (error := errors[-1]):
-        raise InvalidError(f"spec.configurationSchema.schema{error.json_path[1:]}", error.message[:300])
+    if constraint.schema and not constraint.cue:
+        _check_schema(constraint.schema)
     return constraint
+
+
+def _check_schema(schema: Object) -> None:
+    from jsonschema import Draft4Validator, Draft7Validator  # it takes 3 MB, and no built-in constraint has a schema
+
+    errors = [
+        next(checker(checker.META_SCHEMA, format_checker=checker.FORMAT_CHECKER).iter_errors(schema), None)
+        for checker in (Draft4Validator, Draft7Validator)  # the two ways of writing an exclusive bound
+    ]
+    if all(errors) and (error := errors[-1]):
+        raise InvalidError(f"spec.configurationSchema.schema{error.json_path[1:]}", error.message[:300])
