@@ -20,8 +20,8 @@ MAX_RETRIES = 10
 
 _TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
 
-# asyncio gives each connection a buffer of 256 KiB, and every watch has a connection.
-sslproto.SSLProtocol.max_size = 32 * 1024
+# asyncio gives each connection a buffer of 256 KiB, and every watch has a connection. A TLS record holds 16 KiB.
+sslproto.SSLProtocol.max_size = 16 * 1024
 
 
 @dataclass(frozen=True, slots=True)
