@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support import backups
-from tests.support.component import FILE, TEXT, Component, toy
+from tests.support import backups, build
+from tests.support.component import FILE, TEXT, Component, constraint, toy
 from tests.support.guarded import Guarded, change
 from tests.support.programs import operating
 from tests.support.space import Space, message
@@ -11,7 +11,7 @@ from trimtab import features
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, NAMESPACE
-from trimtab.kubeblocks.api import CONFIGURATION, REQUEST
+from trimtab.kubeblocks.api import CONFIGURATION, CONSTRAINT, FLAT_REQUEST, REQUEST
 
 CHOSEN = features.pick("reconfigure")
 
@@ -50,6 +50,40 @@ async def test_finished_requests_do_not_run_again_and_the_history_and_the_base_a
             CONFIGURATION, [{"op": "remove", "path": "/spec/configItemDetails/0/configFileParams"}], "shop-db"
         )
         await app.has_text(text.replace("level = 1", "level = 7"))
+
+
+def flat_request(name, level):
+    changes = [{"componentName": "db", "parameters": [{"key": "level", "value": level}]}]
+    spec = {"clusterName": "shop", "type": "Reconfiguring", "reconfigures": changes}
+    return build.manifest(FLAT_REQUEST, name, spec=spec)
+
+
+@pytest.mark.parametrize("order", ["given", "reversed"])
+async def test_requests_of_kubeblocks_1_0_keep_their_results_and_a_constraint_may_come_last(idle, order):
+    rules = await constraint(idle, configurationSchema={"cue": "#Toy: {\n  level?: int & <=9\n  ...\n}"})
+    results = {"good": ("1", "Succeed"), "bad": ("10", "Failed")}
+    async with operating(idle, chosen=CHOSEN):
+        app = await Component.start(idle, constraint_name=rules)
+        await app.settled(1)
+        for name, (level, phase) in results.items():
+            await idle.create(flat_request(name, level), FLAT_REQUEST)
+            await app.ended(name, phase, FLAT_REQUEST)
+            await idle.until(FLAT_REQUEST, lambda obj: "trimtab.dev/result" in objects.annotations(obj), name)
+        await app.edit_text(TEXT.replace("1", "7"))  # which a second run of the good request would undo
+        await app.settled(2)
+    saved, late = await backups.backup(idle), await backups.take_away(idle, CONSTRAINT, rules)
+
+    app.space = other = await Space.new(idle.cluster, idle.client)
+    async with operating(other, chosen=CHOSEN):
+        await backups.restore(other, saved, order)
+        for name, (_, phase) in results.items():
+            assert "before it was restored" in message(await app.ended(name, phase, FLAT_REQUEST))
+        await app.until(lambda status: f"no ConfigConstraint {rules}" in str(status.get("conditions")))
+        await backups.restore(other, [late])
+        await app.settled(2)
+        await other.create(flat_request("later", "11"), FLAT_REQUEST)
+        assert "out of range" in message(await app.ended("later", "Failed", FLAT_REQUEST))
+        assert await app.text() == TEXT.replace("1", "7")
 
 
 async def test_a_copy_of_a_finished_request_runs(space):

@@ -2,22 +2,22 @@
 
 import pytest
 
-from tests.support import backups, clusters
+from tests.support import backups, build, clusters
 from tests.support.clusters import Member, cluster, template
 from tests.support.programs import operating
 from trimtab import features
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, SECRET, STATEFUL_SET
-from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION
+from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CLUSTER_VERSION, CONFIGURATION, CONSTRAINT
 
 CHOSEN = features.pick("reconfigure")
 
 
-async def backed_up(space):
+async def backed_up(space, **spec):
     """Its template gives another text every time, it has an override, and it was once asked to reconcile."""
     db = Member(space)
     await clusters.define(space)
-    await space.put(template(clusters.TEMPLATE + "salt = {{ randAlpha 9 }}\n"), cluster(space))
+    await space.put(template(clusters.TEMPLATE + "salt = {{ randAlpha 9 }}\n"), cluster(space, **spec))
     async with operating(space, chosen=CHOSEN):
         await space.complete_rollout(STATEFUL_SET, db.name)
         await clusters.phase(space, "Running")
@@ -69,6 +69,30 @@ async def test_it_keeps_its_credential_its_files_its_overrides_and_its_history(i
     assert await what_counts(idle) == before
     assert before["overrides"] == {"level": "64"}
     assert objects.is_controlled_by(await idle.get(CONFIG_MAP, "shop-db-main"), await idle.get(CLUSTER, "shop"))
+
+
+@pytest.mark.parametrize("last", [CLUSTER_DEFINITION, CLUSTER_VERSION, CONSTRAINT], ids=lambda kind: kind.name)
+async def test_it_waits_for_the_cluster_scoped_objects_and_their_new_uids_change_nothing(idle, last):
+    overlay = {"componentDefRef": "toy", "versionsContext": {"containers": [{"name": "main", "image": "toy:2"}]}}
+    spec = {"clusterDefinitionRef": idle.name, "componentVersions": [overlay]}
+    await idle.put(build.manifest(CLUSTER_VERSION, idle.name, spec=spec))
+    saved = await backed_up(idle, clusterVersionRef=idle.name)
+    before = await what_counts(idle)
+    await lose(idle, saved)
+    kinds = (CLUSTER_DEFINITION, CLUSTER_VERSION, CONSTRAINT)
+    shared = {kind: await backups.take_away(idle, kind, idle.name) for kind in kinds}
+
+    async with operating(idle, chosen=CHOSEN):
+        await backups.restore(idle, [*saved, *(shared[kind] for kind in kinds if kind != last)])
+        await idle.reaches("NotFound", "shop", f"there is no {last.name}", CLUSTER)
+        await backups.restore(idle, [shared[last]])
+        for kind in kinds:
+            await idle.reaches("Ready", idle.name, kind=kind)
+        await idle.complete_rollout(STATEFUL_SET, "shop-db")
+        await idle.reaches("Ready", "shop", kind=CLUSTER)
+        await idle.settle("shop", CLUSTER)
+        await idle.settle("shop-db", CONFIGURATION)
+    assert await what_counts(idle) == before
 
 
 async def test_a_copy_can_go_on_without_what_it_had(idle):

@@ -40,6 +40,13 @@ async def backup(space, kinds=None):
     return [_as_saved(obj) for obj in found if not objects.is_terminating(obj)]
 
 
+async def take_away(space, kind, name):
+    """Delete a cluster-scoped object, and return it as a backup keeps it."""
+    obj = await space.client.get(kind, None, name)
+    await space.client.request("DELETE", kind.path(None, name))
+    return _as_saved(obj)
+
+
 def in_order(saved, order):
     """The order is "given", "reversed", or the seed of a random one."""
     if order in ("given", "reversed"):

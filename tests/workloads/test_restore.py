@@ -11,9 +11,10 @@ from trimtab.changes.api import CHANGE
 from trimtab.changes.specs import copies
 from trimtab.kube import objects
 from trimtab.kube.client import connect
-from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, SECRET, STATEFUL_SET
+from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, SECRET, STATEFUL_SET, Kind
 from trimtab.kube.objects import dig
 from trimtab.workloads import kinds
+from trimtab.workloads.settings import WorkloadSettings
 from trimtab.workloads.traits import canary
 
 REFUSED = {"nodeSelector": {"not a label": "x"}}
@@ -216,3 +217,45 @@ async def test_members_keep_names_that_only_the_status_knew_and_a_dropped_one_go
         await apps.synced(new)
         assert await new.names(kinds.SCALER_TRAIT) == ["named-by-upstream"]
         assert await new.names(kinds.WORKLOAD) == ["web"]
+
+
+@pytest.mark.parametrize(
+    "last", [kinds.WORKLOAD_DEFINITION, kinds.TRAIT_DEFINITION, kinds.SCOPE_DEFINITION], ids=lambda kind: kind.name
+)
+async def test_an_application_waits_for_a_definition_and_keeps_the_workloads_of_its_revisions(idle, chosen, last):
+    group = f"{idle.name}.example.com"
+    gadget, zone = (Kind(f"{group}/v1", name, f"{name.lower()}s") for name in ("Gadget", "Zone"))
+    settings = WorkloadSettings(other_kinds=frozenset({f"gadget.{group}", f"zone.{group}"}))
+    definitions = {
+        kinds.WORKLOAD_DEFINITION: (idle.name, kinds.WORKLOAD, {}),
+        kinds.TRAIT_DEFINITION: (gadget.resource, gadget, {"workloadRefPath": "spec.on", "revisionEnabled": True}),
+        kinds.SCOPE_DEFINITION: (zone.resource, zone, {"workloadRefsPath": "spec.members"}),
+    }
+    for kind in (gadget, zone):
+        await idle.install(kind)
+    for kind, (name, defined, spec) in definitions.items():
+        await idle.put(build.manifest(kind, name, spec={"definitionRef": {"name": defined.resource}} | spec))
+    entry = apps.entry("web", apps.trait(gadget, "gadget", size=1), scopes=[{"scopeRef": apps.ref(zone, "all")}])
+    await idle.put(build.manifest(zone, "all", spec={}), apps.app(entry))
+
+    async with operating(idle, settings, chosen=chosen):
+        for revision in ("web-v1", "web-v2"):
+            await idle.put(apps.component("web", {"type": idle.name, "spec": build.workload(build.web(revision))["spec"]}))
+            listed = [apps.ref(kinds.WORKLOAD, revision)]
+            await idle.until(zone, lambda obj, listed=listed: obj["spec"].get("members") == listed, "all")
+    saved = await backups.backup(idle, [*backups.every_kind(), gadget, zone])
+    shared = {kind: await backups.take_away(idle, kind, name) for kind, (name, _, _) in definitions.items()}
+
+    new = await Space.new(idle.cluster, idle.client)
+    await backups.restore(new, [*saved, *(obj for kind, obj in shared.items() if kind != last)])
+    uids = list(map(objects.uid, await new.all(kinds.WORKLOAD)))
+    async with operating(new, settings, chosen=chosen):
+        await new.until(kinds.APPLICATION, lambda obj: f"{last.name}/" in str(obj["status"]))
+        await backups.restore(new, [shared[last]])
+        await new.until(kinds.APPLICATION, lambda obj: f"{last.name}/" not in str(obj["status"]))
+        await new.until(kinds.APPLICATION, lambda obj: obj["status"].get("historyWorkloads"))
+        await new.settle(kind=kinds.APPLICATION)
+    assert await new.names(kinds.WORKLOAD) == ["web-v1", "web-v2"]
+    assert list(map(objects.uid, await new.all(kinds.WORKLOAD))) == uids
+    assert (await new.get(gadget, "gadget"))["spec"] == {"size": 1, "on": listed[0]}
+    assert (await new.get(zone, "all"))["spec"] == {"members": listed}
