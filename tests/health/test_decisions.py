@@ -66,6 +66,9 @@ SLOW = {"readinessProbe": PROBE["readinessProbe"] | {"initialDelaySeconds": 120}
         pytest.param(pod(running(9), restarts=2, last=ended(), ready=True), 20, None, id="recovered"),
         pytest.param(pod(ended(end=9000), restarts=7), 9001, "Restarting", id="rare exits"),
         pytest.param(pod(ended(137, reason="OOMKilled")), 2, "OutOfMemory", id="out of memory"),
+        pytest.param(
+            pod(running(9), restarts=1, last=ended(137, reason="OOMKilled")), 10, "OutOfMemory", id="just now"
+        ),
     ],
 )
 def test_the_reason_for_a_pod(obj, now, expected):

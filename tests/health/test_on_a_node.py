@@ -18,10 +18,10 @@ from trimtab.workloads.kinds import WORKLOAD
 pytestmark = pytest.mark.real_node
 
 
-async def asked_why(space, target, reason, saying=""):
+async def asked_why(space, target, reason, saying="", holds=lambda finding: True):
     async def answer():
         finding = await why.explain(space.client, target, space.name)
-        return finding.reason == reason and saying in finding.message + finding.excerpt and finding
+        return finding.reason == reason and saying in finding.message + finding.excerpt and holds(finding) and finding
 
     return await eventually(answer)
 
@@ -34,16 +34,16 @@ async def test_fault_9_the_cause_is_in_the_ready_message_and_in_why(node, failur
     assert (ready(obj)["status"], is_stalled(obj)) == ("False", failure.stalls)
     assert objects.condition(obj, "Synced")["status"] == "True"
     assert "hunter2" not in str(obj)
-    finding = await asked_why(node, "cw/app", failure.reason, failure.words[-1])
-    assert bool(finding.fix) == (failure.reason != "Progressing")
+    has_fix = failure.reason != "Progressing"  # `why` looks afresh, and the pod may just be between two states
+    await asked_why(node, "cw/app", failure.reason, failure.words[-1], lambda finding: bool(finding.fix) == has_fix)
 
 
 async def test_a_probe_that_never_passes_stalls_at_the_deadline(node):
     closed = {"tcpSocket": {"port": 81}, "periodSeconds": 1}
     await node.apply(build.workload(build.web(readinessProbe=closed), type="statefulset", progressDeadlineSeconds=10))
-    obj = await node.reaches("ProgressDeadlineExceeded", saying="readiness probe (port 81)")
+    obj = await node.reaches("ProgressDeadlineExceeded", saying="connection refused")
     assert is_stalled(obj)
-    assert "connection refused" in message(obj)
+    assert "readiness probe (port 81)" in message(obj)
 
 
 async def test_a_pod_that_stops_passing_its_probe_is_named_at_once(node):

@@ -8,6 +8,7 @@ from trimtab.runtime import marks
 
 QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 CRASH = "seq 1 100; echo FATAL: no such table; exit 3"
+HOG = "sleep 1; exec tail /dev/zero"  # containerd misses a kill that comes before it has begun to watch
 
 
 @dataclass
@@ -41,7 +42,7 @@ _CLAIM = manifest(
 FAILURES = {
     "crash loop": Failure(container(CRASH), "CrashLoop", ["exit code 3", "\n100\nFATAL: no such table"]),
     "out of memory": Failure(
-        container("exec tail /dev/zero", resources={"memory": {"limits": "32Mi"}}), "OutOfMemory", ["limit of 32Mi"]
+        container(HOG, resources={"memory": {"limits": "32Mi"}}), "OutOfMemory", ["limit of 32Mi"]
     ),
     "image pull": Failure(container(image="127.0.0.1:1/nope:1"), "ImagePullFailed", ["127.0.0.1:1/nope:1", "refused"]),
     "no such program": Failure(container(command=["nope"]), "CannotStart", ['"nope": executable file not found']),

@@ -94,7 +94,8 @@ def _crashed(container: Container, clock: Clock) -> Cause | None:
     if "running" in state:
         # Between two crashes a container runs, and can even be ready. It has recovered once it outlives its last run.
         proof = min(lasted + timedelta(seconds=10), timedelta(minutes=1))
-        if not in_loop or clock.has_passed(objects.parse_time(state["running"]["startedAt"]) + proof):
+        will_recur = in_loop or (ended.get("reason") == "OOMKilled" and lasted < _LONG_RUN)
+        if not will_recur or clock.has_passed(objects.parse_time(state["running"]["startedAt"]) + proof):
             return None
 
     reason, what, fix = _exit_explained(container, ended)

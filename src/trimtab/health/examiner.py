@@ -20,7 +20,7 @@ from trimtab.runtime.status import PROGRESSING, State
 KINDS = (*rollout.KINDS, POD)
 
 _PODS_EXAMINED = 3  # pods of one revision mostly fail alike
-_LOG_SECONDS = 2
+_LOG_SECONDS = 5  # a rejection keeps its excerpt, so a busy kubelet is worth waiting for
 _LOG_BYTES = 256 * 1024
 
 
