@@ -6,7 +6,7 @@ import pytest
 
 from trimtab.changes.specs import attempts
 from trimtab.changes.specs.attempts import Attempt
-from trimtab.changes.specs.revisions import ReadyRevision, Rejection, Revision, Revisions, advance
+from trimtab.changes.specs.revisions import ReadyRevision, Rejection, Revision, Revisions, advance, as_reported
 from trimtab.health import verdict
 from trimtab.health.causes import Cause, Clock, Severity
 from trimtab.health.verdict import Health
@@ -58,6 +58,13 @@ def test_a_slow_failure_is_dated_from_its_start_and_not_from_its_deadline(unread
     cause = Cause(Severity.SUSPECT, "ReadinessProbeFailed", "it does not answer", "", at(unready_since))
     health = verdict.judge(cause, clock, verdict.DEFAULT_DEADLINE)
     assert bool(advance(revisions, "new", health, clock).rejected) == rolled_back
+
+
+@pytest.mark.parametrize(("reported", "rolled_back"), [(None, False), (95, False), (89, True)])
+def test_a_pod_that_is_slow_to_fail_has_its_grace_from_the_first_report(reported, rolled_back):
+    conditions = [{"type": "Stalled", "lastTransitionTime": at(reported).isoformat()}] if reported else []
+    health = as_reported(FAILED, {"status": {"conditions": conditions}}, at(99))
+    assert bool(advance(revisions("a"), "b", health, Clock(at(99))).rejected) == rolled_back
 
 
 @pytest.mark.parametrize(("lost", "after"), [("b", revisions("a", "c")), ("ab", revisions("ba"))])

@@ -11,7 +11,16 @@ from trimtab.changes.api import CHANGE
 from trimtab.changes.specs import copies
 from trimtab.kube import objects
 from trimtab.kube.client import connect
-from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, SECRET, STATEFUL_SET, Kind
+from trimtab.kube.kinds import (
+    AUTOSCALER,
+    CLAIM,
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    SECRET,
+    STATEFUL_SET,
+    Kind,
+)
 from trimtab.kube.objects import dig
 from trimtab.workloads import kinds
 from trimtab.workloads.settings import WorkloadSettings
@@ -240,7 +249,9 @@ async def test_an_application_waits_for_a_definition_and_keeps_the_workloads_of_
 
     async with operating(idle, settings, chosen=chosen):
         for revision in ("web-v1", "web-v2"):
-            await idle.put(apps.component("web", {"type": idle.name, "spec": build.workload(build.web(revision))["spec"]}))
+            await idle.put(
+                apps.component("web", {"type": idle.name, "spec": build.workload(build.web(revision))["spec"]})
+            )
             listed = [apps.ref(kinds.WORKLOAD, revision)]
             await idle.until(zone, lambda obj, listed=listed: obj["spec"].get("members") == listed, "all")
     saved = await backups.backup(idle, [*backups.every_kind(), gadget, zone])

@@ -78,10 +78,10 @@ async def test_an_edit_that_leaves_the_pods_alone_is_not_blamed_for_their_failur
     await node.reaches("MissingSecret")
     await node.apply(guarded(needy, serviceAnnotation={"a": "b"}))
     failed = await node.reaches("MissingSecret")
-    born = max(objects.parse_time(pod["metadata"]["creationTimestamp"]) for pod in await node.all(POD))
+    reported = objects.parse_time(objects.condition(failed, "Stalled")["lastTransitionTime"])
 
     async def grace_is_over():
-        return datetime.now(UTC) > born + revisions.GRACE
+        return datetime.now(UTC) > reported + revisions.GRACE
 
     await eventually(grace_is_over)
     assert (await node.settle())["status"]["revisions"] == failed["status"]["revisions"]

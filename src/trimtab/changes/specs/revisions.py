@@ -1,7 +1,7 @@
 """Which revision runs, and when one is rejected. All of this is pure."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import msgspec
 from trimtab.changes.history import store
 from trimtab.health.causes import Clock
 from trimtab.health.verdict import SCALED_TO_ZERO, Health
+from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 from trimtab.runtime.crd.models import Model
@@ -86,6 +87,14 @@ def rejected_revision(obj: Object) -> object:
 
 def works(health: Health) -> bool:
     return health.state is State.READY and health.reason != SCALED_TO_ZERO  # no pods, no proof
+
+
+def as_reported(health: Health, obj: Object, now: datetime) -> Health:
+    """A failure dates from when the status of `obj` named it, so a pod that was slow to fail gets its grace too."""
+    if health.state is not State.STALLED or health.since is None or health.overdue:
+        return health
+    reported = objects.condition(obj, "Stalled").get("lastTransitionTime")
+    return replace(health, since=max(health.since, objects.parse_time(reported) if reported else now))
 
 
 def has_failed(health: Health, clock: Clock) -> bool:

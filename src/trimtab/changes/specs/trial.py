@@ -105,7 +105,7 @@ class Trial:
             return health.as_outcome()
         clock, archive = Clock(self.context.now), Archive(self.context)
         with step("cannot record the revision"):
-            record = await self._advanced(health, clock, blameless)
+            record = await self._advanced(revisions.as_reported(health, self.context.obj, clock.now), clock, blameless)
             if record != self.record:
                 await self._latest()
             await archive.write(record, instead_of=self.record)
