@@ -5,7 +5,6 @@ import json
 import random
 import re
 
-from tests.faults.state import SPARE_COPIES
 from tests.support import backups
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.changes.history import record, timeline
@@ -75,7 +74,7 @@ def is_harm(harm):
 
 def what_counts(state):
     kept = {title: found if isinstance(found, list) else _of_object(found) for title, found in state.items()}
-    kept = {title: found for title, found in kept.items() if title != SPARE_COPIES and not _is_spare_revision(found)}
+    kept = {title: found for title, found in kept.items() if not _is_spare_revision(found)}
     return json.loads(_OF_THE_RESTORE.sub(r"\1", json.dumps(kept)))
 
 

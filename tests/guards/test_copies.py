@@ -18,6 +18,7 @@ from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, STATEFUL_SET,
 from trimtab.runtime import marks
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
+AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 
 
@@ -94,12 +95,12 @@ async def test_variables_and_optional_config_maps_are_sources_and_other_keys_are
     ]
     await hooked.apply(build.manifest(CONFIG_MAP, "look", data={"color": "red", "unused": "1"}), CONFIG_MAP)
     app = await Isolated.start(hooked, manifest, ignore=["ConfigMap/left"])
-    lives = await app.lives()
+    before = (await app.lives(), await app.changes())
     await hooked.edit(CONFIG_MAP, {"data": {"unused": "2"}, "metadata": {"labels": {"a": "b"}}}, "look")
     await hooked.apply(build.manifest(CONFIG_MAP, "left", data={"LEFT": "1"}), CONFIG_MAP)
     await hooked.settle(app.guard, GUARD)
     await app.reaches("Ready")
-    assert await app.lives() == lives
+    assert (await app.lives(), await app.changes()) == before
 
     await hooked.edit(CONFIG_MAP, {"data": {"color": "blue"}}, "look")
     await hooked.apply(build.manifest(CONFIG_MAP, "extra", data={"SIZE": "9"}), CONFIG_MAP)
@@ -192,3 +193,20 @@ async def test_a_rollback_also_undoes_what_a_superseded_change_had_spread(hooked
     await app.commit(BAD)
     assert "may still run" not in message(await app.reaches("RolledBack"))
     assert (await app.live("level"), await app.changes()) == (["1"] * 3, ["Succeeded", "Superseded", "RolledBack"])
+
+
+@pytest.mark.parametrize("kind", [DEPLOYMENT, STATEFUL_SET], ids=lambda kind: kind.name)
+async def test_pods_that_an_autoscaler_adds_during_a_trial_get_the_last_good_files(hooked, kind):
+    app = await Isolated.start(hooked, workload(kind), trial="10m")
+    async with app.watching() as seen:
+        await app.commit(GOOD)
+        await app.reaches("Progressing", "watching pod")
+        target = {"apiVersion": kind.api_version, "kind": kind.name, "name": "app"}
+        scaling = {"scaleTargetRef": target, "minReplicas": 4, "maxReplicas": 4}
+        await hooked.apply(build.manifest(AUTOSCALER, "app", spec=scaling), AUTOSCALER)
+        await hooked.until(kind, lambda obj: obj["status"].get("readyReplicas") == 4)
+        assert (await app.live("level")).count("2") == len(seen[GOOD]) == 1
+
+    await hooked.edit(GUARD, {"spec": {"trial": "0s"}}, app.guard)
+    await app.commit(GOOD.replace("2", "3"))
+    await app.serves("3", 4)

@@ -15,6 +15,14 @@ from trimtab.kube.kinds import CONFIG_MAP, POD, STATEFUL_SET
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
 
 TEXT = redis.FILES["redis.conf"]
+LOSSY = TEXT.replace("200mb", "5mb")
+
+
+async def fill(app, db):
+    script = "for i = 1, 40000 do redis.call('SET', i, string.rep('x', 400)) end"
+    await app.run(
+        "sh", "-c", 'export REDISCLI_AUTH=$(cat); redis-cli eval "$0" 0; redis-cli save', script, stdin=db.password
+    )
 
 
 async def test_it_reloads_a_recognised_redis_and_holds_an_edit_that_would_lose_its_data(deploy, node):
@@ -43,14 +51,17 @@ async def test_a_restart_of_the_only_server_approves_nothing(deploy, node):
         build.manifest(GUARD, app.guard, spec={"workloadRef": {"kind": "StatefulSet", "name": "app"}}), GUARD
     )
     await app.reaches("Ready")
-    fill = "for i = 1, 40000 do redis.call('SET', i, string.rep('x', 400)) end"
-    await app.run(
-        "sh", "-c", 'export REDISCLI_AUTH=$(cat); redis-cli eval "$0" 0; redis-cli save', fill, stdin=db.password
-    )
-    await app.edit_text(TEXT.replace("200mb", "5mb"))
+    await fill(app, db)
+    await app.edit_text(LOSSY)
     await node.create(change("asked", set=[{"file": "redis.conf", "name": "maxmemory", "value": "6mb"}]), CHANGE)
     await node.reaches("AwaitingApproval", "asked", "would evict keys", CHANGE)
     await app.has_text(TEXT)
+    for _ in range(5):  # an edit that only fails would be left in place after three
+        await node.apply(
+            build.manifest(CONFIG_MAP, "conf", data=redis.FILES | {"redis.conf": LOSSY}), CONFIG_MAP, "flux"
+        )
+        await app.has_text(TEXT)
+    await app.reaches("AwaitingApproval", "flux keeps putting it back")
 
     old = objects.uid(await node.get(POD, "app-0"))
     await node.delete(POD, "app-0")
@@ -70,22 +81,23 @@ async def annotated(space, name, file):
     return app
 
 
-async def test_a_server_that_restarts_never_reads_a_lossy_edit_that_a_tool_insists_on(hooked, load_image):
+@pytest.mark.parametrize("is_renamed", [False, True], ids=["in place", "by a ConfigMap of a new name"])
+async def test_a_server_that_restarts_never_reads_a_lossy_edit(hooked, load_image, is_renamed):
     db = await Database.start(hooked, load_image, redis.replicated(replicas=1))
     app = await annotated(hooked, "app", "redis.conf")
-    fill = "for i = 1, 40000 do redis.call('SET', i, string.rep('x', 400)) end"
-    await app.run(
-        "sh", "-c", 'export REDISCLI_AUTH=$(cat); redis-cli eval "$0" 0; redis-cli save', fill, stdin=db.password
-    )
-    lossy, old = TEXT.replace("200mb", "5mb"), objects.uid(await hooked.get(POD, "app-0"))
-    await app.edit_text(lossy)
-    await hooked.delete(POD, "app-0")  # before the edit can have been checked
+    await fill(app, db)
+    old = objects.uid(await hooked.get(POD, "app-0"))
+    if is_renamed:
+        await app.replace_config_map("conf-b", redis.FILES | {"redis.conf": LOSSY})
+    else:
+        await app.edit_text(LOSSY)
+        await hooked.delete(POD, "app-0")  # before the edit can have been checked
     await hooked.until(POD, lambda pod: objects.uid(pod) != old and is_ready(pod), "app-0")
     held = await app.reaches("AwaitingApproval", "would evict keys")
-    assert (await app.text(), await db.query("app-0", "DBSIZE")) == (lossy, "40000")
+    assert (await app.text(), await db.query("app-0", "DBSIZE")) == (LOSSY, "40000")
 
     await app.approve(held, GUARD)
-    await app.settled(2)
+    await app.reaches("Ready")
     assert await db.query("app-0", "CONFIG GET maxmemory") == f"maxmemory\n{5 * 2**20}"
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support import build
-from tests.support.component import FILE
+from tests.support.component import FILE, TEXT
 from tests.support.isolated import BAD, GOOD, Isolated, workload
 from tests.support.space import eventually
 from trimtab.changes import isolation
@@ -15,7 +15,7 @@ from trimtab.changes.history import revisions
 from trimtab.changes.history.store import Store
 from trimtab.health import pods as health
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, SECRET, STATEFUL_SET
+from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, SECRET, STATEFUL_SET
 from trimtab.runtime import marks
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
@@ -107,15 +107,30 @@ async def test_a_bad_template_is_put_back_if_the_workload_asks_and_only_once(hoo
     await app.reaches("Ready")
 
 
-async def test_a_config_map_of_a_new_name_comes_with_its_template(hooked):
-    app = await Isolated.start(hooked, workload(DEPLOYMENT))
-    for name, text, reason, level in (("conf-b", BAD, "Failed", None), ("conf-c", GOOD, "Ready", "2")):
-        await hooked.apply(build.manifest(CONFIG_MAP, name, data={FILE: text}), CONFIG_MAP)
-        app.manifest["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"] = name
-        await hooked.apply(app.manifest, DEPLOYMENT)
-        await (app.serves(level) if level else app.reaches(reason))
+@pytest.mark.parametrize("kind", [DEPLOYMENT, STATEFUL_SET], ids=lambda kind: kind.name)
+async def test_a_config_map_of_a_new_name_is_an_edit_of_the_one_that_it_replaces(hooked, kind):
+    app = await Isolated.start(hooked, workload(kind))
+    async with app.watching() as seen:
+        await app.replace_config_map("conf-b", {FILE: BAD})
+        await app.reaches("Failed", "Its rollout is held")
+        old = set(map(objects.uid, await app.pods()))
+        await app.delete_pods()
+
+        async def are_back():
+            new = [pod for pod in await app.pods() if objects.uid(pod) not in old]
+            return sum(health.is_ready(isolation.as_if_open(pod)) for pod in new) >= 2
+
+        await eventually(are_back)
+    assert len(seen[BAD]) == 1
+
+    await app.replace_config_map("conf-c", {FILE: GOOD})
     await app.settled(3)
-    assert await app.changes() == ["Succeeded", "Failed", "Succeeded"]
+    await app.serves("2")
+    await app.replace_config_map("conf", {FILE: TEXT})
+    await app.settled(4)
+    await app.serves("1")
+    await app.reaches("Ready")
+    assert await app.changes() == ["Succeeded", "Failed", "Succeeded", "Succeeded"]
 
 
 async def test_a_rotated_secret_reaches_the_process_and_a_bad_one_stops_at_the_first_pod(hooked):

@@ -53,6 +53,13 @@ class Isolated(Guarded):
             self.manifest["spec"]["template"]["metadata"]["annotations"] = annotations
             await self.space.apply(self.manifest, self.kind)
 
+    async def replace_config_map(self, name, data):
+        """As Kustomize does."""
+        await self.space.apply(build.manifest(CONFIG_MAP, name, data=data), CONFIG_MAP)
+        change = {"op": "replace", "path": "/spec/template/spec/volumes/0/configMap/name", "value": name}
+        await self.space.edit(self.kind, [change], self.name)
+        self.config_map = name
+
     async def serves(self, level, count=None):
         async def do_all():
             found = await self.pods()

@@ -655,6 +655,7 @@ features:
       - configmaps
       verbs:
       - create
+      - delete
       - get
       - list
       - patch

@@ -48,7 +48,7 @@ def concerns(settings: Settings, workload: Object) -> bool:
     return marks.is_set(workload, marks.GUARD) or settings.of(GuardSettings).reloader_annotations
 
 
-def is_guarded(context: Context, workload: Object, guard: Object | None) -> bool:
+def is_guarded(workload: Object, guard: Object | None) -> bool:
     """With the annotation it will have a Guard, even if it has none just now."""
     return marks.is_set(workload, marks.GUARD) or (guard is not None and is_for_reloader(guard, workload))
 

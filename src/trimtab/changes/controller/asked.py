@@ -31,10 +31,7 @@ async def secrets(writer: Writer, observed: Observation, pods: list[Object]) -> 
     if not rollout.desired(observed.target.workload):
         history.secrets = {}
     # One that is missing stays on record while it is used, so that deleting and creating it counts as an edit.
-    used = {
-        f"{kind.name}/{use.name}"
-        for kind, use in await observed.guard.watched(observed.reader, observed.target.workload)
-    }
+    used = {f"{kind.name}/{use.name}" for kind, use in observed.watched}
     history.secrets = observed.secrets | {
         k: each for k, each in history.secrets.items() if k.rpartition("/")[0] in used
     }

@@ -129,6 +129,7 @@ class Checker:
             rejection.pods = tuple(map(objects.uid, self.pods))
         rejection.reason, rejection.message, rejection.asking = objection.reason, message, objection.asking
         rejection.risks |= objection.risks
+        rejection.is_harmful |= bool(objection.risks) or (objection.reason == "Refused" and objection.is_urgent)
         rejection.sources = rejection.sources if rejection.is_out else observed.target.digests
         rejection.inputs, rejection.is_due = rejections.inputs(self.origin, observed), False
         return rejection
@@ -169,6 +170,7 @@ class Checker:
         if (
             self.origin == "Spec"
             or self._is_from_a_spec
+            or observed.has_other_sources
             or not serving
             or not consequences.stops_service(observed, plan)
         ):

@@ -18,13 +18,15 @@ from trimtab.changes.errors import AbsentError, RefusedError
 from trimtab.changes.files import differences, overrides
 from trimtab.changes.history import rejections, revisions, writing
 from trimtab.changes.history.observation import Observation
-from trimtab.changes.history.record import MAX_PUT_BACKS, Rejection
+from trimtab.changes.history.record import Rejection
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning.plan import Plan
-from trimtab.health import pods, rollout
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime.apply import patching
+
+_PAUSE = timedelta(seconds=1)  # between two take-outs, against a tool that answers each at once
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ class Edits:
         observed, history = self.observed, self.writer.history
         held = history.rejected.get("Edit")
         kept = await revisions.load(self.writer.store, history.named(held.change)) if held else None
-        if held and kept:
+        if held and kept and kept.sources == observed.written.sources:
             versions = (kept.edit, await self._with_overrides(kept.edit))
             if await self._take_out(held, versions):
                 return True
@@ -87,7 +89,7 @@ class Edits:
         return held.reason == "Refused" and is_outdated and not held.is_out
 
     async def _check(self, edit: Files, known: Rejection | None) -> bool:
-        observed, now, is_out = self.observed, self.writer.context.now, bool(known and known.is_out)
+        observed, is_out = self.observed, bool(known and known.is_out)
         checker = Checker(self.writer, dataclasses.replace(observed, files=edit), "Edit", self.pods, known)
         try:
             found = await checker.check(observed.in_force)
@@ -104,10 +106,19 @@ class Edits:
         if isinstance(found, Plan):
             await self._begin(checker, found, is_revert=is_revert)
             return True
-        held = await checker.reject(found)
-        due = now if found.is_urgent else held.take_out_at or now + beginning.SETTLE
-        held.take_out_at = None if found.is_harmless and not is_out else min(due, held.take_out_at or due)
+        self._schedule_take_out(await checker.reject(found), found)
         return known is None
+
+    def _schedule_take_out(self, held: Rejection, objection: Objection) -> None:
+        now = self.writer.context.now
+        if self.observed.has_other_sources:  # the template's own change is about to write the last good files
+            held.take_out_at = min(now, held.take_out_at or now)
+        elif objection.is_harmless and not held.is_out:
+            held.take_out_at = None
+        elif objection.is_urgent and not held.is_insisted_on:
+            held.take_out_at = min(now, held.take_out_at or now)
+        else:
+            held.take_out_at = held.take_out_at or now + beginning.SETTLE
 
     async def _begin(self, checker: Checker, plan: Plan, *, is_revert: bool) -> None:
         observed, context, known = self.observed, self.writer.context, checker.known
@@ -155,12 +166,7 @@ class Edits:
         observed, time = self.observed, self.observed.target.last_writer.get("time")
         if not time or observed.files == observed.live.files or plan.revision.files != observed.files:
             return None
-
-        def is_earlier(pod: Object) -> bool:
-            born = pod["metadata"]["creationTimestamp"]  # times are whole seconds, and a pod takes longer to be ready
-            return bool(born < time or (born == time and pods.is_ready(pod)))
-
-        return tuple(objects.uid(pod) for pod in plan.pods if is_earlier(pod))
+        return tuple(map(objects.uid, lifecycle.made_before(plan.pods, time)))
 
     def _report_what_overrides_hide(self, edit: Files, plan: Plan) -> None:
         target, base = self.observed.target, self.observed.live.base
@@ -178,7 +184,8 @@ class Edits:
             return False
         # The old image has refused it. It is judged again as the pods of the new one arrive.
         is_upgrade = any(not set(lifecycle.images(target.template)) <= set(lifecycle.images(p)) for p in self.pods)
-        if is_upgrade and held.reason == "Refused" and not rollout.is_complete(target.workload):
+        is_rolling = not (rollout.is_complete(target.workload) or observed.has_other_sources)
+        if is_upgrade and is_rolling and held.reason == "Refused":
             return False
         held.versions = {
             name: source.obj["metadata"].get("resourceVersion", "")
@@ -186,6 +193,8 @@ class Edits:
             if contents.within(name, target.files) != contents.within(name, observed.live.files)
         }
         held.is_out, held.applied = True, target.applied
+        if held.is_insisted_on:
+            held.take_out_at = self.writer.context.now + _PAUSE
         if time := target.last_writer.get("time"):
             since = objects.parse_time(time) + timedelta(seconds=1)  # times are whole seconds
             readers = [p for p in self._readers if lifecycle.is_running(p) and lifecycle.started_since(p, since)]
@@ -222,7 +231,7 @@ class Edits:
         return True
 
     def _is_contested(self, held: Rejection) -> bool:
-        return held.put_backs >= MAX_PUT_BACKS and not self._is_isolated
+        return held.is_insisted_on and not (held.is_harmful or self._is_isolated)
 
     async def _with_overrides(self, files: Files) -> Files:
         try:

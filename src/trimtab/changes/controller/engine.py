@@ -5,7 +5,7 @@ Every change goes through here, whoever began it, so two never overlap.
 
 import asyncio
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -53,7 +53,7 @@ PERMISSIONS = (
     *EXAMINING,
     *RECORDING,
     *on((STATEFUL_SET, DEPLOYMENT, DAEMON_SET), EDIT),
-    Permission(CONFIG_MAP, (*EDIT, "create", "update")),  # the last two are for the pods' copies
+    Permission(CONFIG_MAP, (*EDIT, "create", "update", "delete")),  # the last three are for the pods' copies
     Permission(CONTROLLER_REVISION, ("get",)),  # for a pod's template
     Permission(POD, ("patch",), "status"),  # to open its readiness gate
     Permission(CLAIM, ("get",)),  # to see whether two pods can use it
@@ -141,14 +141,11 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
             unproven = (await _health(context, observed, pods.released)).as_outcome()
             return dataclasses.replace(unproven, message=f"it has other ConfigMaps now, and {unproven.message}")
         await baseline.take(writer, observed, pods)
-    if (
-        await baseline.follow_webhook(writer, observed)
-        or not observed.is_known
-        or templates.admit_sources(history, pods)
-    ):
-        return told(context.now)
+    is_anew = await baseline.follow_webhook(writer, observed) or not observed.is_known
+    if is_anew or templates.admit_sources(history, pods):
+        return told(context.now, await _health(context, observed, pods.everyone))
     try:
-        has_acted = await _begin_next(writer, observed, queue, pods)
+        has_acted = await _begin_next(edits, queue, pods)
     except NotYetError as error:
         return Outcome(State.RECONCILING, PROGRESSING, str(error), recheck_at=error.until)
     except AbsentError as error:
@@ -157,16 +154,23 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
         return told(context.now)
     if not has_acted and "Edit" not in history.rejected and history.template:
         history.taken = target.digests
-    for rejection in history.rejected.values():
-        times.append(context.now + _ASK_AGAIN if rejection.reason == UNANSWERED else None)
-        times += [rejection.take_out_at] if rejection.take_out_at and rejection.take_out_at > context.now else []
+    times += _rechecks(history, context.now)
     found = await _health(context, observed, pods.everyone)
     return told(context.now if has_acted else found.recheck_at, found)
 
 
-async def _begin_next(writer: Writer, observed: Observation, queue: Sequence[Request], pods: Pods) -> bool:
+def _rechecks(history: History, now: datetime) -> Iterator[datetime]:
+    """When each rejection needs a pass that no watch would cause."""
+    for rejection in history.rejected.values():
+        if rejection.reason == UNANSWERED:
+            yield now + _ASK_AGAIN
+        if rejection.take_out_at and rejection.take_out_at > now:
+            yield rejection.take_out_at
+
+
+async def _begin_next(edits: Edits, queue: Sequence[Request], pods: Pods) -> bool:
     """Whether it did anything. Raises NotYetError or AbsentError."""
-    history, released = writer.history, pods.released
+    writer, observed, history, released = edits.writer, edits.observed, edits.writer.history, edits.pods
     alive = set(map(objects.uid, released))
     history.pods_behind = tuple(uid for uid in history.pods_behind if uid in alive)
     if again := status.is_requested_anew(writer.context.obj):
@@ -174,7 +178,7 @@ async def _begin_next(writer: Writer, observed: Observation, queue: Sequence[Req
         for rejection in history.rejected.values():
             rejection.is_due, rejection.put_backs = True, 0
     return (
-        await Edits(writer, observed, released).follow()
+        await edits.follow()
         or await templates.follow(writer, observed, pods)
         or await asked.overrides_in_spec(writer, observed, released, again=again)
         or await asked.secrets(writer, observed, released)

@@ -93,6 +93,6 @@ async def _files(observed: Observation, digest: str) -> Revision | None:
             plan = await planner.for_overrides(observed, observed.in_force, goal=goal)
             if not plan.risks:
                 return plan.revision
-    if observed.live.number == history.live or not observed.target.sources:
-        return None
-    return dataclasses.replace(observed.live, before=observed.files)  # it has other ConfigMaps
+    if observed.has_other_sources and observed.target.sources:
+        return dataclasses.replace(observed.live, before=observed.files)
+    return None

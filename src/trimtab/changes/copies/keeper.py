@@ -26,7 +26,7 @@ from trimtab.runtime.status import Outcome, State
 _PATIENCE = timedelta(seconds=10)
 _DONE = Outcome(State.READY, "Ready", "")
 
-IsGuarded = Callable[[Context, Object, Object | None], bool]  # by the workload, and the pod's guard if that exists
+IsGuarded = Callable[[Object, Object | None], bool]  # by the workload, and the pod's guard if that exists
 
 
 def controller(guards: Kind, is_guarded: IsGuarded) -> Controller:
@@ -49,7 +49,7 @@ async def _reconcile(guards: Kind, is_guarded: IsGuarded, context: Context) -> O
     kind, _, name = title.partition("/")
     if not is_at_work:
         workload = await context.read(targets.KINDS[kind], name, metadata_only=True)
-        if workload is None or not is_guarded(context, workload, guard):
+        if workload is None or not is_guarded(workload, guard):
             await _serve(context, title, None, is_at_work=False)
             return _DONE
     if context.now < due:

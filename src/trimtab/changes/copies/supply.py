@@ -1,7 +1,7 @@
 """Bringing every pod's copies and gates into line with the history, at the start of each pass."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from trimtab.changes import contents, isolation
@@ -14,7 +14,7 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Obstacle
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.reader import Reader
-from trimtab.changes.sources import configmap
+from trimtab.changes.sources import configmap, renames
 from trimtab.kube import objects, references
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP, POD
@@ -34,6 +34,7 @@ async def supply(context: Context, observed: Observation, pods: Pods, extra: Obj
         return history.obstacle.until if history.obstacle else None
     listed = await context.select(CONFIG_MAP, writing.selector(target.title), metadata_only=True)
     present = {objects.name(copy): copy for copy in listed}
+    await _drop_strays(context, listed, [each.pod for each in allotted])
     wanted: dict[tuple[int, tuple[str, ...]], dict[str, Files]] = {}
     for each in allotted:
         key = _key(each, history.live)
@@ -46,14 +47,18 @@ async def supply(context: Context, observed: Observation, pods: Pods, extra: Obj
     return min((time for time in times if time > context.now), default=None)
 
 
-async def files_for(reader: Reader, revision: Revision | None, sources: Iterable[str]) -> dict[str, Files]:
-    """By source. One that the revision lacks is as its owner has it, and is left out if it is missing."""
+async def files_for(reader: Reader, revision: Revision | None, sources: Collection[str]) -> dict[str, Files]:
+    """By source. One that the revision lacks under any name is as its owner has it, and left out if it is missing."""
     found = {}
     for name in sources:
         if revision and name in revision.sources:
             found[name] = contents.within(name, revision.files)
         elif config_map := await reader.read(CONFIG_MAP, name):
             found[name] = configmap.ConfigMap(config_map).files
+    if revision:
+        present = {key: content for files in found.values() for key, content in files.items()}
+        earlier = renames.find(revision.files, present, sources)
+        found |= {name: renames.moved(revision.files, earlier[name], name) for name in earlier}
     return found
 
 
@@ -70,12 +75,8 @@ def _key(each: Allotment, live: int) -> tuple[int, tuple[str, ...]]:
 async def _serve(
     context: Context, observed: Observation, each: Allotment, wanted: dict[str, Files], present: dict[str, Object]
 ) -> None:
-    client, pod, is_waiting, copies = (
-        context.client,
-        each.pod,
-        isolation.is_waiting(each.pod),
-        isolation.copies(each.pod),
-    )
+    client, pod = context.client, each.pod
+    is_waiting, copies = isolation.is_waiting(pod), isolation.copies(pod)
     if each.is_stuck:
         return await _delete(context, pod, "which was stuck on a pod template that is no longer wanted")
     if each.revision is None:  # then only a copy that somebody has deleted is made again
@@ -98,6 +99,14 @@ async def _serve(
         if error.code not in (404, 409):  # the pod or its copy has changed, which wakes the next pass
             raise
     return None
+
+
+async def _drop_strays(context: Context, copies: list[Object], pods: list[Object]) -> None:
+    """A restore brings copies with no owner, which Kubernetes never collects. A pod that comes later gets new ones."""
+    in_use = {name for pod in pods for name in isolation.copies(pod).values()}
+    for copy in copies:
+        if objects.name(copy) not in in_use and not copy["metadata"].get("ownerReferences"):
+            await context.client.delete(CONFIG_MAP, copy)
 
 
 async def _without_copies(context: Context, observed: Observation, pod: Object, why: str) -> None:

@@ -5,13 +5,12 @@ import contextlib
 import dataclasses
 from dataclasses import dataclass
 
-from trimtab.changes import contents
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import overrides
 from trimtab.changes.files.overrides import Override, Overrides
 from trimtab.changes.guard import Guard
-from trimtab.changes.history import revisions
+from trimtab.changes.history import rebasing, revisions
 from trimtab.changes.history.record import History, Record
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.store import Store
@@ -42,6 +41,7 @@ class Observation:
     running: Revision | None  # that of the change that is under way
     files: Files  # what the sources hold now, less that change
     is_known: bool  # false until a baseline is on record; then the revisions are the files as they are
+    watched: list[secret.Watched]
     secrets: secret.Digests
 
     @classmethod
@@ -57,22 +57,22 @@ class Observation:
             if overlaid and overlaid.sources == sources:
                 target = dataclasses.replace(target, overlay=overlaid.files)
         files = target.files
-        secrets = await secret.digests(reader, target.workload, await guard.watched(reader, target.workload))
+        watched = await guard.watched(reader, target.workload)
+        secrets = await secret.digests(reader, target.workload, watched)
         stored = {n: await revisions.load(record.store, history.numbered(n)) for n in {history.live, history.written}}
-        live, written = stored[history.live], stored[history.written]
         running = await revisions.load(record.store, history.running)
         if running and running.sources == sources:
             files = overrides.undone(target, files, running.before, running.files)
-        if live and written and written.sources != sources and _has_new_template(history, target):
-            live, written = _rebased(live, target), _rebased(written, target)
+        stored = {number: each and _rebased(each, history, target, files) for number, each in stored.items()}
+        live, written = stored[history.live], stored[history.written]
         if live and written and written.sources == sources:
-            return cls(reader, guard, record, target, live, written, running, files, True, secrets)
+            return cls(reader, guard, record, target, live, written, running, files, True, watched, secrets)
         base = dict(files)
         if written:  # a file that is still as we wrote it keeps its owner's version
             base |= {k: content for k, content in written.base.items() if written.files.get(k) == files.get(k, ())}
         in_force = await asyncio.to_thread(_rendered_in, target, files, guard.overrides(target))
         found = Revision(sources, base | target.rendered, files, in_force)
-        return cls(reader, guard, record, target, found, found, running, files, False, secrets)
+        return cls(reader, guard, record, target, found, found, running, files, False, watched, secrets)
 
     @property
     def history(self) -> History:
@@ -92,6 +92,11 @@ class Observation:
         return _has_new_template(self.history, self.target)
 
     @property
+    def has_other_sources(self) -> bool:
+        """Than the live revision was stored with. They have come with a pod template that is yet unproven."""
+        return self.is_known and self.live.number != self.history.live
+
+    @property
     def rotated(self) -> tuple[str, ...]:
         """The Secrets that have changed since the pods were last restarted for one."""
         return secret.differing(self.history.secrets, self.secrets)
@@ -109,14 +114,11 @@ def _has_new_template(history: History, target: Target) -> bool:
     return history.template not in ("", template.digest(target.template))
 
 
-def _rebased(revision: Revision, target: Target) -> Revision:
-    """For a pod template with other ConfigMaps. The files of a new one come with that template, and are no edit."""
-
-    def of(files: Files) -> Files:
-        parts = (contents.within(name, files if name in revision.sources else target.files) for name in target.sources)
-        return {key: content for part in parts for key, content in part.items()}
-
-    return Revision(tuple(sorted(target.sources)), of(revision.base), of(revision.files), revision.overrides)
+def _rebased(revision: Revision, history: History, target: Target, files: Files) -> Revision:
+    has_same_sources = revision.sources == tuple(sorted(target.sources))
+    if _has_new_template(history, target):  # older pods may read what it does not
+        return revision if has_same_sources else rebasing.onto_sources(revision, target)
+    return rebasing.onto_unused(revision, target, files) if has_same_sources else revision
 
 
 def _rendered_in(target: Target, files: Files, wanted: Overrides) -> tuple[Override, ...]:

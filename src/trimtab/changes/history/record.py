@@ -43,8 +43,13 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     versions: dict[str, str] = {}  # the sources to take it out of, as they were when that was decided
     applied: str = ""  # `Target.applied` at that time
     awaits_secret: bool = False  # it failed beside a bad Secret, and is tried again once that is mended
+    is_harmful: bool = False  # a pod that read it would lose data or cut off its replicas, so it never stays
     put_backs: int = 0
     put_back_by: str = ""
+
+    @property
+    def is_insisted_on(self) -> bool:
+        return self.put_backs >= MAX_PUT_BACKS
 
 
 class Reverts(msgspec.Struct):

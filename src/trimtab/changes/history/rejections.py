@@ -4,7 +4,7 @@ from trimtab.changes import lifecycle
 from trimtab.changes.api import Origin
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
-from trimtab.changes.history.record import MAX_PUT_BACKS, Rejection
+from trimtab.changes.history.record import Rejection
 from trimtab.changes.sources import template
 from trimtab.runtime import marks, names
 
@@ -33,7 +33,7 @@ def inputs(origin: Origin, observed: Observation) -> str:
 
 
 def reason(rejection: Rejection) -> str:
-    is_contested = rejection.reason == REVERTED or (rejection.put_backs >= MAX_PUT_BACKS and not rejection.asking)
+    is_contested = rejection.reason == REVERTED or (rejection.is_insisted_on and not rejection.asking)
     return "Contested" if is_contested else rejection.reason
 
 
@@ -47,7 +47,12 @@ def message(origin: Origin, rejection: Rejection, rollback_command: str, *, is_i
     elif is_isolated:
         is_over = rejection.reason in ("Refused", "RolledBack", "Failed")
         where = "New pods get the last good files too." + f" Correct the ConfigMap. {again}" * is_over
-    elif rejection.put_backs >= MAX_PUT_BACKS:
+    elif rejection.is_insisted_on and rejection.is_harmful:
+        where = (
+            f"{rejection.put_back_by} keeps putting it back, and Trimtab takes it out each time, since no pod may "
+            "read it. Correct it in that tool's source."
+        )
+    elif rejection.is_insisted_on:
         where = (
             f"{rejection.put_back_by} has put it back {rejection.put_backs} times, so it stays in the ConfigMap, where "
             f"a pod that restarts will read it. Correct it in that tool's source, or set {marks.RECONCILE_AT}."

@@ -113,6 +113,8 @@ async def for_restart(observed: Observation, why: str) -> Plan:
 async def _why_no_reload(observed: Observation, plan: Plan) -> str:
     """A ConfigMap that other workloads use is never written, so a pod that reads it can only be replaced."""
     target = observed.target
+    if observed.has_other_sources and not all(map(isolation.copies, plan.pods)):
+        return "its pod template has other ConfigMaps than its pods"
     read = [name for name in target.sources if any(isolation.shares(pod, [name]) for pod in plan.pods)]
     for other, shared in (
         await sharing.others(observed.reader.client, target.workload, read) if observed.history.template else ()

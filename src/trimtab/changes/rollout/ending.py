@@ -196,8 +196,11 @@ class Ending:
         self._prove()
         left = [pod for pod in self.pods.everyone if change.run.roll and not change.run.is_rolled(pod)]
         self.writer.advance(change, events.Committed(len(left)))
-        if change.origin == "Secret" and (held := history.rejected.get("Edit")):
-            held.is_due |= held.awaits_secret
+        if held := history.rejected.get("Edit"):
+            has_new_image = change.origin == "Template" and bool(change.contents)  # it may be what the edit is for
+            held.is_due |= (
+                held.awaits_secret if change.origin == "Secret" else has_new_image and held.reason == "Refused"
+            )
         if revision.replaces:
             self.writer.withdraw("Edit", f"it was dropped by {change.by}")
 

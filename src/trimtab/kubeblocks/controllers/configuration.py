@@ -42,7 +42,7 @@ def is_changing(obj: Object) -> bool:
     return Configuration(obj).is_changing
 
 
-def is_guarded(context: Context, workload: Object, configuration: Object | None) -> bool:
+def is_guarded(workload: Object, configuration: Object | None) -> bool:
     return configuration is not None and marks.is_set(workload, Configuration.opt_in)
 
 
