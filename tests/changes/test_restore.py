@@ -69,7 +69,6 @@ async def test_requests_of_kubeblocks_1_0_keep_their_results_and_a_constraint_ma
             await idle.create(flat_request(name, level), FLAT_REQUEST)
             await app.ended(name, phase, FLAT_REQUEST)
             await idle.until(FLAT_REQUEST, lambda obj: "trimtab.dev/result" in objects.annotations(obj), name)
-        await app.edit_text(TEXT.replace("1", "7"))  # which a second run of the good request would undo
         await app.settled(2)
     saved, late = await backups.backup(idle), await backups.take_away(idle, CONSTRAINT, rules)
 
@@ -83,7 +82,7 @@ async def test_requests_of_kubeblocks_1_0_keep_their_results_and_a_constraint_ma
         await app.settled(2)
         await other.create(flat_request("later", "11"), FLAT_REQUEST)
         assert "out of range" in message(await app.ended("later", "Failed", FLAT_REQUEST))
-        assert await app.text() == TEXT.replace("1", "7")
+        assert await app.changes() == ["Succeeded", "Succeeded"]
 
 
 async def test_a_copy_of_a_finished_request_runs(space):

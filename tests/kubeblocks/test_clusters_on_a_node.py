@@ -142,6 +142,22 @@ async def test_it_shows_updating_queues_a_restart_and_is_not_blocked_by_a_delete
     await eventually(is_empty)
 
 
+@pytest.mark.long
+async def test_a_rendering_that_crashes_a_pod_is_rolled_back(node):
+    await clusters.define(node)
+    await node.put(cluster(node, part(replicas=2)))
+    await clusters.phase(node, "Running")
+    db = Member(node)
+    text, lives = await db.text(), await db.lives()
+    await node.put(clusters.template(clusters.TEMPLATE.replace("fine", "crash")))
+    await node.reaches("RolledBack", "shop", "FATAL: no such mode", CLUSTER)
+    assert (await db.text(), await db.live("mode"), await db.changed_since(lives)) == (
+        text,
+        ["fine"] * 2,
+        ["shop-db-1"],
+    )
+
+
 async def test_parameters_as_variables_follow_a_change_and_its_rollback(node):
     await clusters.define(node, {"asEnvFrom": ["main"]}, workloadType="Stateless")
     await node.put(cluster(node, part(volumeClaimTemplates=[])))

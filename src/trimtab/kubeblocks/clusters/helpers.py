@@ -1,5 +1,6 @@
 """What a configuration template can read and call, beside Sprig. All of this is pure."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,10 +20,10 @@ _MIB = 2**20
 def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Object:
     """Without what changes by itself, such as a status, since new data means a new rendering."""
 
-    def steady(obj: Object) -> Object:
+    def steady(obj: Object, first_uid: Callable[[Object], str]) -> Object:
         kept = {key: obj["metadata"][key] for key in ("name", "namespace", "uid") if key in obj["metadata"]}
         if "uid" in kept:
-            kept["uid"] = inventory.first_uid(obj)
+            kept["uid"] = first_uid(obj)
         if labels := {key: value for key, value in objects.labels(obj).items() if not key.startswith(_OF_A_RESTORE)}:
             kept["labels"] = labels
         return {"metadata": kept, "spec": obj["spec"]}
@@ -42,10 +43,10 @@ def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Obj
             {"metadata": {"name": c.name}, "spec": c.spec} for c in component.spec.volume_claim_templates
         ],
     }
-    first = pod["containers"][0]
+    first, uid_of_version = pod["containers"][0], functools.partial(inventory.first_uid_of_version, blueprint.cluster)
     return {
-        "cluster": steady(blueprint.cluster),
-        "version": steady(blueprint.version) if blueprint.version else None,
+        "cluster": steady(blueprint.cluster, inventory.first_uid),
+        "version": steady(blueprint.version, uid_of_version) if blueprint.version else None,
         "component": models.encode(component.spec) | about,
         "podSpec": pod,
         "componentResource": {"memorySize": _memory(first), "coreNum": _cores(first)},

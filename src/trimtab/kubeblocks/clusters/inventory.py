@@ -30,6 +30,7 @@ class _Inventory(msgspec.Struct, frozen=True):
     uid: str
     first_uid: str
     titles: tuple[str, ...]
+    version: dict[str, str] = {}  # the first UID of its ClusterVersion, by name
 
 
 def first_uid(cluster: Object) -> str:
@@ -37,9 +38,15 @@ def first_uid(cluster: Object) -> str:
     return found.first_uid if (found := _of(cluster)) else objects.uid(cluster)
 
 
-async def note(context: Context, titles: Iterable[str]) -> None:
+def first_uid_of_version(cluster: Object, version: Object) -> str:
+    found = _of(cluster)
+    return (found.version if found else {}).get(objects.name(version), objects.uid(version))
+
+
+async def note(context: Context, titles: Iterable[str], version: Object | None) -> None:
     cluster = context.obj
-    new = _Inventory(objects.name(cluster), objects.uid(cluster), first_uid(cluster), tuple(sorted(titles)))
+    uids = {objects.name(version): first_uid_of_version(cluster, version)} if version else {}
+    new = _Inventory(objects.name(cluster), objects.uid(cluster), first_uid(cluster), tuple(sorted(titles)), uids)
     if new != _of(cluster):
         await context.patch({"metadata": {"annotations": {_ANNOTATION: msgspec.json.encode(new).decode()}}})
 

@@ -121,7 +121,8 @@ async def _converge(context: Context, new: api.ClusterStatus) -> tuple[str, ...]
     wanted = [credential.manifest(plan, {})]
     kept = [write.live for config_maps, configuration in planned for write in (*config_maps, configuration)]
     with step("cannot note what it has"):  # before any pod can use the password
-        await inventory.note(context, map(objects.title, filter(None, (*kept, wanted[0] if secret else None))))
+        titles = map(objects.title, filter(None, (*kept, wanted[0] if secret else None)))
+        await inventory.note(context, titles, plan.version)
     for each, (config_maps, configuration) in zip(rendered, planned, strict=True):
         for write in config_maps:
             await _keep(context, write)

@@ -113,8 +113,10 @@ async def _trait(app: Object, entry: api.TraitEntry, at: str, labels: dict[str, 
         definition = definitions.TraitDefinitionSpec(
             definitions.DefinitionRef(name), "spec.workloadRef", revision_enabled
         )
-    note = "" if definition else f"there is no TraitDefinition/{name}, so it was given no reference to its workload"
-    return _Trait(Member(at, manifest, kind, entry.data_inputs, entry.data_outputs, note=note), name, definition)
+    member = Member(
+        at, manifest, kind, entry.data_inputs, entry.data_outputs, lacks_definition="" if definition else name
+    )
+    return _Trait(member, name, definition)
 
 
 def _in_full(short: Object, key: str, kind: Kind, label: str, spec: object) -> Object:

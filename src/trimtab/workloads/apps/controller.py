@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from trimtab.changes.controller import recovery
 from trimtab.changes.specs import restores
 from trimtab.health import members as health
 from trimtab.health.verdict import Health
@@ -56,7 +57,18 @@ async def prepared(context: Context) -> "Pass":
     earlier = recorded.workloads or records.from_labels(context.children.all())
     this = Pass(context, recorded, await assemble(context.obj, earlier, Catalog(context)))
     await this.prepare()
+    _await_restored_definitions(context, this.assembly)
     return this
+
+
+def _await_restored_definitions(context: Context, assembly: Assembly) -> None:
+    """Without the TraitDefinition that keeps them, the restored workloads of its revisions would be deleted."""
+    restored = [c for c in context.children.all() if restores.is_restored(c) and context.now < recovery.restored_by(c)]
+    for part in assembly.parts:
+        lacking = next((trait.lacks_definition for trait in part.traits if trait.lacks_definition), "")
+        if lacking and not part.keeps_history and any(records.is_revision_of(child, part) for child in restored):
+            cause = f"it was restored, and waits up to five minutes for TraitDefinition/{lacking}"
+            raise StepError(RENDERING, cause, reason="AwaitingRestore", stalled=False, retry=True)
 
 
 async def finalize(context: Context) -> None:

@@ -37,7 +37,7 @@ class Member:
     set_paths: dict[fieldpaths.Path, str] = dataclasses.field(
         default_factory=dict
     )  # by a parameter or an input, with its place
-    note: str = ""
+    lacks_definition: str = ""  # the name of a trait's TraitDefinition, if there is none
 
     @property
     def title(self) -> str:

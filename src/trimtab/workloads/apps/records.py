@@ -34,7 +34,9 @@ def workloads(
 
         def of_trait(trait: Member) -> api.TraitRecord:
             text = next((each.status for each in old.traits if members.is_same(each.trait_ref, trait)), "")
-            return api.TraitRecord(reference(trait), notes.get(trait, trait.note), text)
+            name = trait.lacks_definition
+            note = f"there is no TraitDefinition/{name}, so it was given no reference to its workload" if name else ""
+            return api.TraitRecord(reference(trait), notes.get(trait, note), text)
 
         texts = {(each.scope_ref.kind, each.scope_ref.name): each.status for each in old.scopes}
         scopes = [api.ScopeEntry(e.scope_ref, texts.get((e.scope_ref.kind, e.scope_ref.name), "")) for e in part.scopes]
@@ -74,12 +76,14 @@ def references(recorded: api.ApplicationStatus) -> Iterator[Reference]:
 
 
 def is_history(child: Object, parts: Sequence[Part]) -> bool:
-    """Whether it is the workload of an earlier revision that is to stay. Its labels say so, never its name alone."""
-    labels = objects.labels(child)
-    is_a_revision = labels.get(members.ROLE) == "WORKLOAD" and labels.get(REVISION) == objects.name(child)
-    return is_a_revision and any(
-        part.keeps_history and labels.get(members.COMPONENT) == part.component for part in parts
-    )
+    """Whether it is the workload of an earlier revision that is to stay."""
+    return any(part.keeps_history and is_revision_of(child, part) for part in parts)
+
+
+def is_revision_of(child: Object, part: Part) -> bool:
+    """Whether it is a workload that was made for one revision. Its labels say so, never its name alone."""
+    found = [objects.labels(child).get(key) for key in (members.ROLE, members.COMPONENT, REVISION)]
+    return found == ["WORKLOAD", part.component, objects.name(child)]
 
 
 def history(children: Sequence[Object]) -> tuple[api.HistoryRecord, ...]:
