@@ -45,6 +45,7 @@ TABLE = [
     (events.Holding("why"), "- - - Try Spread -"),
     (events.Completed(), "- - - Spread Spread -"),
     (events.Committed(), "- - - - Succeeded -"),
+    (events.Reopened(RUN), "- - - - - -"),
     (events.TurnedBack("Failed", "why"), "- - - Rolling Rolling -"),
     (events.Restored((), was_written=True), "- - - - - Rolling"),
     (events.Missed("why"), "- - - - - Rolling"),
@@ -72,7 +73,8 @@ def test_the_table_has_every_event_and_every_phase():
 
 @pytest.mark.parametrize(("event", "row"), TABLE, ids=lambda each: "" if isinstance(each, str) else type(each).__name__)
 def test_transitions(event, row):
-    for phase, expected in [*zip(FROM, row.split(), strict=True), *((end, "-") for end in ENDS)]:
+    after_the_end = dict.fromkeys(ENDS, "-") | ({"Succeeded": "Spread"} if isinstance(event, events.Reopened) else {})
+    for phase, expected in [*zip(FROM, row.split(), strict=True), *after_the_end.items()]:
         if expected == "-":
             with pytest.raises(ValueError, match="cannot take"):
                 phases.advance(change(phase), event, NOW)

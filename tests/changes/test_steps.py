@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trimtab.changes import lifecycle
 from trimtab.changes.history.change import Baseline, Change, Method, Rollout
-from trimtab.changes.rollout import backward, excerpts, forward
+from trimtab.changes.rollout import backward, failures, forward
 from trimtab.changes.rollout.steps import View
 from trimtab.changes.targets import deployment
 from trimtab.kube.objects import format_time, name
@@ -181,8 +181,8 @@ def test_a_looping_sidecar_is_seen_even_while_it_runs(readers, expected):
 
 
 def test_the_lines_that_tell_why_are_picked_from_a_log():
-    assert excerpts.telling("starting\n>>> 'hz x'\nnot an integer\nbye") == ">>> 'hz x'\nnot an integer"
-    assert excerpts.telling("one\ntwo") == "one\ntwo"
+    assert failures.telling("starting\n>>> 'hz x'\nnot an integer\nbye") == ">>> 'hz x'\nnot an integer"
+    assert failures.telling("one\ntwo") == "one\ntwo"
 
 
 def test_a_rollback_waits_for_the_successor_of_a_pod_that_came_after_the_change_began():

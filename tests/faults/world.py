@@ -19,7 +19,7 @@ from tests.support.space import PATIENCE, Space
 from trimtab import features
 from trimtab.changes.api import GUARD
 from trimtab.changes.controller import beginning
-from trimtab.changes.rollout import forward
+from trimtab.changes.rollout import forward, probation
 from trimtab.changes.specs import revisions
 from trimtab.environments.launchers.local import LocalLauncher
 from trimtab.environments.settings import EnvironmentSettings
@@ -49,7 +49,8 @@ def in_process():
 
     with (
         mock.patch.object(LocalLauncher, "close", leave_them),
-        mock.patch.object(revisions, "GRACE", timedelta(0)),  # these three are only waited out
+        mock.patch.object(revisions, "GRACE", timedelta(0)),  # these four are only waited out
+        mock.patch.object(probation, "PROBATION", timedelta(0)),
         mock.patch.object(beginning, "SETTLE", timedelta(0)),
         mock.patch.dict(forward.DEFAULT_TRIAL_SECONDS, Reload=0, Restart=0),
         webhooks.in_process(),

@@ -32,6 +32,7 @@ case $(sed -n 's/^mode *= *//p' /tmp/live) in
   crash) echo starting; echo 'FATAL: no such mode'; echo shutting down; exit 3 ;;
   slow) sleep 4; httpd -p 8080 ;;
   hang) ;;
+  late) httpd -p 8080; sleep 15 & wait; echo 'FATAL: too late'; exit 3 ;;
   *) httpd -p 8080 ;;
 esac
 while :; do sleep 3600 & wait; done

@@ -13,6 +13,7 @@ class Wait:
     until: datetime | None = None  # without it the wait is for a pod, and counts towards the deadline
     pod: Object | None = None
     is_suspect: bool = False
+    is_blocked: bool = False  # by a pause or a disruption budget, which is no fault of the change
 
     def saying(self, why: str) -> "Wait":
         return dataclasses.replace(self, why=why)

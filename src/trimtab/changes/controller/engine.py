@@ -32,6 +32,7 @@ from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.requests import Request
 from trimtab.changes.resources import RECORDING
+from trimtab.changes.rollout import probation
 from trimtab.changes.rollout.runner import Runner
 from trimtab.changes.targets import deployment
 from trimtab.health import pods as health
@@ -63,6 +64,7 @@ PERMISSIONS = (
     Permission(POD, ("get", "create"), "portforward", "exec"),  # to run a pod's HTTP probes
 )
 
+_UNTIL_THEN = "Until then no edit is applied, and a new pod template is held at its first pod"
 _ASK_AGAIN = timedelta(seconds=10)  # no watch tells when a server answers
 
 
@@ -100,6 +102,8 @@ async def _pass(context: Context, guard: Guard, queue: Sequence[Request]) -> Res
         if is_own and isinstance(error, RefusedError):
             await recovery.abandon(context, guard, record, str(error))
         outcome = await _published(writer, queue, _unusable(error)) if is_own else _unusable(error)
+        if outcome.reason == INVALID_TARGET and _meanwhile(guard, error):
+            outcome = dataclasses.replace(outcome, message=f"{outcome.message}. {_UNTIL_THEN}")
         return Result(outcome, writer.history if is_own else None, _meanwhile(guard, error))
 
     if writer.history.changes:  # without them, the revisions are all that is left to go by
@@ -183,6 +187,7 @@ async def _begin_next(edits: Edits, queue: Sequence[Request], pods: Pods) -> boo
         or await asked.overrides_in_spec(writer, observed, released, again=again)
         or await asked.secrets(writer, observed, released)
         or await asked.next_request(writer, observed, queue)
+        or await probation.follow(writer, observed, released)
     )
 
 

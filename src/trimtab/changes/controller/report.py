@@ -6,7 +6,7 @@ from dataclasses import replace
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.api import ChangeStatus, Isolation, PodCounts
 from trimtab.changes.copies.pods import Pods
-from trimtab.changes.errors import QUEUED
+from trimtab.changes.errors import BLOCKED, QUEUED
 from trimtab.changes.guard import Guard
 from trimtab.changes.history import rejections
 from trimtab.changes.history.change import Change
@@ -29,6 +29,9 @@ def outcome(
 ) -> Outcome:
     """`health` is that of the pods, between changes."""
     if change := history.running:
+        if change.run.overdue:
+            message = f"revision {change.number} goes on as soon as it may: {change.message}"
+            return Outcome(State.STALLED, BLOCKED, message)
         reason = "RollingBack" if change.phase == "RollingBack" else PROGRESSING
         return Outcome(State.RECONCILING, reason, f"revision {change.number}: {change.message}")
     behind = (
@@ -37,7 +40,8 @@ def outcome(
     )
     for origin, rejection in sorted(history.rejected.items(), key=lambda pair: pair[0] not in ("Template", "Secret")):
         excerpt = getattr(history.named(rejection.change), "excerpt", "")
-        message = rejections.message(origin, rejection, rollback_command, is_isolated=is_isolated)
+        is_in_place = history.overlay is not None or not rejection.is_out  # pods may have shared when it was rejected
+        message = rejections.message(origin, rejection, rollback_command, is_isolated=is_isolated and is_in_place)
         if not rejection.asking:  # whose command must come last
             message += f" {behind}." * bool(history.pods_behind) + _troubled(pods)
         state = State.RECONCILING if rejection.reason == QUEUED else State.STALLED

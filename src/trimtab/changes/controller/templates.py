@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 
-from trimtab.changes import isolation
+from trimtab.changes import isolation, lifecycle
 from trimtab.changes.controller import beginning
 from trimtab.changes.copies.pods import Pods
-from trimtab.changes.errors import NotYetError, RefusedError
+from trimtab.changes.errors import QUEUED, NotYetError, RefusedError
 from trimtab.changes.history import revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import History
@@ -15,6 +15,7 @@ from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning import planner
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.sources import template
+from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.runtime.apply import patching
 
@@ -46,7 +47,7 @@ async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
     history = writer.history
     if "Template" in history.rejected and _review(writer, observed, pods):
         return True
-    if pods.roll is None or "Template" in history.rejected:
+    if pods.roll is None or "Template" in history.rejected or _awaits_its_edit(observed, pods):
         return False
     by = patching.last_writer(observed.target.workload).get("manager", "another tool")
     plan = Plan(dataclasses.replace(observed.written, differences=()), pods.released, "Restart")
@@ -56,8 +57,15 @@ async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
     return True
 
 
+def _awaits_its_edit(observed: Observation, pods: Pods) -> bool:
+    """It may not work without the edit that is queued. It can wait while older pods serve, unless as a primary."""
+    held, older = observed.history.rejected.get("Edit"), filter(health.is_ready, pods.released)
+    is_queued = held is not None and held.reason == QUEUED
+    return is_queued and any(older) and not lifecycle.is_labelled_primary(observed.target.template)
+
+
 def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
-    """End the rejection of a template, unless it still stands. Returns whether the template counts as live now."""
+    """End the rejection of a template, unless it still stands. Returns whether that needs another pass."""
     history, workload = writer.history, observed.target.workload
     held = history.rejected["Template"]
     if held.inputs == pods.wanted and held.is_out:  # we never take it out a second time
@@ -66,6 +74,9 @@ def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
     is_taken_out = held.is_out and pods.wanted == pods.live and held.applied == template.applied(workload)
     if held.is_due or not (held.inputs == pods.wanted or is_taken_out):
         writer.withdraw("Template", "the pod template has changed again")
+        if (edit := history.rejected.get("Edit")) and edit.awaits_template:
+            edit.is_due, edit.awaits_template = True, False
+            return True
     elif _has_got_through(observed, pods):
         del history.rejected["Template"]
         history.template = pods.wanted

@@ -24,6 +24,7 @@ class Allotment:
     revision: int | None  # None leaves it as it is, and so a new pod waits
     opens: bool = False
     is_stuck: bool = False  # on a template that was given up, and its controller may never replace it
+    is_left_over: bool = False  # so it is stuck if a ConfigMap that it needs is missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,11 @@ def allot(given: Situation) -> list[Allotment]:
     return [each for each in found if isolation.is_marked(each.pod)]
 
 
+def untried(everyone: list[Object], rolls_at_once: int | None) -> list[Object]:
+    """The pods that hold a rollout back while no guard can try its template. `everyone` has the oldest first."""
+    return list(filter(isolation.is_shut, everyone))[:rolls_at_once] if any(map(health.is_ready, everyone)) else []
+
+
 def _of_others(given: Situation, others: list[Object]) -> list[Allotment]:
     history, change, found = given.history, _going_forward(given.history), []
     takers = _takers(change, others, given) if change and not (given.pods.roll or change.run.roll) else set()
@@ -65,7 +71,8 @@ def _of_a_left_over(given: Situation, pod: Object) -> Allotment:
     """Its template was neither proven nor is it wanted any more."""
     if isolation.is_waiting(pod):  # below a partition, its controller would only make the same again
         is_needed = given.now >= objects.parse_time(pod["metadata"]["creationTimestamp"]) + LEFT_OVER_AFTER
-        return Allotment(pod, given.history.live if is_needed else None, opens=is_needed)
+        revision, may_stick = given.history.live if is_needed else None, is_needed and given.rolls_at_once is not None
+        return Allotment(pod, revision, opens=is_needed, is_left_over=may_stick)
     is_broken = isolation.is_shut(pod) or (not health.is_ready(pod) and lifecycle.trouble(pod, given.now) is not None)
     return Allotment(pod, None, is_stuck=is_broken and given.rolls_at_once is not None)
 

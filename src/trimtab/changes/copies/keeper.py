@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from trimtab.changes import isolation, targets
-from trimtab.changes.copies import supply, writing
+from trimtab.changes.copies import allotment, supply, writing
 from trimtab.changes.errors import INVALID_TARGET
 from trimtab.changes.history import revisions
 from trimtab.changes.history.record import Record
@@ -54,13 +54,32 @@ async def _reconcile(guards: Kind, is_guarded: IsGuarded, context: Context) -> O
             return _DONE
     if context.now < due:
         return Outcome(State.READY, "Ready", "", recheck_at=due)
-    await _serve(context, title, Store(context.client, objects.namespace(pod), kind, name), is_at_work=is_at_work)
+    store = Store(context.client, objects.namespace(pod), kind, name)
+    if not (guard and _is_invalid(guard) and await _is_untried(context, store)):
+        await _serve(context, title, store, is_at_work=is_at_work)
     return _DONE
 
 
 def _is_at_work(guard: Object) -> bool:
-    is_stalled = objects.condition(guard, "Ready").get("reason") == INVALID_TARGET
-    return dig(guard, "status", "isolation") is not None and not is_stalled and not marks.is_set(guard, marks.SUSPEND)
+    has_rules = dig(guard, "status", "isolation") is not None
+    return has_rules and not _is_invalid(guard) and not marks.is_set(guard, marks.SUSPEND)
+
+
+def _is_invalid(guard: Object) -> bool:
+    return objects.condition(guard, "Ready").get("reason") == INVALID_TARGET and not marks.is_set(guard, marks.SUSPEND)
+
+
+async def _is_untried(context: Context, store: Store) -> bool:
+    """A mistake in the guard, or a missing ConfigMap, must not let a new pod template through to every pod."""
+    type_ = targets.TYPES[store.kind]
+    if (workload := await context.read(type_.kind, store.name)) is None:
+        return False
+    proven = (await Record.load(store)).history.templates
+    if not proven or template.digest(workload["spec"]["template"]) in proven:
+        return False
+    everyone = sorted(await type_.every_pod(context, workload), key=objects.age)
+    held = allotment.untried(everyone, type_(workload, (), {}).rolls_at_once)
+    return objects.uid(context.obj) in map(objects.uid, held)
 
 
 async def _serve(context: Context, workload: str, store: Store | None, *, is_at_work: bool) -> None:

@@ -77,7 +77,7 @@ async def _serve(
 ) -> None:
     client, pod = context.client, each.pod
     is_waiting, copies = isolation.is_waiting(pod), isolation.copies(pod)
-    if each.is_stuck:
+    if each.is_stuck or (each.is_left_over and with_optional(pod, wanted).keys() < copies.keys()):
         return await _delete(context, pod, "which was stuck on a pod template that is no longer wanted")
     if each.revision is None:  # then only a copy that somebody has deleted is made again
         wanted = {source: files for source, files in wanted.items() if not is_waiting and copies[source] not in present}

@@ -99,6 +99,8 @@ class Rollout(_Stored, frozen=True):
     holding: bool = False  # all pods are done, and the request waits for something else
     is_complete: bool = False  # from here on, nothing undoes it
     stuck: bool = False  # it waits for what may never come, so a repair can overtake it
+    blocked: bool = False  # by a pause or a disruption budget, and so its deadline does not end it
+    overdue: bool = False  # it has been blocked for longer than that
     cause: str = ""  # of the rollback
     restores: int = 0  # how often the old files were written
     roll: Roll | None = None
@@ -172,6 +174,11 @@ class Change(_Stored, frozen=True):
     @property
     def has_ended(self) -> bool:
         return self.phase in ENDS
+
+    @property
+    def is_commit(self) -> bool:
+        """Whether somebody has made it outside Trimtab."""
+        return self.origin in ("Edit", "Secret", "Template")
 
     @property
     def run(self) -> Rollout:

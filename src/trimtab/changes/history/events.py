@@ -158,6 +158,13 @@ class Committed(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Reopened(Event):
+    """Its pods have failed during its probation."""
+
+    rollout: Rollout
+
+
+@dataclass(frozen=True, slots=True)
 class TurnedBack(Event):
     ending: Ending
     cause: str
@@ -213,6 +220,8 @@ class Moved(Event):
 class Waiting(Event):
     why: str
     is_stuck: bool = False
+    is_blocked: bool = False
+    is_overdue: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,8 @@
                   |                              \\________/
                Refused                         RollingBack -> RolledBack
 
-Superseded means that a newer change took its place, and Failed that it could not be undone.
+Superseded means that a newer change took its place, and Failed that it could not be undone. During its
+probation, one that has Succeeded can still go back to Spreading, and so be rolled back.
 """
 
 from collections.abc import Mapping
@@ -52,6 +53,7 @@ _TRANSITIONS: Mapping[type[Event], _Transition] = {
     events.Holding: _Transition(_FORWARD),
     events.Completed: _Transition(_FORWARD, "Spreading"),
     events.Committed: _Transition(("Spreading",), "Succeeded"),
+    events.Reopened: _Transition(("Succeeded",), "Spreading"),
     events.TurnedBack: _Transition(_FORWARD, "RollingBack"),
     events.Restored: _Transition(("RollingBack",)),
     events.Missed: _Transition(("RollingBack",)),
@@ -90,7 +92,7 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
         return replace(noted(**fields), message=f"{cause}; {what}" if cause else what)
 
     def moved(what: str, **fields: Any) -> Change:
-        return said(what, moved_at=now, stuck=False, **fields)
+        return said(what, moved_at=now, stuck=False, blocked=False, overdue=False, **fields)
 
     match event:
         case events.Found(contents):
@@ -152,6 +154,8 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             return replace(
                 change, message=f"confirmed on {change.total} of {change.total} pods" if change.total else idle
             )
+        case events.Reopened(rollout):
+            return replace(change, rollout=rollout, ended_at=None)
         case events.TurnedBack(ending, cause, culprit, excerpt):
             turned = moved(
                 "stopping it" if change.run.roll else "rolling back",
@@ -172,8 +176,8 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             return replace(change, message=message, ending=change.ending or "Failed")
         case events.Moved(what):
             return moved(what)
-        case events.Waiting(why, is_stuck):
-            return said(why, stuck=is_stuck)
+        case events.Waiting(why, is_stuck, is_blocked, is_overdue):
+            return said(why, stuck=is_stuck, blocked=is_blocked, overdue=is_overdue)
         case events.Counted(total, done, rows):
             return replace(change, total=total, done=done, pods=rows)
         case events.Resumed(request):

@@ -5,12 +5,12 @@ One guarded write moves all of it, a backup keeps it, and only one guard can own
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 
 from trimtab.changes.api import Origin
-from trimtab.changes.history.change import Change
+from trimtab.changes.history.change import Change, Rollout
 from trimtab.changes.history.store import Store
 from trimtab.changes.requests import Request
 from trimtab.kube.kinds import SECRET
@@ -20,6 +20,7 @@ from trimtab.runtime import marks, packing
 TYPE = "trimtab.dev/history"
 WORKLOAD = marks.PREFIX + "workload"  # annotation: `Kind/name`
 MAX_PUT_BACKS = 3
+PROBATION = timedelta(minutes=2)  # a failure later than this after a revision was first Ready is not its fault
 
 _KEPT = 10  # changes that have touched the files, a Secret or the pod template
 _KEPT_OTHERS = 3  # restarts, and changes that never began
@@ -43,6 +44,7 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     versions: dict[str, str] = {}  # the sources to take it out of, as they were when that was decided
     applied: str = ""  # `Target.applied` at that time
     awaits_secret: bool = False  # it failed beside a bad Secret, and is tried again once that is mended
+    awaits_template: bool = False  # or with a pod template that had failed without it
     is_harmful: bool = False  # a pod that read it would lose data or cut off its replicas, so it never stays
     put_backs: int = 0
     put_back_by: str = ""
@@ -84,6 +86,17 @@ class Obstacle(msgspec.Struct):
     until: datetime
 
 
+class Probation(msgspec.Struct):
+    """How things stood just before the latest change succeeded."""
+
+    until: datetime
+    rollout: Rollout
+    live: int
+    template: str
+    templates: dict[str, Template]
+    taken: dict[str, str]
+
+
 class History(msgspec.Struct, omit_defaults=True):
     """A stored format: fields may only be added, with defaults."""
 
@@ -93,6 +106,7 @@ class History(msgspec.Struct, omit_defaults=True):
     pods_behind: tuple[str, ...] = ()  # the UIDs of pods with unknown content, which the next change replaces
     rejected: dict[Origin, Rejection] = {}
     reverts: Reverts | None = None
+    probation: Probation | None = None
     secrets: dict[str, str] = {}  # digests of what the pods were last restarted for
     taken: dict[str, str] = {}  # by source, a digest of the content that got through, for workloads that share it
     # The rest is for pods with copies of their own.

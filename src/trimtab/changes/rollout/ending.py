@@ -14,7 +14,7 @@ from trimtab.changes.history.record import MAX_PUT_BACKS, Rejection
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.requests import Request
-from trimtab.changes.rollout import backward, holding, interruptions
+from trimtab.changes.rollout import backward, holding, interruptions, probation
 from trimtab.changes.sources import secret, template
 from trimtab.changes.targets import deployment
 from trimtab.kube import objects
@@ -164,6 +164,10 @@ class Ending:
             held = reject("Edit")
             held.take_out_at, held.is_out, held.sources = self.writer.second, True, target.digests
             held.applied, held.put_backs = target.applied, run.restores - 1
+            if run.roll:  # the advice is about the template, and is wrong once that has gone
+                earlier = history.rejected.get("Template")
+                held.message = f"{rejections.subject(change)} failed: {run.cause}"
+                held.awaits_template = earlier is not None and earlier.inputs == run.roll.template
         # If the spec was corrected meanwhile, the failure must not count against the correction.
         if change.origin == "Spec" and self._are_overrides_asked:
             reject("Spec")
@@ -190,6 +194,7 @@ class Ending:
             wanted = overrides.merged(target, revision.overrides if revision.replaces else present, revision.edits)
             if wanted != present:
                 await self.writer.context.patch(guard.patch_for(target, wanted))
+        history.probation = probation.of(history, guard.rules.trial_seconds, self.writer.context.now)
         if change.contents:
             history.live = history.written = change.number
         history.pods_behind = ()
@@ -226,7 +231,7 @@ class Ending:
     def _has_company(self) -> bool:
         """Edits that come together are one change, so one that has yet to pass its trial makes way for both."""
         change, observed = self._change, self.observed
-        if change.origin not in ("Edit", "Secret", "Template"):
+        if not change.is_commit:
             return False
         has_new_files = not change.contents and contents.digest(observed.target.files) != change.run.method.files
         is_rotated = change.phase == "Trying" and secret.differing(change.run.baseline.secrets, observed.secrets)

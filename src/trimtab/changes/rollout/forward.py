@@ -62,9 +62,8 @@ def next_step(change: Change, view: View) -> Step:
         if not is_stamped or run.roll:
             return _restart(change, view, leaving)
         missed = [pod for pod in leaving if deployment.has_stamp(pod, method.stamp)]  # released before the files came
-        return (
-            Replace(missed[:1]) if missed else Wait(f"waiting for {objects.title(view.workload)} to replace its pods")
-        )
+        why = f"waiting for {objects.title(view.workload)} to replace its pods"
+        return Replace(missed[:1]) if missed else Wait(why, is_blocked=view.is_paused)
     if run.roll and not reached:
         return Wait(f"waiting for a pod of the new template of {objects.title(view.workload)}")
     if run.then_restart:

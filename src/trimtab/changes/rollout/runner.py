@@ -16,13 +16,12 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.requests import Request
-from trimtab.changes.rollout import backward, confirmation, excerpts, forward, holding, interruptions, progress, steps
+from trimtab.changes.rollout import backward, confirmation, failures, forward, holding, interruptions, progress, steps
 from trimtab.changes.rollout.ending import Ending
 from trimtab.changes.sources import template
 from trimtab.changes.targets import deployment
 from trimtab.health import pods as health
 from trimtab.health import rollout
-from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
 from trimtab.kube import pods as pod_api
 from trimtab.kube.errors import ApiError
@@ -177,8 +176,8 @@ class Runner:
         confirmer, batch, is_undo = self._confirmer, step.pods[:_AT_ONCE], self._change.phase == "RollingBack"
         results = await asyncio.gather(*(confirmer.confirm(pod, step) for pod in batch))
         done = [pod for pod, result in zip(batch, results, strict=True) if result is None]
-        failures = [result for result in results if isinstance(result, Fail)]
-        for failure in failures if is_undo else ():  # a rollback goes on whatever one pod says
+        failed = [result for result in results if isinstance(result, Fail)]
+        for failure in failed if is_undo else ():  # a rollback goes on whatever one pod says
             assert failure.pod
             done.append(failure.pod)
             is_culprit = objects.name(failure.pod) == self._change.culprit  # which never took the change
@@ -186,8 +185,8 @@ class Runner:
         if done:
             mended = events.Mended(tuple(map(objects.uid, done)))
             self._note(mended if step.is_repair else forward.confirmed(self._change, self._view, done))
-        if failures and not is_undo:
-            await self._fail(failures[0])
+        if failed and not is_undo:
+            await self._fail(failed[0])
         elif not done:
             return await self._wait(next(result for result in results if isinstance(result, Wait)), poll=True)
         return self._context.now
@@ -224,17 +223,24 @@ class Runner:
             replaced.append(objects.name(pod))
             self._context.report(f"Pod {verb}", f"{verb} {objects.title(pod)} for revision {self._change.number}")
         if not replaced:
-            return await self._wait(Wait(why, is_suspect=True), poll=True)
+            return await self._wait(Wait(why, is_suspect=True, is_blocked=True), poll=True)
         self._pods = [pod for pod in self._pods if objects.name(pod) not in replaced]
         self._note(events.Moved(f"restarting {', '.join(replaced)}"))
         return self._context.now
 
     async def _wait(self, wait: Wait, *, poll: bool = False) -> datetime | None:
+        # Nobody waits for a commit's answer, and giving it up would leave a good one unapplied.
+        is_blocked = wait.is_blocked and self._change.is_commit and self._change.phase != "RollingBack"
+        if self._run.blocked and not is_blocked:
+            self._note(events.Moved(wait.why))
         moved_at, now, seconds = self._run.moved_at, self._context.now, self._observed.guard.rules.deadline_seconds
-        self._note(events.Waiting(wait.why, wait.is_suspect and now >= moved_at + _STUCK_AFTER))
+        deadline, is_stuck = moved_at + timedelta(seconds=seconds), wait.is_suspect and now >= moved_at + _STUCK_AFTER
+        self._note(events.Waiting(wait.why, is_stuck, is_blocked, is_overdue=is_blocked and now >= deadline))
         if wait.until:
             return wait.until
-        if now >= (deadline := moved_at + timedelta(seconds=seconds)):
+        if self._run.overdue:
+            return now + _STUCK_AFTER if poll else None
+        if now >= deadline:
             await self._fail(Fail(f"no progress for {seconds:.0f} s: {wait.why}", wait.pod))
             return now
         # A probe that never passes turns suspect by the clock alone.
@@ -245,11 +251,7 @@ class Runner:
             return self._ending.end(
                 events.GivenUp(f"The old files are back, but {failure.why}. {self._ending.advice}"), self._pods
             )
-        pod, excerpt = failure.pod, ""
-        has_ended = pod and lifecycle.exits(pod) > self._run.baseline.exits.get(objects.uid(pod), 0)
-        if pod and has_ended and self._context.settings.log_excerpts:
-            excerpt = await excerpts.of(Examiner.within(self._context), pod, self._target, self._revision)
-        self._note(events.TurnedBack("Failed", failure.why, objects.name(pod) if pod else "", excerpt))
+        self._note(await failures.turning_back(self._context, failure, self._run, self._target, self._revision))
         return self._count(self._change.total)
 
     def _finish(self) -> datetime | None:

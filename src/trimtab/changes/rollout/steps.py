@@ -31,6 +31,10 @@ class View:
     def everyone(self) -> list[Object]:
         return [*self.pods, self.extra] if self.extra else self.pods
 
+    @property
+    def is_paused(self) -> bool:
+        return bool(self.workload["spec"].get("paused"))
+
     def awaiting(self, pod: Object) -> Wait:
         cause = lifecycle.trouble(pod, self.now)
         return Wait(cause.summary if cause else f"pod {objects.name(pod)} is starting", pod=pod, is_suspect=bool(cause))
@@ -47,7 +51,7 @@ class View:
             why = (
                 f"{count} of {wanted} pods exist" if count < wanted else why or f"it has {count} pods, and not {wanted}"
             )
-        return Wait(f"waiting for {title}: {why}") if why else None
+        return Wait(f"waiting for {title}: {why}", is_blocked=self.is_paused) if why else None
 
 
 @dataclass(frozen=True, slots=True)

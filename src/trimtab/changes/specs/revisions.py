@@ -8,6 +8,7 @@ from functools import cached_property
 import msgspec
 
 from trimtab.changes.history import store
+from trimtab.changes.history.record import PROBATION
 from trimtab.health.causes import Clock
 from trimtab.health.verdict import SCALED_TO_ZERO, Health
 from trimtab.kube import objects
@@ -19,7 +20,6 @@ from trimtab.runtime.status import State
 ROLLED_BACK = "RolledBack"
 
 GRACE = timedelta(seconds=10)  # a Secret applied together with the change may arrive just after its pod
-PROBATION = timedelta(minutes=2)  # a failure later than this after a revision was first Ready is not its fault
 
 _KEPT = 2
 

@@ -63,7 +63,9 @@ def way_back(observed: Observation) -> int:
     # While an edit or a change is not live, the way back is the live revision itself.
     stays = history.running or observed.is_astray or "Edit" in history.rejected
     if (number := next((each for each in good if stays or each < history.live), None)) is None:
-        raise TrimtabError(f"{objects.title(observed.guard.obj)} has no earlier revision to go back to")
+        undo = f"kubectl -n {observed.record.store.namespace} rollout undo {observed.target.title.lower()}"
+        hint = f". For an earlier pod template, run `{undo}`" if len(history.templates) > 1 else ""
+        raise TrimtabError(f"{objects.title(observed.guard.obj)} has no earlier revision to go back to{hint}")
     return number
 
 

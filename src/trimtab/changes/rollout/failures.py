@@ -1,23 +1,43 @@
-"""What a container said before it ended."""
+"""Why a pod failed a change. That is noted at once, since the rollback may delete the pod."""
 
 import asyncio
+import dataclasses
 import re
 
 from trimtab.changes import lifecycle
+from trimtab.changes.checks.base import Fail
 from trimtab.changes.files import differences
+from trimtab.changes.history import events
+from trimtab.changes.history.change import Rollout
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.targets.base import Target
 from trimtab.health import verdict
 from trimtab.health.causes import LogSource
 from trimtab.health.examiner import Examiner
+from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime.controller.context import Context
 
 _GRAVE = re.compile(r"\b(FATAL|PANIC|ERROR)\b", re.IGNORECASE)
 _QUOTED_LINE = ">>> "  # a server quotes the line that it refuses so, and gives its reason on the next
+_KILLED_BY_A_PROBE = ("LivenessProbeFailed", "StartupProbeFailed")  # which only the pod's Events tell from a crash
 _LIMIT = verdict.ExcerptLimit(verdict.IN_STATUS.lines, 400)
 
 
-async def of(examiner: Examiner, pod: Object, target: Target, revision: Revision) -> str:
+async def turning_back(
+    context: Context, failure: Fail, run: Rollout, target: Target, revision: Revision
+) -> events.TurnedBack:
+    pod, why, excerpt, examiner = failure.pod, failure.why, "", Examiner.within(context)
+    if pod and lifecycle.exits(pod) > run.baseline.exits.get(objects.uid(pod), 0):
+        found = await dataclasses.replace(examiner, excerpts=None).pod(pod)
+        if found.reason in _KILLED_BY_A_PROBE and (seen := lifecycle.trouble(pod, context.now)):
+            why = why.replace(seen.summary, found.summary)
+        if context.settings.log_excerpts:
+            excerpt = await _excerpt(examiner, pod, target, revision)
+    return events.TurnedBack("Failed", why, objects.name(pod) if pod else "", excerpt)
+
+
+async def _excerpt(examiner: Examiner, pod: Object, target: Target, revision: Revision) -> str:
     worst = max(lifecycle.statuses(pod), key=lifecycle.exits_of)
     source = LogSource(pod, worst["name"], previous="terminated" not in worst.get("state", {}))
     log = await examiner.output(source, verdict.IN_FULL.lines)

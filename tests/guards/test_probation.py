@@ -1,0 +1,63 @@
+"""A program that crashes later than its trial lasts, with the default trial."""
+
+import pytest
+
+from tests.changes.test_steps import START, at, pod
+from tests.support.component import TEXT
+from tests.support.isolated import GOOD, Isolated, workload
+from tests.support.space import message
+from trimtab.changes.api import CHANGE
+from trimtab.changes.history.change import Baseline, Method, Rollout
+from trimtab.changes.rollout import probation
+from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET
+from trimtab.runtime import marks
+
+LATE = TEXT.replace("fine", "late").replace("1", "9")
+
+
+@pytest.mark.parametrize(
+    ("exits", "culprit"),
+    [
+        pytest.param([0, 0, 0], None, id="well"),
+        pytest.param([1, 1, 0], "0", id="most of them"),
+        pytest.param([0, 0, 5], None, id="one of several is not the change's fault"),
+        pytest.param([1], None, id="one exit can be chance"),
+        pytest.param([2], "0", id="but not two"),
+    ],
+)
+def test_a_relapse(exits, culprit):
+    pods = [pod(str(n), "down", exits=count - 1) if count else pod(str(n)) for n, count in enumerate(exits)]
+    run = Rollout(Method("Restart"), Baseline(), START, confirmed={str(n): 0 for n in range(len(exits))})
+    newcomer = pod("new", "down", exits=9)  # which was never confirmed
+    found = probation.relapse(run, [newcomer, *pods], at(30))
+    assert (found and found.pod["metadata"]["name"]) == culprit
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [DEPLOYMENT, STATEFUL_SET], ids=lambda kind: kind.name)
+async def test_an_edit_is_undone_even_after_it_has_succeeded(hooked, kind):
+    app = await Isolated.start(hooked, workload(kind), trial="")
+    await app.commit(LATE)
+    assert "FATAL: too late" in message(await app.reaches("RolledBack"))
+    await app.serves("1")
+    assert (await app.text(), await app.changes()) == (LATE, ["Succeeded", "RolledBack"])
+    await app.delete_pods()
+    await app.serves("1")
+    await app.commit(GOOD)
+    await app.serves("2")
+    await app.reaches("Ready")
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+async def test_so_is_a_template_if_the_workload_asks(hooked):
+    manifest = workload(DEPLOYMENT)
+    manifest["metadata"]["annotations"] = manifest["metadata"]["annotations"] | {marks.ROLLBACK: "true"}
+    app = await Isolated.start(hooked, manifest, trial="1s")
+    await app.commit(LATE, checksum="2")
+    await hooked.reaches("Succeeded", "app-deployment-2", kind=CHANGE)
+    await app.reaches("RolledBack", "most of the pods crashed soon after it was live")
+    await app.serves("1")
+    assert await app.changes() == ["Succeeded", "RolledBack"]
+    assert not (await hooked.get(DEPLOYMENT))["spec"]["template"]["metadata"].get("annotations")
