@@ -10,8 +10,10 @@ from aiohttp import web
 from tests.support import apps, build
 from tests.support.programs import given, killed_after, start, trimtab, within
 from tests.support.space import PATIENCE
+from trimtab.changes.api import GUARD
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE
 from trimtab.views import wait
+from trimtab.views.edits import Edit
 from trimtab.views.findings import Finding
 from trimtab.workloads.kinds import WORKLOAD
 
@@ -61,6 +63,15 @@ async def test_a_moment_of_ready_does_not_end_the_wait_for_several_objects(monke
     monkeypatch.setattr(wait, "_look", look)
     result = await wait.until_ready(None, [wait.Awaited(WORKLOAD, build.workload())], 60, print, must_last=True)
     assert (result.end, looks) == ("ready", [])
+
+
+@pytest.mark.parametrize("is_guard_done", [False, True])
+def test_a_failing_pod_does_not_end_the_wait_before_the_guard_has_its_verdict(is_guard_done):
+    deployment = build.manifest(DEPLOYMENT, "app", {"namespace": "shop"})
+    failing = wait.Awaited(DEPLOYMENT, deployment, stalled_at=0)
+    edit = Edit({}, [SimpleNamespace(obj=deployment)], frozenset(), is_new=True, is_due=True)
+    guards = [] if is_guard_done else [wait.Awaited(GUARD, {}, edit=edit)]
+    assert wait._stalled([failing, *guards], 9) == [failing] * is_guard_done
 
 
 @pytest.mark.parametrize(

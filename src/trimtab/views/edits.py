@@ -11,7 +11,7 @@ from trimtab.guards.guard import is_for_reloader
 from trimtab.health import members, rollout, secrets
 from trimtab.kube import objects
 from trimtab.kube.client import Client
-from trimtab.kube.objects import Object, dig
+from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime.status import State
 from trimtab.views import findings, guarded
 from trimtab.views.preview.dry_run import Operation
@@ -41,6 +41,9 @@ class Edit:
         return any(
             _rolls(each.before, each.obj) for each in self.given if each.before and members.has_rollout(each.obj)
         )
+
+    def has(self, obj: Object) -> bool:
+        return any((each.obj["kind"], Key.of(each.obj)) == (obj["kind"], Key.of(obj)) for each in self.given)
 
     async def speaker(self, client: Client, guard: Object, elapsed: float) -> Object | None:
         """The guard or a Change: whichever has the latest word on this edit. None while neither has one."""

@@ -67,9 +67,7 @@ async def until_ready(
             elapsed = time.monotonic() - began
             found = [(each, await _look(client, each, elapsed, report)) for each in awaited]
             unready = [(each, now) for each, now in found if now is None or now.state != State.READY.value]
-            stalled = [
-                each for each, _ in unready if each.stalled_at is not None and elapsed - each.stalled_at >= _SETTLE
-            ]
+            stalled = _stalled([each for each, _ in unready], elapsed)
             ready_at = None if unready else elapsed if ready_at is None else ready_at
             if ready_at is not None and (not must_last or elapsed - ready_at >= _SETTLE or elapsed > timeout):
                 return Result("ready", [now for _, now in found if now])
@@ -97,6 +95,18 @@ def may_roll_back(obj: Object, finding: Finding) -> bool:
     """A failure gets some seconds to pass before it is rolled back, so the wait ends first."""
     has_opted_in = marks.is_set(obj, marks.ROLLBACK) and any(objects.is_of(obj, kind) for kind in _ROLLED_BACK_KINDS)
     return has_opted_in and not any(each.reason in (ROLLED_BACK, status.SUSPENDED) for each in finding.walk())
+
+
+def _stalled(unready: list[Awaited], elapsed: float) -> list[Awaited]:
+    """A workload's guard has the last word on it: the pod that fails may be a trial that is about to be undone."""
+    edits = [each.edit for each in unready if each.edit]
+    return [
+        each
+        for each in unready
+        if each.stalled_at is not None
+        and elapsed - each.stalled_at >= _SETTLE
+        and not any(edit.has(each.obj) for edit in edits)
+    ]
 
 
 async def _explained(client: Client, each: Awaited) -> Finding:
