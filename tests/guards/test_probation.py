@@ -7,12 +7,28 @@ from tests.support.component import TEXT
 from tests.support.isolated import GOOD, Isolated, workload
 from tests.support.space import message
 from trimtab.changes.api import CHANGE
-from trimtab.changes.history.change import Baseline, Method, Rollout
+from trimtab.changes.history.change import Baseline, Change, Method, Rollout
+from trimtab.changes.history.record import History
 from trimtab.changes.rollout import probation
 from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET
 from trimtab.runtime import marks
 
 LATE = TEXT.replace("fine", "late").replace("1", "9")
+
+
+@pytest.mark.parametrize(
+    ("origin", "baseline", "trial", "has_one"),
+    [
+        pytest.param("Edit", Baseline(), None, True, id="an edit"),
+        pytest.param("Request", Baseline(), None, False, id="a request"),
+        pytest.param("Edit", Baseline(unwell=("a",)), None, False, id="a repair"),
+        pytest.param("Edit", Baseline(databases=("conf/main",)), None, False, id="a database"),
+        pytest.param("Edit", Baseline(), 0, False, id="no trial"),
+    ],
+)
+def test_which_changes_have_a_probation(origin, baseline, trial, has_one):
+    change = Change("c", 2, origin, START, "Spreading", total=1, rollout=Rollout(Method("Restart"), baseline, START))
+    assert bool(probation.of(History((change,), live=1), trial, START)) == has_one
 
 
 @pytest.mark.parametrize(

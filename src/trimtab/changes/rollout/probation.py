@@ -19,10 +19,13 @@ from trimtab.kube.objects import Object
 
 
 def of(history: History, trial_seconds: float | None, now: datetime) -> Probation | None:
-    """For the change that is about to succeed. A request has had its answer by then, and a repair has no way back."""
-    change = history.changes[0]
-    is_repair = change.run.baseline.unwell or change.run.mended or change.run.behind
-    if not (change.is_commit and change.total and PROBATION) or is_repair or trial_seconds == 0:
+    """For the change that is about to succeed. A request has had its answer by then."""
+    change, baseline = history.changes[0], history.changes[0].run.baseline
+    if not (change.is_commit and change.total and PROBATION) or trial_seconds == 0:
+        return None
+    if baseline.unwell or change.run.mended or change.run.behind:  # a repair has nothing better to go back to
+        return None
+    if baseline.databases:  # the earlier settings might lose what has been written since, so a person must decide
         return None
     templates = copy.deepcopy(history.templates)
     return Probation(now + PROBATION, change.run, history.live, history.template, templates, history.taken)
