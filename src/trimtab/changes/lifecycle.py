@@ -4,7 +4,6 @@ import secrets
 from datetime import datetime
 
 from trimtab.changes import isolation
-from trimtab.changes.sources import template
 from trimtab.health import pods
 from trimtab.health.causes import Cause, Clock, Severity
 from trimtab.kube import objects
@@ -81,9 +80,8 @@ async def deliver(client: Client, readers: list[Object]) -> None:
     await tasks.limited(volumes.refresh(client, pod, secrets.token_hex(4)) for pod in sharing)
 
 
-def made_before(everyone: list[Object], time: str) -> list[Object]:
+def made_before(everyone: list[Object], time: str, *, is_rolling: bool) -> list[Object]:
     """Times are whole seconds. A pod of that very second came later only if it has just been made for a rollout."""
-    is_rolling = len(set(map(template.holder, everyone))) > 1
 
     def is_earlier(pod: Object) -> bool:
         born = pod["metadata"]["creationTimestamp"]

@@ -21,6 +21,7 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Rejection
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning.plan import Plan
+from trimtab.changes.sources import template
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
@@ -166,7 +167,8 @@ class Edits:
         observed, time = self.observed, self.observed.target.last_writer.get("time")
         if not time or observed.files == observed.live.files or plan.revision.files != observed.files:
             return None
-        return tuple(map(objects.uid, lifecycle.made_before(plan.pods, time)))
+        is_rolling = len(set(map(template.holder, plan.pods))) > 1
+        return tuple(map(objects.uid, lifecycle.made_before(plan.pods, time, is_rolling=is_rolling)))
 
     def _report_what_overrides_hide(self, edit: Files, plan: Plan) -> None:
         target, base = self.observed.target, self.observed.live.base
