@@ -7,6 +7,7 @@ from tests.support.databases import Database, Writer, bitnami, postgres, redis
 from tests.support.guarded import OPTED_IN, Guarded, change
 from tests.support.isolated import Isolated
 from tests.support.space import eventually
+from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.health.pods import is_ready
 from trimtab.kube import objects
@@ -139,3 +140,22 @@ async def test_bitnamis_redis_takes_its_shared_config_map_on_the_replicas_first(
     assert [await db.query(pod, "CONFIG GET hz") for pod in db.pods] == ["hz\n20"] * 2
     first, second = [(await each.history()).changes[0].ended_at for each in (replicas, master)]
     assert first < second
+
+
+async def test_a_template_that_comes_with_a_lossy_edit_restarts_no_primary_until_that_is_approved(hooked, load_image):
+    db = await Database.start(hooked, load_image, redis.replicated(replicas=2))
+    app = await annotated(hooked, "app", "redis.conf")
+    await fill(app, db)
+    primary = objects.uid(await hooked.get(POD, "app-0"))
+    await app.replace_config_map("conf-b", redis.FILES | {"redis.conf": LOSSY})
+    await app.reaches("AwaitingApproval", "would evict keys")
+    await hooked.until(POD, isolation.is_waiting, "app-1")
+    await hooked.settle(app.guard, GUARD)
+    assert (objects.uid(await hooked.get(POD, "app-0")), await app.changes()) == (
+        primary,
+        ["Succeeded", "AwaitingApproval"],
+    )
+
+    await app.approve(await app.reaches("AwaitingApproval"), GUARD)
+    await app.reaches("Ready")
+    assert await db.query("app-0", "CONFIG GET maxmemory") == f"maxmemory\n{5 * 2**20}"

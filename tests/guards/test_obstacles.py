@@ -7,6 +7,7 @@ from tests.support.component import FILE, TEXT
 from tests.support.isolated import GOOD, Isolated, workload
 from tests.support.space import eventually, message
 from trimtab.changes import isolation
+from trimtab.changes.api import GUARD
 from trimtab.changes.copies import keeper
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, STATEFUL_SET, Kind
@@ -112,3 +113,18 @@ async def test_a_kill_by_the_liveness_probe_is_not_called_a_crash(hooked):
     app = await Isolated.start(hooked, manifest)
     await app.commit(TEXT.replace("fine", "hang"))
     assert "killed for failing its liveness probe" in message(await app.reaches("RolledBack"))
+
+
+async def test_a_guard_with_a_mistake_leaves_the_workload_to_the_default_one(hooked):
+    app = await Isolated.start(hooked, workload(DEPLOYMENT))
+    spec = {"workloadRef": {"kind": "Deployment", "name": "app"}, "configMaps": ["nope"]}
+    await hooked.apply(build.manifest(GUARD, "mine", spec=spec), GUARD)
+    await hooked.reaches("InvalidTarget", "mine", "does not mount nope", GUARD)
+    lives = await app.lives()
+    await run_first(app, "exit 1; ")
+    await app.reaches("Failed", "Its rollout is held")
+    assert (await app.lives()).items() >= lives.items()
+
+    await hooked.edit(GUARD, {"spec": {"configMaps": ["conf"]}}, "mine")
+    await hooked.reaches("Failed", "mine", "Its rollout is held", GUARD)
+    await hooked.gone(GUARD, app.guard)

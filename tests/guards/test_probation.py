@@ -77,3 +77,22 @@ async def test_so_is_a_template_if_the_workload_asks(hooked):
     await app.serves("1")
     assert await app.changes() == ["Succeeded", "RolledBack"]
     assert not (await hooked.get(DEPLOYMENT))["spec"]["template"]["metadata"].get("annotations")
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+async def test_a_template_that_stays_is_still_called_failed_between_its_crashes(hooked):
+    app = await Isolated.start(hooked, workload(), trial="1s")
+    (container,) = app.manifest["spec"]["template"]["spec"]["containers"]
+    good = container["command"][-1]
+    container["command"][-1] = "(sleep 20; kill 1) & " + good
+    await hooked.apply(app.manifest, STATEFUL_SET)
+    await app.reaches("Failed", "rollout undo")
+    await app.serves("1")
+    await hooked.until(STATEFUL_SET, lambda obj: obj["status"].get("readyReplicas") == 2)
+    await app.reaches("Failed", "rollout undo")
+
+    container["command"][-1] = good
+    await hooked.apply(app.manifest, STATEFUL_SET)
+    await app.reaches("Ready")
+    assert {pod["spec"]["containers"][0]["command"][-1] for pod in await app.pods()} == {good}

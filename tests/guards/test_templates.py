@@ -122,6 +122,10 @@ async def test_a_config_map_of_a_new_name_is_an_edit_of_the_one_that_it_replaces
 
         await eventually(are_back)
     assert len(seen[BAD]) == 1
+    if kind == STATEFUL_SET:  # whose pods are all of the new template now
+        await app.serves("1")
+        await hooked.until(kind, lambda obj: obj["status"].get("readyReplicas") == 2)
+        await app.reaches("Failed")
 
     await app.replace_config_map("conf-c", {FILE: GOOD})
     await app.settled(3)

@@ -8,7 +8,7 @@ from trimtab.changes import isolation, targets
 from trimtab.changes.api import CHANGE, GUARD, GuardSpec, Isolation, WorkloadRef
 from trimtab.changes.controller import recovery
 from trimtab.changes.copies import admission
-from trimtab.changes.errors import RefusedError
+from trimtab.changes.errors import NotYetError, RefusedError
 from trimtab.changes.history import observation, record, timeline
 from trimtab.changes.history.store import Store
 from trimtab.changes.sources import template
@@ -163,6 +163,10 @@ async def take_over(context: Context) -> None:
     name = name_for(store.kind, store.name)
     default = {"kind": GUARD.name, "metadata": {"namespace": store.namespace, "name": name}}
     if history is None or objects.annotations(history).get(marks.OWNER) != objects.title(default):
+        return
+    try:
+        await WorkloadGuard(context.obj).target(context)
+    except (RefusedError, NotYetError):  # the default one goes on in this case too
         return
     owners = [objects.reference(context.obj) | {"controller": True, "blockOwnerDeletion": True}]
     change = {"metadata": marks.marked({}, context.obj) | {"ownerReferences": owners}}

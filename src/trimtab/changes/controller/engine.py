@@ -87,7 +87,7 @@ async def reconcile(context: Context, guard: Guard, queue: Sequence[Request]) ->
 async def _pass(context: Context, guard: Guard, queue: Sequence[Request]) -> Result:
     try:
         record = await observation.record_of(context, guard)
-        await _check_owner(context, record)
+        await _check_owner(context, guard, record)
     except (NotYetError, RefusedError) as error:
         await _let_go(context, guard, str(error))
         return Result(_unusable(error), isolation=_meanwhile(guard, error))
@@ -235,7 +235,7 @@ async def _trial_pod(context: Context, observed: Observation) -> Object | None:
     return found
 
 
-async def _check_owner(context: Context, record: Record) -> None:
+async def _check_owner(context: Context, guard: Guard, record: Record) -> None:
     """Whoever has the workload's history guards it. Raises RefusedError or NotYetError."""
     if record.secret and (owner := objects.controller(record.secret)) and owner["uid"] != objects.uid(context.obj):
         await context.read(SECRET, objects.name(record.secret), metadata_only=True)  # to be woken when it goes
@@ -243,6 +243,8 @@ async def _check_owner(context: Context, record: Record) -> None:
             raise NotYetError(
                 f"waiting for Kubernetes to delete the history of an earlier {title}", context.now + LOOK_AGAIN
             )
+        if owner["kind"] == context.obj["kind"]:  # a mistake of its own may be why it has not taken that one's place
+            await guard.target(context)
         raise NotGuardedError(f"{title} is for the same workload; merge the two")
 
 

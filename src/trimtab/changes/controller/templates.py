@@ -58,10 +58,13 @@ async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
 
 
 def _awaits_its_edit(observed: Observation, pods: Pods) -> bool:
-    """It may not work without the edit that is queued. It can wait while older pods serve, unless as a primary."""
+    """It may not work without an edit that is queued, and its restarts may lose the data that one is held for.
+
+    It can wait while older pods serve, unless as a primary.
+    """
     held, older = observed.history.rejected.get("Edit"), filter(health.is_ready, pods.released)
-    is_queued = held is not None and held.reason == QUEUED
-    return is_queued and any(older) and not lifecycle.is_labelled_primary(observed.target.template)
+    is_waiting = held is not None and (held.reason == QUEUED or bool(held.asking and held.risks))
+    return is_waiting and any(older) and not lifecycle.is_labelled_primary(observed.target.template)
 
 
 def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
@@ -87,8 +90,11 @@ def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
 
 def _has_got_through(observed: Observation, pods: Pods) -> bool:
     """As when every older pod was lost, and the template works with the last good files."""
+    if observed.has_other_sources:  # then the template is what has brought the bad files
+        return False
     is_alone = all(pods.template_of(pod) == pods.wanted and not isolation.is_shut(pod) for pod in pods.everyone)
-    return pods.roll is not None and is_alone and rollout.is_complete(observed.target.workload)
+    has_crashed = any(map(lifecycle.exits, pods.everyone))  # such a pod is ready between two crashes
+    return pods.roll is not None and is_alone and not has_crashed and rollout.is_complete(observed.target.workload)
 
 
 async def _files(observed: Observation, digest: str) -> Revision | None:

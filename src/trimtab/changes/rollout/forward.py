@@ -21,7 +21,7 @@ def next_step(change: Change, view: View) -> Step:
     run, method = change.run, change.run.method
     if step := _casualty(run, view) or _outage(change, view) or _trial(run, view):
         return step
-    if not run.written and (change.phase == "Spreading" or not method.tries_first):
+    if not run.written and (change.phase == "Spreading" or run.roll or not method.tries_first):
         return Write()
     if step := _mending(run, view):
         return step
