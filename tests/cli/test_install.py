@@ -7,6 +7,7 @@ from tests.support.guarded import Guarded
 from tests.support.programs import operating, trimtab
 from tests.support.space import Space, eventually
 from trimtab import features, programs
+from trimtab.changes.api import GUARD
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import connect
@@ -210,4 +211,8 @@ async def test_config_set_works_with_guards_alone_beside_another_operators_confi
     async with operating(bare, chosen=features.pick("guards")):
         result = await command(bare, "config", "set", "sts/app", "level=1", "--format", "properties", "-n", bare.name)
         assert (result.code, result.out.splitlines()[-1]) == (0, "Succeed: the pods need no change")
+        # Its finalizer goes a pass after the change has ended, and would keep the CRD from being deleted.
+        await bare.until(
+            GUARD, lambda obj: "change" not in obj["status"] and not obj["metadata"].get("finalizers"), app.guard
+        )
     assert (await app.overrides(), await bare.names(CONFIGURATION)) == ({"level": "1"}, ["theirs"])

@@ -46,9 +46,9 @@ async def test_its_objects_are_upstreams_and_a_restart_writes_nothing(idle):
     await idle.put(cluster(idle, part(replicas=2), clusterVersionRef=idle.name))
     async with operating(idle):
         await clusters.phase(idle, "Creating")
-        done = await running(idle)
+        await running(idle)
+        done = await idle.reaches("Ready", "shop", "replicates nothing between them", CLUSTER)
         first = await credential(idle)
-    assert "replicates nothing between them" in message(done)
     assert "componentDefs[0].monitor: has no effect" in objects.condition(done, "Unsupported")["message"]
     assert first == {"password": first["password"], "url": f"shop-db.{idle.name}.svc:8080/{first['password']}"}
     assert await idle.names(SERVICE) == ["shop-db", "shop-db-headless"]

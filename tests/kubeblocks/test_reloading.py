@@ -136,7 +136,8 @@ async def test_a_template_trigger_gets_only_inert_values(node):
     app = await Component.start(node, toy(replicas=1), constraint_name=await constraint(node, reloadOptions=trigger))
     lives = await app.lives()
     await app.change({"color": "red"})
-    assert await app.run("cat", "/tmp/patched") == ["kept = 1\ncolor = red"]
+    is_patched = 'test "$(cat /tmp/patched)" = "$0" || { echo "it has: $(cat /tmp/patched)" >&2; exit 1; }'
+    await app.run("sh", "-c", is_patched, "kept = 1\ncolor = red")
     assert "no such color" in message(await app.change({"color": "bad"}, "Failed"))
     refused = await app.change({"color": "1;DROP"}, "Failed", policy="operatorSyncUpdate")
     assert "not safe to hand to a reload template" in message(refused)
