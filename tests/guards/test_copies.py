@@ -14,11 +14,10 @@ from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.guards import defaults
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Kind
+from trimtab.kube.kinds import AUTOSCALER, CONFIG_MAP, DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.runtime import marks
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
-AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 
 

@@ -3,17 +3,16 @@
 import pytest
 
 from tests.support import build
-from tests.support.component import FILE, TEXT
+from tests.support.component import BUDGET, FILE, TEXT
 from tests.support.isolated import GOOD, Isolated, workload
 from tests.support.space import eventually, message
 from trimtab.changes import isolation
 from trimtab.changes.api import GUARD
 from trimtab.changes.copies import keeper
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, STATEFUL_SET, Kind
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, STATEFUL_SET
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
-BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 KINDS = pytest.mark.parametrize("kind", [DEPLOYMENT, STATEFUL_SET], ids=lambda kind: kind.name)
 
 
