@@ -114,3 +114,13 @@ def test_a_template_is_not_forgotten_while_a_pod_below_a_partition_has_it():
     for number in range(15):
         history.prove(str(number), in_use={"1"})
     assert list(history.templates) == ["1", *map(str, range(5, 15))]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [("old 4, new, new", ["1"]), ("old 4 down, new", []), ("new 4, new", [])],
+    ids=["the first is held", "unless no older pod serves", "and one of the same template is not older"],
+)
+def test_what_is_held_while_no_guard_can_try_a_template(given, expected):
+    everyone = [marked(str(index), text) for index, text in enumerate(given.split(", "))]
+    assert list(map(objects.name, allotment.untried(everyone, 1))) == expected

@@ -10,6 +10,7 @@ from trimtab.changes import isolation, lifecycle
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.record import History
+from trimtab.changes.sources import template
 from trimtab.health import pods as health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
@@ -50,7 +51,10 @@ def allot(given: Situation) -> list[Allotment]:
 
 def untried(everyone: list[Object], rolls_at_once: int | None) -> list[Object]:
     """The pods that hold a rollout back while no guard can try its template. `everyone` has the oldest first."""
-    return list(filter(isolation.is_shut, everyone))[:rolls_at_once] if any(map(health.is_ready, everyone)) else []
+    shut = list(filter(isolation.is_shut, everyone))
+    new = set(map(template.holder, shut))
+    protects = any(health.is_ready(pod) and template.holder(pod) not in new for pod in everyone)
+    return shut[:rolls_at_once] if protects else []
 
 
 def _of_others(given: Situation, others: list[Object]) -> list[Allotment]:
