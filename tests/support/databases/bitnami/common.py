@@ -4,6 +4,7 @@ from tests.support.databases import manifests, system
 from trimtab.local import images
 
 _USER = 1001  # it has no name in the image
+_PARTS = {"conf": "app-conf-dir", "etc": "app-conf-dir", "tmp": "app-tmp-dir", "logs": "app-logs-dir"}
 _CONFINED = {
     "runAsUser": _USER,
     "runAsGroup": _USER,
@@ -36,17 +37,18 @@ def probe(command, period, timeout, failures, delay=0):
 def stateful_set(name, replicas, role, container, volumes, writable):
     """`writable` names the program's folders that are parts of one emptyDir."""
     program = container["name"]
-    scratch = {"/tmp": "tmp-dir"} | {f"/opt/bitnami/{program}/{folder}": f"app-{folder}-dir" for folder in writable}
+    scratch = {"/tmp": "tmp-dir"} | {f"/opt/bitnami/{program}/{folder}": _PARTS[folder] for folder in writable}
     mounts = [
         *(manifests.mount("empty-dir", path, part) for path, part in scratch.items()),
         manifests.mount("secrets", f"/opt/bitnami/{program}/secrets/"),
         *container["volumeMounts"],
     ]
+    env = {"BITNAMI_DEBUG": "false"} | container["env"]
     labels = {"name": program, "instance": "shop", "component": role}
     return manifests.stateful_set(
         name,
         replicas,
-        container | {"volumeMounts": mounts, "securityContext": _CONFINED},
+        container | {"env": env, "volumeMounts": mounts, "securityContext": _CONFINED},
         [*volumes, {"name": "empty-dir", "emptyDir": {}}, {"name": "secrets", "secret": {"secretName": "db"}}],
         labels={f"app.kubernetes.io/{key}": value for key, value in labels.items()},
         securityContext={"fsGroup": _USER},

@@ -87,7 +87,7 @@ def _servers(name, replicas, role, config_map, env):
     container = {
         "name": "mysql",
         "image": IMAGE,
-        "env": {"MYSQL_PORT": "3306"} | env,
+        "env": {"MYSQL_PORT": "3306", "MYSQL_ENABLE_SSL": "no"} | env,
         "ports": [{"name": "mysql", "containerPort": 3306}],
         "startupProbe": common.probe(alive, 10, 1, 15),
         "readinessProbe": common.probe(alive, 10, 1, 3, delay=5),
@@ -105,11 +105,13 @@ def chart(files=FILES, replicas=0):
     replication = {
         "MYSQL_REPLICATION_MODE": "master",
         "MYSQL_REPLICATION_USER": "replicator",
-        "MYSQL_REPLICATION_PASSWORD_FILE": f"{_HOME}/secrets/replication-password",
+        "MYSQL_REPLICATION_PASSWORD_FILE": f"{_HOME}/secrets/mysql-replication-password",
     }
-    env = {"MYSQL_ROOT_PASSWORD_FILE": f"{_HOME}/secrets/password", "MYSQL_DATABASE": "my_database"}
+    env = {"MYSQL_ROOT_PASSWORD_FILE": f"{_HOME}/secrets/mysql-root-password", "MYSQL_DATABASE": "my_database"}
     found = [
-        manifests.secret(**{"replication-password": "for-secondaries"}),
+        manifests.secret(
+            **{"mysql-root-password": manifests.PASSWORD, "mysql-replication-password": "for-secondaries"}
+        ),
         manifests.config_map("conf", files),
         manifests.primary("app-0", 3306),
         _servers("app", 1, "primary", "conf", env | (replication if replicas else {})),
@@ -121,6 +123,6 @@ def chart(files=FILES, replicas=0):
         "MYSQL_MASTER_HOST": "primary",
         "MYSQL_MASTER_PORT_NUMBER": "3306",
         "MYSQL_MASTER_ROOT_USER": "root",
-        "MYSQL_MASTER_ROOT_PASSWORD_FILE": f"{_HOME}/secrets/password",
+        "MYSQL_MASTER_ROOT_PASSWORD_FILE": f"{_HOME}/secrets/mysql-root-password",
     }
     return [*found, manifests.config_map("read-conf", files), _servers("read", replicas, "secondary", "read-conf", env)]

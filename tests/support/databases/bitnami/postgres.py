@@ -90,8 +90,11 @@ def _servers(name, replicas, role, port, env, config_maps):
             "POSTGRESQL_VOLUME_DIR": "/bitnami/postgresql",
             "PGDATA": "/bitnami/postgresql/data",
             "POSTGRES_USER": "app",
-            "POSTGRES_PASSWORD_FILE": f"{_HOME}/secrets/app-password",
-            "POSTGRES_POSTGRES_PASSWORD_FILE": f"{_HOME}/secrets/password",
+            "POSTGRES_PASSWORD_FILE": f"{_HOME}/secrets/password",
+            "POSTGRES_POSTGRES_PASSWORD_FILE": f"{_HOME}/secrets/postgres-password",
+            "POSTGRESQL_ENABLE_TLS": "no",
+            **{f"POSTGRESQL_LOG_{what}": "false" for what in ("HOSTNAME", "CONNECTIONS", "DISCONNECTIONS")},
+            "POSTGRESQL_PGAUDIT_LOG_CATALOG": "off",
             "POSTGRESQL_CLIENT_MIN_MESSAGES": "error",
             "POSTGRESQL_SHARED_PRELOAD_LIBRARIES": "pg_stat_statements",  # for pgaudit, which this build lacks
             **env,
@@ -119,9 +122,10 @@ def chart(extended=EXTENDED, replicas=0, *, files=None, port=5432):
         "POSTGRES_CLUSTER_APP_NAME": "my_application",
     }
     given = {name: data for name, data in {"conf": files, "extended": extended}.items() if data}
-    env = {"POSTGRES_DATABASE": "shop"} | (replication if replicas else {})
+    env = {"POSTGRES_DATABASE": "shop", "POSTGRESQL_ENABLE_LDAP": "no"} | (replication if replicas else {})
+    passwords = {"postgres-password": manifests.PASSWORD, "replication-password": "for-standbys"}
     found = [
-        manifests.secret(**{"app-password": "the-apps-own", "replication-password": "for-standbys"}),
+        manifests.secret(password="the-apps-own", **passwords),
         *(manifests.config_map(name, data) for name, data in given.items()),
         manifests.primary("app-0", 5432, port),
         _servers("app", 1, "primary", port, env, {name: name for name in given}),

@@ -23,14 +23,20 @@ fi
 exec redis-server --port "$REDIS_PORT" "$@" --requirepass "$REDIS_PASSWORD" --masterauth "$REDIS_PASSWORD" \\
   --include $etc/redis.conf --include $etc/$own
 """
-# Its arguments are the seconds to wait, and the answers that pass. A replica fails with its master.
+# A health script's argument is the seconds to wait.
 _PING = """#!/bin/bash
 set -e
-seconds=$1 good=$2
-ping() { REDISCLI_AUTH=$(cat "$1") timeout "$seconds" redis-cli -h "$2" -p "$3" ping | grep -E "^($good)"; }
-ping "$REDIS_PASSWORD_FILE" localhost "$REDIS_PORT"
-[ -z "$REDIS_MASTER_HOST" ] || ping "$REDIS_MASTER_PASSWORD_FILE" "$REDIS_MASTER_HOST" "$REDIS_MASTER_PORT_NUMBER"
+seconds=$1
+ping() { REDISCLI_AUTH=$(cat "$2") timeout "$seconds" redis-cli -h "$3" -p "$4" ping | grep -E "^($1)"; }
+ping_local() { ping "$1" "$REDIS_PASSWORD_FILE" localhost "$REDIS_PORT"; }
+ping_master() { ping "$1" "$REDIS_MASTER_PASSWORD_FILE" "$REDIS_MASTER_HOST" "$REDIS_MASTER_PORT_NUMBER"; }
 """
+_HEALTH = {
+    f"ping_{probe}_{'_and_'.join(servers)}.sh": _PING + "".join(f"ping_{server} '{good}'\n" for server in servers)
+    for probe, good in {"readiness": "PONG", "liveness": "PONG|LOADING|MASTERDOWN"}.items()
+    for servers in (["local"], ["master"], ["local", "master"])
+}
+_PASSWORD_FILE = f"{_HOME}/secrets/redis-password"
 
 
 def image(archive):
@@ -38,7 +44,8 @@ def image(archive):
 
 
 def _servers(name, replicas, role, port, env, **probes):
-    alive = ["/bin/bash", "-ec", "/health/ping.sh 5 'PONG|LOADING|MASTERDOWN'"]
+    asked = "local" if role == "master" else "local_and_master"  # a replica fails with its master
+    alive = ["/bin/bash", "-ec", f"/health/ping_liveness_{asked}.sh 5"]
     container = {
         "name": "redis",
         "image": IMAGE,
@@ -46,13 +53,14 @@ def _servers(name, replicas, role, port, env, **probes):
         "args": ["-ec", f"{_SCRIPTS}/start-{role}.sh"],
         "env": {
             "REDIS_REPLICATION_MODE": role,
-            "REDIS_PASSWORD_FILE": f"{_HOME}/secrets/password",
+            "ALLOW_EMPTY_PASSWORD": "no",
+            "REDIS_PASSWORD_FILE": _PASSWORD_FILE,
             "REDIS_TLS_ENABLED": "no",
             "REDIS_PORT": str(port),
             **env,
         },
         "ports": [{"name": "redis", "containerPort": port}],
-        "readinessProbe": common.probe(["/bin/bash", "-ec", "/health/ping.sh 1 PONG"], 5, 2, 5),
+        "readinessProbe": common.probe(["/bin/bash", "-ec", f"/health/ping_readiness_{asked}.sh 1"], 5, 2, 5),
         "livenessProbe": common.probe(alive, 5, 6, 5, delay=20),
         "volumeMounts": [
             manifests.mount("data", "/data"),
@@ -68,11 +76,12 @@ def _servers(name, replicas, role, port, env, **probes):
 
 def chart(files=FILES, replicas=0, *, port=6379):
     """The master and the replicas share one ConfigMap."""
+    roles = ["master", "replica"] if replicas else ["master"]
     found = [
-        manifests.secret(),
+        manifests.secret(**{"redis-password": manifests.PASSWORD}),
         manifests.config_map("conf", files),
-        manifests.config_map("scripts", {"start-master.sh": _START, "start-replica.sh": _START}),
-        manifests.config_map("health", {"ping.sh": _PING}),
+        manifests.config_map("scripts", {f"start-{role}.sh": _START for role in roles}),
+        manifests.config_map("health", _HEALTH),
         manifests.primary("app-0", 6379, port),
         manifests.headless("app", port),
         _servers("app", 1, "master", port, {}),
@@ -82,7 +91,7 @@ def chart(files=FILES, replicas=0, *, port=6379):
     env = {
         "REDIS_MASTER_HOST": "app-0.app",
         "REDIS_MASTER_PORT_NUMBER": str(port),
-        "REDIS_MASTER_PASSWORD_FILE": f"{_HOME}/secrets/password",
+        "REDIS_MASTER_PASSWORD_FILE": _PASSWORD_FILE,
     }
     started = {"tcpSocket": {"port": "redis"}, "periodSeconds": 10, "timeoutSeconds": 5, "failureThreshold": 22}
     return [
