@@ -23,8 +23,9 @@ MYSQL = "[mysqld]\nmax-connections = 50\nmysqlx = 0\nskip-log-bin\ninnodb_redo_l
 
 @pytest.fixture
 def start(node, load_image):
-    async def start(engine, workload, files):
-        await asyncio.to_thread(load_image, engine)  # it can take a minute, and the operator shares our event loop
+    async def start(engine, workload, files, image=None):
+        # It can take a minute, and the operator shares our event loop.
+        await asyncio.to_thread(load_image, image or engine)
         await node.apply(build.manifest(SECRET, "db", stringData={"password": PASSWORD}), SECRET)
         return await Component.start(node, workload, files, engine)
 
@@ -180,3 +181,21 @@ async def test_mysql(start):
     assert "[ERROR]" in message(failed)
     assert await db.text() == good
     assert await mysql(db, "SELECT id, @@max_connections FROM shop.orders") == ["7\t70"]
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+async def test_mysql_8_4_decides_on_an_option_that_is_no_variable(start):
+    account = {"MYSQL_USER": "shop", "MYSQL_PASSWORD_FILE": "/secret/password"}
+    workload = databases.official_mysql(1, databases.mysql.LTS_IMAGE, **account)
+    db = await start("mysql", workload, {"my.cnf": MYSQL}, "mysql-lts")
+    plugin = "SELECT plugin_status FROM information_schema.plugins WHERE plugin_name = 'mysql_native_password'"
+    assert await mysql(db, plugin) == ["DISABLED"]
+    lives = await db.lives()
+
+    assert "no parameter mysql_naive_password" in message(await db.change({"mysql_naive_password": "ON"}, "Failed"))
+    assert (await db.text(), await db.changed_since(lives)) == (MYSQL, [])
+
+    await db.change({"mysql_native_password": "ON"})
+    assert (await mysql(db, plugin), await db.changed_since(lives)) == (["ACTIVE"], ["app-0"])
+    assert await db.run("env", f"MYSQL_PWD={PASSWORD}", "mysql", "-ushop", "-NBe", "SELECT 1") == ["1"]

@@ -70,6 +70,14 @@ async def test_a_service_named_redis_and_a_password_in_an_acl_rule(deploy, node)
     ]
 
 
+async def test_redis_is_checked_with_the_modules_that_its_entrypoint_loads(deploy, tmp_path):
+    db = await deploy(redis.with_module(redis.replicated(replicas=1), tmp_path))
+    app = await db.configure()
+    assert "between 0 and 9" in message(await app.change({"toy.level": "10"}, "Failed"))
+    await app.change({"toy.level": "7"})
+    assert await db.query("app-0", "CONFIG GET toy.level") == "toy.level\n7"
+
+
 async def test_both_of_two_servers_in_a_pod_get_the_change_and_a_sidecar_does_not(deploy, node):
     found = redis.replicated({"redis.conf": "protected-mode no\n"}, 1)
     (own,) = pod_spec(found)["containers"]

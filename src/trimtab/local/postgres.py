@@ -25,7 +25,10 @@ if [ "$(id -u)" = 0 ]; then
   exec gosu postgres "$0" "$@"
 fi
 if [ ! -s "$PGDATA/PG_VERSION" ]; then
-  if [ -n "${POSTGRES_PASSWORD_FILE-}" ]; then POSTGRES_PASSWORD=$(cat "$POSTGRES_PASSWORD_FILE"); fi
+  for name in POSTGRES_USER POSTGRES_PASSWORD POSTGRES_DB; do
+    eval "file=\\${${name}_FILE-}"
+    [ -z "$file" ] || export "$name=$(cat "$file")"
+  done
   user=${POSTGRES_USER:-postgres}
   database=${POSTGRES_DB:-$user}
   printf '%s\\n' "$POSTGRES_PASSWORD" |

@@ -22,15 +22,16 @@ __all__ = [
     "redis",
 ]
 
-_LAYOUTS = {
-    "postgresql": postgres,
-    "mysql": mysql,
-    "redis": redis,
-    "bitnami-postgresql": bitnami.postgres,
-    "bitnami-mysql": bitnami.mysql,
-    "bitnami-redis": bitnami.redis,
+_IMAGES = {
+    "postgresql": postgres.image,
+    "mysql": mysql.image,
+    "mysql-lts": lambda archive: mysql.image(archive, mysql.LTS_IMAGE),
+    "redis": redis.image,
+    "bitnami-postgresql": bitnami.postgres.image,
+    "bitnami-mysql": bitnami.mysql.image,
+    "bitnami-redis": bitnami.redis.image,
 }
 
 
 def image(name, archive):
-    return _LAYOUTS[name].image(archive)
+    return _IMAGES[name](archive)

@@ -5,6 +5,7 @@ from trimtab import programs
 from trimtab.local import images
 
 IMAGE = "mysql:9"
+LTS_IMAGE = "mysql:8.4"
 SMALL = """\
 mysqlx = 0
 innodb_buffer_pool_size = 32M
@@ -15,6 +16,7 @@ performance_schema_events_statements_history_long_size = 100
 """
 FILES = {"my.cnf": f"[mysqld]\nmax_connections = 50\ngtid_mode = ON\nenforce_gtid_consistency = ON\n{SMALL}"}
 
+_LTS = "mysql-server==8.4.2"
 _PLUGINS = ("component_reference_cache", "semisync_source", "semisync_replica")
 _MY_CNF = b"""\
 [mysqld]
@@ -44,7 +46,9 @@ if [ "$(id -u)" = 0 ]; then
   done
   exec gosu mysql "$0" "$@"
 fi
-[ -z "$MYSQL_ROOT_PASSWORD_FILE" ] || MYSQL_ROOT_PASSWORD=$(cat "$MYSQL_ROOT_PASSWORD_FILE")
+for name in MYSQL_{ROOT_PASSWORD,USER,PASSWORD,DATABASE}; do
+  if file=$(printenv ${name}_FILE); then export "$name=$(cat "$file")"; fi
+done
 if [ ! -d "$data/mysql" ]; then
   cat > /tmp/first.sql <<END
 SET sql_log_bin = 0;
@@ -52,6 +56,10 @@ ALTER USER root@localhost IDENTIFIED BY "$MYSQL_ROOT_PASSWORD";
 CREATE USER root@'%' IDENTIFIED BY "$MYSQL_ROOT_PASSWORD";
 GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;
 ${MYSQL_DATABASE:+CREATE DATABASE $MYSQL_DATABASE;}
+END
+  [ -z "$MYSQL_USER" ] || [ -z "$MYSQL_PASSWORD" ] || cat >> /tmp/first.sql <<END
+CREATE USER $MYSQL_USER IDENTIFIED BY "$MYSQL_PASSWORD";
+${MYSQL_DATABASE:+GRANT ALL ON $MYSQL_DATABASE.* TO $MYSQL_USER;}
 END
   "$@" --initialize-insecure --default-time-zone=SYSTEM --init-file=/tmp/first.sql
   rm /tmp/first.sql
@@ -74,10 +82,10 @@ END
 _PING = ("mysqladmin", "ping", "-h", "127.0.0.1")
 
 
-def installed(base, server_folder):
+def installed(base, server_folder, image_name=IMAGE):
     """The files that an image needs to have MySQL under the folder `base`."""
-    server, client = programs.find("mysqld"), programs.find("mysql")
-    prefix = server.parents[1]
+    server = programs.find("mysqld") if image_name == IMAGE else programs.conda_prefix(_LTS) / "bin/mysqld"
+    prefix, client = server.parents[1], programs.find("mysql")
     return {
         **images.installed([client, client.with_name("mysqladmin")], f"{base}/bin"),
         **images.installed([server], f"{base}/{server_folder}"),
@@ -86,26 +94,26 @@ def installed(base, server_folder):
     }
 
 
-def image(archive):
+def image(archive, name=IMAGE):
     files = {
         **system.oracle_linux(),
         **system.GOSU,
         **system.account("mysql", "/var/lib/mysql"),
-        **installed("/usr", "sbin"),
+        **installed("/usr", "sbin", name),
         **dict.fromkeys(("/var/lib/mysql", "/var/run/mysqld"), images.Folder(0o1777)),
         **dict.fromkeys(("/var/lib/mysql-files", "/etc/mysql/conf.d"), images.Folder()),
         "/etc/my.cnf": _MY_CNF,
         "/usr/local/bin/docker-entrypoint.sh": _ENTRYPOINT,
     }
     return images.build(
-        IMAGE, archive, files=files, entrypoint=["docker-entrypoint.sh"], command=["mysqld"], env={"PATH": system.PATH}
+        name, archive, files=files, entrypoint=["docker-entrypoint.sh"], command=["mysqld"], env={"PATH": system.PATH}
     )
 
 
-def official_mysql(replicas):
-    env = {"MYSQL_ROOT_PASSWORD": manifests.PASSWORD}
+def official_mysql(replicas, image_name=IMAGE, **env):
+    env = {"MYSQL_ROOT_PASSWORD": manifests.PASSWORD} | env
     return manifests.unreplicated(
-        replicas, "/etc/mysql/conf.d", "/var/lib/mysql", " ".join(_PING), image=IMAGE, env=env
+        replicas, "/etc/mysql/conf.d", "/var/lib/mysql", " ".join(_PING), image=image_name, env=env
     )
 
 

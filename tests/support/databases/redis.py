@@ -1,5 +1,8 @@
 """Redis in its official image."""
 
+import base64
+import subprocess
+
 from tests.support.databases import manifests, system
 from trimtab import programs
 from trimtab.local import images
@@ -27,11 +30,31 @@ if [ "$1" = redis-server ] && [ "$(id -u)" = 0 ]; then
   exec setpriv --reuid redis --regid redis --clear-groups "$0" "$@"
 fi
 umask 077
+for module in /usr/local/lib/redis/modules/*.so; do
+  [ "$1" != redis-server ] || [ ! -x "$module" ] || set -- "$@" --loadmodule "$module"
+done
 exec "$@"
 """
 _START = f"""
 [ "$HOSTNAME" = "$PRIMARY_POD" ] || set -- --replicaof "$PRIMARY_POD.app" 6379
 exec docker-entrypoint.sh redis-server {_FOLDER}/redis.conf "$@"
+"""
+# It stands for the modules that the real image brings, and has one parameter: toy.level, from 0 to 9.
+_MODULE = b"""
+static long long level;
+static long long get(const char *name, void *own) { return level; }
+static int set(const char *name, long long value, void *own, void **error) { level = value; return 0; }
+
+int RedisModule_OnLoad(void **context, void **argv, int argc) {
+  int (*find)(const char *, void *) = context[0], (*load)(void *);
+  void (*name)(void *, const char *, int, int);
+  int (*add)(void *, const char *, long long, unsigned, long long, long long, void *, void *, void *, void *);
+  find("RedisModule_SetModuleAttribs", &name);
+  find("RedisModule_RegisterNumericConfig", &add);
+  find("RedisModule_LoadConfigs", &load);
+  name(context, "toy", 1, 1);
+  return add(context, "level", 0, 0, 0, 9, get, set, 0, 0) || load(context);
+}
 """
 
 
@@ -63,6 +86,16 @@ def official_redis(replicas):
     return manifests.unreplicated(
         replicas, _FOLDER, "/data", "redis-cli ping", image=IMAGE, args=[f"{_FOLDER}/redis.conf"]
     )
+
+
+def with_module(found, folder):
+    """Put a module where the entrypoint finds the real image's. It is compiled in `folder`, which takes `cc`."""
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "toy.so"], input=_MODULE, check=True)
+    pod = found[-1]["spec"]["template"]["spec"]
+    pod["volumes"].append(manifests.files_volume("modules", defaultMode=0o755))
+    pod["containers"][0]["volumeMounts"].append(manifests.mount("modules", "/usr/local/lib/redis/modules"))
+    binary = {"toy.so": base64.b64encode((folder / "toy.so").read_bytes()).decode()}
+    return [manifests.config_map("modules", {}) | {"binaryData": binary}, *found]
 
 
 def replicated(files=FILES, replicas=2, *, primary=0, ping=False):
