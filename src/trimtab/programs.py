@@ -19,6 +19,7 @@ KUBERNETES = "1.34.3"  # the last minor release that takes both cgroup v1 and De
 
 # Program: the conda-forge package that has it.
 CONDA = {
+    "caddy": "caddy==2.11.2",
     "coredns": "coredns==1.8.4",
     "cue": "cue==0.16.1",
     "etcd": "etcd==3.4.16",
@@ -44,7 +45,12 @@ DEBIAN = {
     "busybox": "busybox",  # in the static build, wget crashes on looking up a name
     "containerd": "containerd",
     "ctr": "containerd",
+    "haproxy": "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1",
     "nft": "nftables libnftables1 libnftnl11 libmnl0 libxtables12 libjansson4 libedit2 libbsd0",
+    "nginx": "nginx",
+    "pgbouncer": "pgbouncer libc-ares2 libevent-2.1-7",
+    "prometheus": "prometheus",  # conda-forge has no promtool; this build has no Kubernetes discovery
+    "promtool": "prometheus",
     "runc": "runc libseccomp2",
 }
 
