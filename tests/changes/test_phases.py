@@ -58,6 +58,12 @@ TABLE = [
     (events.Counted(1, 1), "- - - Try Spread Rolling"),
     (events.Resumed("uid"), "Pend Check Await Try Spread Rolling"),
 ]
+OF_SPECS = {  # and the same from Succeeded, Refused, RolledBack, Superseded and Failed
+    events.Worked: "- - - Succ Succ Succ Succ - Succ - Succ",
+    events.FellBack: "- - - Rolling Rolling Rolling Rolling - Rolling - Rolling",
+    events.Recovered: "- - - Rolled Rolled Rolled Rolled - Rolled - Rolled",
+    events.Overtaken: "- - - Super Super Super - - - - -",
+}
 
 
 def change(phase="Trying", number=2, **fields):
@@ -65,7 +71,7 @@ def change(phase="Trying", number=2, **fields):
 
 
 def test_the_table_has_every_event_and_every_phase():
-    assert {type(event) for event, _ in TABLE} == {
+    assert {type(event) for event, _ in TABLE} | OF_SPECS.keys() == {
         t for t in vars(events).values() if isinstance(t, type) and events.Event in t.__bases__
     }
     assert {*FROM, *ENDS} == set(typing.get_args(Phase))
@@ -82,6 +88,16 @@ def test_transitions(event, row):
             after = phases.advance(change(phase), event, NOW)
             assert after.phase.startswith(expected)
             assert (after.rollout is not None, after.ended_at is not None) == (after.phase in FROM[3:], after.has_ended)
+
+
+@pytest.mark.parametrize(("event", "row"), OF_SPECS.items())
+def test_transitions_of_a_spec(event, row):
+    for phase, expected in zip((*FROM, *ENDS), row.split(), strict=True):
+        if expected == "-":
+            with pytest.raises(ValueError, match="cannot take"):
+                phases.following(phase, event)
+        else:
+            assert phases.following(phase, event).startswith(expected)
 
 
 def test_the_cause_of_a_rollback_stays_in_every_later_message():

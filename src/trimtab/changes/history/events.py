@@ -236,3 +236,22 @@ class Resumed(Event):
     """After a restore, in which its request has got this new UID."""
 
     request: str
+
+
+# The rest is for a spec whose own controller rolls it out and back. Its verdict follows the pods, after an end too.
+
+
+class Worked(Event):
+    """Its pods have become ready."""
+
+
+class FellBack(Event):
+    """An earlier revision is to run in its place."""
+
+
+class Recovered(Event):
+    """That one's pods have become ready."""
+
+
+class Overtaken(Event):
+    """Another spec is wanted."""

@@ -1,4 +1,4 @@
-"""The life of a change. `advance` is pure, and makes every transition.
+"""The life of a change. `following` is pure, and owns every transition.
 
     Pending -> Checking -> AwaitingApproval -> Trying -> Spreading -> Succeeded
                   |                              \\________/
@@ -24,6 +24,7 @@ from trimtab.runtime import names
 _WAITING: tuple[Phase, ...] = ("Pending", "Checking", "AwaitingApproval")
 _FORWARD: tuple[Phase, ...] = ("Trying", "Spreading")
 _UNDER_WAY: tuple[Phase, ...] = (*_FORWARD, "RollingBack")
+_JUDGED: tuple[Phase, ...] = (*_UNDER_WAY, "Succeeded", "RolledBack", "Failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,17 +66,25 @@ _TRANSITIONS: Mapping[type[Event], _Transition] = {
     events.Waiting: _Transition(_UNDER_WAY),
     events.Counted: _Transition(_UNDER_WAY),
     events.Resumed: _Transition((*_WAITING, *_UNDER_WAY)),
+    events.Worked: _Transition(_JUDGED, "Succeeded"),
+    events.FellBack: _Transition(_JUDGED, "RollingBack"),
+    events.Recovered: _Transition(_JUDGED, "RolledBack"),
+    events.Overtaken: _Transition(_UNDER_WAY, "Superseded"),
 }
 _MAX_MESSAGE_BYTES = 4096
 
 
+def following(phase: Phase, event: type[Event]) -> Phase:
+    """Raises ValueError for an event that cannot happen in that phase."""
+    transition = _TRANSITIONS[event]
+    if phase not in transition.sources:
+        raise ValueError(f"a change that is {phase} cannot take the event {event.__name__}")
+    return transition.to or phase
+
+
 def advance(change: Change, event: Event, now: datetime) -> Change:
-    """Raises ValueError for an event that cannot happen in the change's phase."""
-    transition = _TRANSITIONS[type(event)]
-    if change.phase not in transition.sources:
-        raise ValueError(f"a change that is {change.phase} cannot take the event {type(event).__name__}")
-    change = _after(change, event, now)
-    phase, message = transition.to or change.phase, names.clipped(change.message, _MAX_MESSAGE_BYTES)
+    phase, change = following(change.phase, type(event)), _after(change, event, now)
+    message = names.clipped(change.message, _MAX_MESSAGE_BYTES)
     if phase in ENDS:
         return replace(change, phase=phase, message=message, rollout=None, ended_at=now.replace(microsecond=0))
     return replace(change, phase=phase, message=message)

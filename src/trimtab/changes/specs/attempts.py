@@ -5,6 +5,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from trimtab.changes.api import ENDS, ChangeStatus, Origin, Phase
+from trimtab.changes.history import events, phases
+from trimtab.changes.history.events import Event
 from trimtab.changes.history.timeline import Entry
 from trimtab.changes.sources import template
 from trimtab.changes.specs import revisions
@@ -39,7 +41,7 @@ Attempts = tuple[Attempt, ...]  # newest first
 def begun(attempts: Attempts, wanted: str, origin: Origin, now: datetime, *, by: str = "", what: str = "") -> Attempts:
     """With a new one, which takes the place of any that is under way."""
     now = now.replace(microsecond=0)
-    earlier = [each if each.phase in ENDS else replace(each, phase="Superseded", ended_at=now) for each in attempts]
+    earlier = [each if each.phase in ENDS else _moved(each, events.Overtaken, now, each.cause) for each in attempts]
     new = Attempt(attempts[0].number + 1 if attempts else 1, wanted, "Trying", origin, now, by=by, summary=what)
     return (new, *earlier)[:KEPT]
 
@@ -47,25 +49,29 @@ def begun(attempts: Attempts, wanted: str, origin: Origin, now: datetime, *, by:
 def advance(attempt: Attempt, before: Revisions, after: Revisions, health: Health, clock: Clock) -> Attempt:
     """The latest attempt, after a pass that found `health` and so took the revisions from `before` to `after`."""
 
-    def moved(phase: Phase, cause: str = "", obstacle: str = "") -> Attempt:
-        if phase == attempt.phase:
-            return attempt
-        cause, obstacle = (names.clipped(text, _MAX_TEXT_BYTES) for text in (cause, obstacle))
-        ended_at = clock.now.replace(microsecond=0) if phase in ENDS else None
-        return replace(attempt, phase=phase, ended_at=ended_at, cause=cause, obstacle=obstacle)
+    def moved(event: type[Event], cause: str = "", obstacle: str = "") -> Attempt:
+        return _moved(attempt, event, clock.now, cause, obstacle)
 
     if after.rejected is None:
         if revisions.works(health):
-            return moved("Succeeded")
+            return moved(events.Worked)
         is_failure = attempt.phase == "Trying" and revisions.has_failed(health, clock)
-        return moved("Failed", health.summary, "no earlier revision would fare better") if is_failure else attempt
+        return moved(events.GivenUp, health.summary, "no earlier revision would fare better") if is_failure else attempt
     if after.running(attempt.id) != before.running(attempt.id):  # `health` is not yet that of what is to run
-        return moved("RollingBack", after.rejected.cause)
+        return moved(events.FellBack, after.rejected.cause)
     if revisions.works(health):
-        return moved("RolledBack", after.rejected.cause)
+        return moved(events.Recovered, after.rejected.cause)
     if attempt.phase == "RollingBack" and revisions.has_failed(health, clock):
-        return moved("Failed", after.rejected.cause, f"the last Ready revision fails too: {health.summary}")
+        return moved(events.GivenUp, after.rejected.cause, f"the last Ready revision fails too: {health.summary}")
     return attempt
+
+
+def _moved(attempt: Attempt, event: type[Event], now: datetime, cause: str, obstacle: str = "") -> Attempt:
+    if (phase := phases.following(attempt.phase, event)) == attempt.phase:
+        return attempt
+    cause, obstacle = (names.clipped(text, _MAX_TEXT_BYTES) for text in (cause, obstacle))
+    ended_at = now.replace(microsecond=0) if phase in ENDS else None
+    return replace(attempt, phase=phase, ended_at=ended_at, cause=cause, obstacle=obstacle)
 
 
 def as_entry(attempt: Attempt, name: str, subject: str) -> Entry:
