@@ -4,13 +4,14 @@ import pytest
 
 from tests.support import backups, build
 from tests.support.component import FILE, TEXT, Component, constraint, toy
-from tests.support.guarded import Guarded, change
+from tests.support.guarded import OPTED_IN, Guarded, change
+from tests.support.isolated import workload
 from tests.support.programs import operating
 from tests.support.space import Space, message
 from trimtab import features
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.kube import objects
-from trimtab.kube.kinds import DEPLOYMENT, NAMESPACE
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, NAMESPACE, STATEFUL_SET
 from trimtab.kubeblocks.api import CONFIGURATION, CONSTRAINT, FLAT_REQUEST, REQUEST
 
 CHOSEN = features.pick("reconfigure")
@@ -147,3 +148,22 @@ async def test_a_backup_from_the_middle_of_a_deployments_trial_goes_on_with_its_
         assert (spec["strategy"], spec.get("minReadySeconds")) == (pace["strategy"], None)
         assert (await app.live("level"), await app.overrides()) == (["2"] * 2, {"level": "2"})
     await other.client.delete(NAMESPACE, await other.client.get(NAMESPACE, None, other.name))
+
+
+async def test_a_workload_that_comes_back_long_before_its_guard_gets_no_new_history(idle):
+    async with operating(idle, chosen=features.pick("guards")):
+        app = await Guarded.start(idle, is_guarded=False)
+        await idle.edit(STATEFUL_SET, {"metadata": OPTED_IN})
+        await idle.until(GUARD, lambda obj: obj.get("status", {}).get("liveRevision"), "app.statefulset")
+        await idle.edit(GUARD, {"spec": {"trial": "7s"}}, "app.statefulset")
+        saved, history = await backups.backup(idle), await app.history()
+
+    other = await Space.new(idle.cluster, idle.client)
+    async with operating(other, chosen=features.pick("guards")):
+        await backups.restore(other, [obj for obj in saved if obj["kind"] in (CONFIG_MAP.name, STATEFUL_SET.name)])
+        await other.apply(workload(name="later"), STATEFUL_SET)
+        await other.until(GUARD, lambda obj: "status" in obj, "later.statefulset")  # so the first has had its pass
+        await backups.restore(other, saved)
+        app.space = other
+        guard = await other.until(GUARD, lambda obj: obj.get("status", {}).get("liveRevision"), "app.statefulset")
+        assert (guard["spec"]["trial"], (await app.history()).changes) == ("7s", history.changes)

@@ -6,14 +6,11 @@ import random
 import re
 
 from tests.support import backups
-from trimtab.changes.api import CHANGE, GUARD
-from trimtab.changes.history import record, timeline
 from trimtab.environments.execution import runs
 from trimtab.kube import objects
 from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONTROLLER_REVISION, POD, REPLICA_SET, SECRET
 from trimtab.kube.objects import dig
-from trimtab.runtime import marks
 
 _STAMP = re.compile(r"/restart\b")  # pods that began with the new files need no restart
 # The values of a workload's UID label, which a selector cannot change, and of who wrote a spec last.
@@ -26,26 +23,8 @@ async def backup(mirror):
 
 
 def shuffled(saved, seed):
-    """In any order but one in which a guarded workload cannot be told from a new one."""
-    dice = random.Random(seed)
-    dice.shuffle(saved)
-    while _looks_new(saved):
-        dice.shuffle(saved)
+    random.Random(seed).shuffle(saved)
     return saved
-
-
-def _looks_new(saved):
-    traces = (
-        n
-        for n, obj in enumerate(saved)
-        if obj["kind"] == GUARD.name or obj.get("type") == record.TYPE or _is_recorded(obj)
-    )
-    before = saved[: next(traces, 0)]
-    return any(marks.is_set(obj, marks.GUARD) for obj in before) and "ConfigMap/conf" in map(objects.title, before)
-
-
-def _is_recorded(obj):
-    return obj["kind"] == CHANGE.name and timeline.WORKLOAD in objects.labels(obj)
 
 
 async def empty(mirror):

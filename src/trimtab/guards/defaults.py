@@ -9,14 +9,14 @@ from trimtab.changes.api import CHANGE, GUARD, GuardSpec, Isolation, WorkloadRef
 from trimtab.changes.controller import recovery
 from trimtab.changes.copies import admission
 from trimtab.changes.errors import NotYetError, RefusedError
-from trimtab.changes.history import observation, record, timeline
+from trimtab.changes.history import observation, record
 from trimtab.changes.history.store import Store
 from trimtab.changes.sources import template
 from trimtab.guards import reloader
 from trimtab.guards.guard import FOR_RELOADER, WorkloadGuard, is_for_reloader
 from trimtab.guards.settings import GuardSettings
-from trimtab.kube import objects, references
-from trimtab.kube.kinds import CONFIG_MAP, SECRET
+from trimtab.kube import objects
+from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
 from trimtab.runtime.controller.context import Context
@@ -27,6 +27,7 @@ from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, State
 
 DEFAULT = marks.PREFIX + "default"  # label of such a Guard
+_SEEN = marks.PREFIX + "seen-as"  # label of a workload: its UID when it last had a Guard
 _GUARD_TAKES = timedelta(seconds=15)  # at most, to be made and to answer
 _DONE = Outcome(State.READY, "Ready", "")
 
@@ -76,11 +77,11 @@ async def reconcile(context: Context) -> Outcome:
     if len(guards) > 1:
         await _drop_replaced(context, guards)
     is_annotated = marks.GUARD in objects.annotations(workload)
-    if (
-        guards
-        or marks.is_set(workload, marks.RECONFIGURE)
-        or (is_annotated and not marks.is_set(workload, marks.GUARD))
-    ):
+    if marks.is_set(workload, marks.RECONFIGURE) or (is_annotated and not marks.is_set(workload, marks.GUARD)):
+        return _DONE
+    if guards:
+        if any(is_guarded(workload, guard) for guard in guards):
+            await _mark(context)
         return _DONE
     kind, (namespace, name) = workload["kind"], objects.Key.of(workload)
     if not is_annotated:
@@ -92,27 +93,21 @@ async def reconcile(context: Context) -> Outcome:
     if history and objects.controller(history):  # it goes with its guard, and that wakes us
         return _DONE
     until = recovery.restored_by(history or workload)
-    if context.now < until and (history or await _may_be_half_restored(context, store)):
+    is_restored = objects.labels(workload).get(_SEEN) not in (None, objects.uid(workload))
+    if context.now < until and (history or is_restored):  # a new Guard and history would keep the backup's out
         return Outcome(State.READY, "Ready", "", recheck_at=until + timedelta(seconds=1))
     with step("cannot create its Guard"):
+        await _mark(context)
         await context.client.create(GUARD, _manifest(workload, is_for_reloader=not is_annotated))
     return _DONE
 
 
-async def _may_be_half_restored(context: Context, store: Store) -> bool:
-    """A Guard and a history that are made now would keep those of a backup out, since they have the same names.
-
-    Before its ConfigMaps are there, a Guard has nothing to do. So that much is waited for even with no other sign.
-    """
-    workload = await context.client.get(targets.KINDS[store.kind], store.namespace, store.name)
-    if workload is None:
-        return True
-    used = references.to(CONFIG_MAP, workload["spec"]["template"]["spec"])
-    for name in {each["name"] for each in used if each.get("name") and not each.get("optional")}:
-        if await context.read(CONFIG_MAP, name, metadata_only=True) is None:
-            return True
-    changes = await context.select(CHANGE, {"matchLabels": timeline.label(store.kind, store.name)}, metadata_only=True)
-    return any(not objects.controller(change) and context.now < recovery.restored_by(change) for change in changes)
+async def _mark(context: Context) -> None:
+    """A backup keeps the label and not the UID. Unlike an annotation, it is no new generation of a Deployment."""
+    workload, uid = context.obj, objects.uid(context.obj)
+    if objects.labels(workload).get(_SEEN) != uid:
+        mark = {"metadata": {"uid": uid, "labels": {_SEEN: uid}}}
+        await context.client.patch(targets.KINDS[workload["kind"]], workload, mark)
 
 
 async def _drop_replaced(context: Context, guards: Sequence[Object]) -> None:
