@@ -46,7 +46,7 @@ _PANELS = (
 def files():
     return {
         CHART / "files/rules.yaml": _HEADER + manifests.as_yaml([_rules()]),
-        CHART / "files/webhook.yaml": _HEADER + manifests.as_yaml([registration.HOOK]),
+        CHART / "files/webhook.yaml": _HEADER + manifests.as_yaml([{"webhooks": registration.hooks()}]),
         CHART / "files/argocd-cm.yaml": _HEADER + _health_checks(),
         CHART / "files/dashboard.json": json.dumps(_dashboard(), indent=1) + "\n",
         CHART / "values.schema.json": json.dumps(_values_schema(), indent=1) + "\n",

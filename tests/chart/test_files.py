@@ -34,7 +34,8 @@ def of_kind(found, kind):
 
 
 def seen_by(configuration):
-    (hook,) = configuration["webhooks"]
+    hook, second = configuration["webhooks"]
+    assert hook["namespaceSelector"] == second["namespaceSelector"]
     return {term["operator"]: term["values"] for term in hook["namespaceSelector"]["matchExpressions"]}
 
 

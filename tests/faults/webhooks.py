@@ -18,11 +18,11 @@ _asked = weakref.WeakSet()  # the clients of the operators that have had a say i
 def in_process():
     running, issue, issued = server.running, certificates.issue, []
 
-    def noting(client, webhook, mutator_for):
+    def noting(client, webhook, admitter_for):
         def noted(namespace):
-            if mutator := mutator_for(namespace):
+            if admitter := admitter_for(namespace):
                 _asked.add(client)
-            return mutator
+            return admitter
 
         return running(client, webhook, noted)
 
@@ -36,7 +36,7 @@ def in_process():
         mock.patch.object(server, "running", noting),
         mock.patch.object(certificates, "issue", once),
         mock.patch.object(serving, "READ_SECONDS", _SECONDS),
-        mock.patch.dict(registration.HOOK, timeoutSeconds=_SECONDS),
+        mock.patch.object(registration, "TIMEOUT_SECONDS", _SECONDS),
     ):
         yield
 

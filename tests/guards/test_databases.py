@@ -4,10 +4,11 @@ import pytest
 
 from tests.support import build
 from tests.support.databases import Database, Writer, bitnami, postgres, redis
+from tests.support.databases.manifests import PASSWORD
 from tests.support.guarded import OPTED_IN, Guarded, change
 from tests.support.isolated import Isolated
 from tests.support.space import eventually
-from trimtab.changes import isolation
+from trimtab.changes import lifecycle
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.health.pods import is_ready
 from trimtab.kube import objects
@@ -93,7 +94,7 @@ async def test_a_server_that_restarts_never_reads_a_lossy_edit(hooked, load_imag
     else:
         await app.edit_text(LOSSY)
         await hooked.delete(POD, "app-0")  # before the edit can have been checked
-    await hooked.until(POD, lambda pod: objects.uid(pod) != old and is_ready(pod), "app-0")
+        await hooked.until(POD, lambda pod: objects.uid(pod) != old and is_ready(pod), "app-0")
     held = await app.reaches("AwaitingApproval", "would evict keys")
     assert (await app.text(), await db.query("app-0", "DBSIZE")) == (LOSSY, "40000")
 
@@ -142,20 +143,78 @@ async def test_bitnamis_redis_takes_its_shared_config_map_on_the_replicas_first(
     assert first < second
 
 
-async def test_a_template_that_comes_with_a_lossy_edit_restarts_no_primary_until_that_is_approved(hooked, load_image):
+async def test_a_template_that_comes_with_a_lossy_edit_restarts_no_pod_until_that_is_approved(hooked, load_image):
     db = await Database.start(hooked, load_image, redis.replicated(replicas=2))
     app = await annotated(hooked, "app", "redis.conf")
     await fill(app, db)
-    primary = objects.uid(await hooked.get(POD, "app-0"))
+    lives = await app.lives()
     await app.replace_config_map("conf-b", redis.FILES | {"redis.conf": LOSSY})
     await app.reaches("AwaitingApproval", "would evict keys")
-    await hooked.until(POD, isolation.is_waiting, "app-1")
-    await hooked.settle(app.guard, GUARD)
-    assert (objects.uid(await hooked.get(POD, "app-0")), await app.changes()) == (
-        primary,
-        ["Succeeded", "AwaitingApproval"],
-    )
+    await app.was_kept()
+    assert (await app.lives(), await app.changes()) == (lives, ["Succeeded", "AwaitingApproval"])
 
     await app.approve(await app.reaches("AwaitingApproval"), GUARD)
     await app.reaches("Ready")
     assert await db.query("app-0", "CONFIG GET maxmemory") == f"maxmemory\n{5 * 2**20}"
+
+
+def stamp(space, value):
+    return space.edit(STATEFUL_SET, {"spec": {"template": {"metadata": {"annotations": {"checksum": value}}}}})
+
+
+async def test_a_template_that_would_empty_a_redis_waits_until_that_has_persistence(hooked, load_image):
+    db = await Database.start(hooked, load_image, redis.replicated(replicas=1))
+    app = await annotated(hooked, "app", "redis.conf")
+    await db.query("app-0", "SET kept 1")
+    lives = await app.lives()
+    await app.edit_text(TEXT + "hz 20\n")
+    await stamp(hooked, "2")
+    await app.reaches("AwaitingApproval", "has no persistence")
+    await app.was_kept()
+    await app.settled(2)
+    assert (await app.lives(), await db.query("app-0", "CONFIG GET hz")) == (lives, "hz\n20")
+
+    await app.edit_text(TEXT.replace("appendonly no", "appendonly yes") + "hz 20\n")  # as the message advises
+    await app.reaches("Ready", "with the files of revision")
+    assert (await app.changed_since(lives), await db.query("app-0", "GET kept")) == (["app-0"], "1")
+
+
+@pytest.mark.parametrize("file", ["", "cache.conf"], ids=["no file", "a file of another name"])
+async def test_a_redis_is_known_without_its_usual_file(hooked, load_image, file):
+    *others, workload = redis.replicated({"cache.conf": TEXT}, replicas=1)
+    (container,) = workload["spec"]["template"]["spec"]["containers"]
+    arguments = [f"/usr/local/etc/redis/{file}"] if file else ["--save", "", "--requirepass", PASSWORD]
+    container["command"] = ["docker-entrypoint.sh", "redis-server", *arguments]
+    db = await Database.start(hooked, load_image, [*others, workload])
+    app = await annotated(hooked, "app", "cache.conf")
+    await db.query("app-0", "SET kept 1")
+    lives = await app.lives()
+    if file:
+        await app.edit_text(TEXT + "hz 20\n")
+        await app.settled(2)
+        assert await db.query("app-0", "CONFIG GET hz") == "hz\n20"
+    await stamp(hooked, "2")
+    asking = await app.reaches("AwaitingApproval", "has no persistence")
+    assert await app.lives() == lives
+    await app.approve(asking, GUARD)
+    await app.reaches("Ready")
+    assert await app.changed_since(lives) == ["app-0"]
+
+
+@pytest.mark.timeout(900)
+async def test_a_limit_that_must_fall_on_the_primary_first_follows_the_template_that_it_came_with(hooked, load_image):
+    db = await Database.start(hooked, load_image, postgres.replicated(replicas=2))
+    app = await annotated(hooked, "app", "postgresql.conf")
+    await db.whole()
+    await hooked.edit(GUARD, {"spec": {"trial": "0s"}}, app.guard)
+    await app.edit_text(postgres.FILES["postgresql.conf"] + "max_connections = 17\n")
+    await stamp(hooked, "2")
+
+    def is_over(obj):
+        is_live = obj["status"]["liveRevision"] > 1 and objects.condition(obj, "Ready")["status"] == "True"
+        return is_live or objects.condition(obj, "Stalled").get("status") == "True"
+
+    await hooked.until(GUARD, is_over, app.guard, patience=400)  # four restarts
+    assert [await db.query(pod, "SHOW max_connections") for pod in db.pods] == ["17"] * 2
+    assert set(await app.changes()) <= {"Succeeded", "Superseded"}
+    assert not any(map(lifecycle.exits, await app.pods()))

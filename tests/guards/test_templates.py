@@ -7,10 +7,11 @@ import pytest
 
 from tests.support import build
 from tests.support.component import FILE, TEXT
+from tests.support.guarded import change
 from tests.support.isolated import BAD, GOOD, Isolated, workload
-from tests.support.space import eventually
+from tests.support.space import eventually, message
 from trimtab.changes import isolation
-from trimtab.changes.api import CHANGE
+from trimtab.changes.api import CHANGE, GUARD
 from trimtab.changes.history import revisions
 from trimtab.changes.history.store import Store
 from trimtab.health import pods as health
@@ -73,7 +74,7 @@ async def test_a_bad_file_with_a_checksum_is_held_at_one_pod_until_the_next_comm
         await app.commit(BAD)
         await app.until(lambda status: "change" in status)  # so that the template joins a change that is under way
         await app.commit(checksum="bad")
-        await app.reaches("Failed", "Its rollout is held")
+        await app.reaches("Failed", f"rollout undo {kind.name.lower()}/app --to-revision=1")
         assert len(await app.changed_since(lives)) == (kind == STATEFUL_SET)
         await app.delete_pods()
 
@@ -135,6 +136,30 @@ async def test_a_config_map_of_a_new_name_is_an_edit_of_the_one_that_it_replaces
     await app.serves("1")
     await app.reaches("Ready")
     assert await app.changes() == ["Succeeded", "Failed", "Succeeded", "Succeeded"]
+    await hooked.create(change("undo", kind.name, revision=3), CHANGE)
+    await app.serves("2")
+    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
+    assert await app.text() == TEXT
+
+
+@KINDS
+async def test_no_pod_is_replaced_for_a_template_until_a_guard_that_always_asks_has_its_answer(hooked, kind):
+    more = {"strategy": {"type": "Recreate"}} if kind == DEPLOYMENT else {}
+    app = await Isolated.start(hooked, workload(kind, **more), approval="Always")
+    await app.until(lambda status: "template" in status["isolation"])
+    lives = await app.lives()
+    await app.commit(checksum="2")
+    await app.reaches("AwaitingApproval", "approval of every change")
+    await app.commit(checksum="3")
+    asking = await hooked.reaches("AwaitingApproval", f"app-{kind.name.lower()}-3", kind=CHANGE)
+    asking = await app.reaches("AwaitingApproval", message(asking).rpartition("=")[2])
+    await app.was_kept()
+    assert await app.lives() == lives
+
+    await app.approve(asking, GUARD)
+    await app.reaches("Ready", "revision 3 is live")
+    assert {objects.annotations(pod)["checksum"] for pod in await app.pods()} == {"3"}
+    assert await app.changes() == ["Succeeded", "Superseded", "Succeeded"]
 
 
 async def test_a_rotated_secret_reaches_the_process_and_a_bad_one_stops_at_the_first_pod(hooked):

@@ -24,7 +24,7 @@ from trimtab.runtime.settings import Webhook
 
 
 async def hooks_for(space):
-    found = [hook for each in await space.client.select(Query(MUTATING_WEBHOOKS)) for hook in each["webhooks"]]
+    found = [each["webhooks"][0] for each in await space.client.select(Query(MUTATING_WEBHOOKS))]
     return [hook for hook in found if space.name in json.dumps(hook["namespaceSelector"])]
 
 

@@ -12,7 +12,7 @@ from trimtab.changes.copies.writing import COPY_FOR
 from trimtab.health import pods as health
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Query
-from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, POD, STATEFUL_SET
+from trimtab.kube.kinds import CONFIG_MAP, DAEMON_SET, EVENT, POD, STATEFUL_SET
 
 GOOD, BAD = TEXT.replace("1", "2"), TEXT.replace("fine", "crash")
 
@@ -67,6 +67,14 @@ class Isolated(Guarded):
             return is_whole and all(map(health.is_ready, found)) and set(await self.live("level")) == {level}
 
         await eventually(do_all, ignoring=Exception)
+
+    async def was_kept(self):
+        """Wait until its controller has been refused the deletion of a pod."""
+
+        async def is_told():
+            return any("it stays until the new pod" in each.get("message", "") for each in await self.space.all(EVENT))
+
+        await eventually(is_told)
 
     async def delete_pods(self):
         for pod in await self.pods():

@@ -35,11 +35,13 @@ metadata:
   name: {{ $name }}.{{ $.Release.Namespace }}
   labels: {{- include "trimtab.labels" $ | nindent 4 }}
 webhooks:
+  {{- range ($.Files.Get "files/webhook.yaml" | fromYaml).webhooks }}
   - clientConfig:
       service: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
     namespaceSelector:
       matchExpressions: {{ toJson $terms }}
-    {{- $.Files.Get "files/webhook.yaml" | fromYaml | toYaml | nindent 4 }}
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 {{- /* RBAC cannot limit a write to one field, and whoever may rewrite a webhook can alter any object in the cluster. */}}
 {{- $policy := printf "%s.%s" (include "trimtab.name" .) .Release.Namespace }}

@@ -99,6 +99,8 @@ class Isolation(Model):
     """The ReplicaSets or ControllerRevisions whose pods need no readiness gate."""
     obstacle: str = ""
     """Why new pods get no copies for now."""
+    template: str = ""
+    """A hash of the live pod template, if no pod may be replaced for another until that has been checked."""
 
 
 class GuardStatus(Status):

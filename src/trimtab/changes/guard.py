@@ -75,6 +75,11 @@ class Guard(abc.ABC):
         found = dig(self.obj, "status", "isolation")
         return None if found is None else models.decode(found, Isolation, "status.isolation")
 
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        """Those of the programs in its workload, as far as it knows them apart from any file."""
+        return ()
+
     def has_opted_in(self, workload: Object) -> bool:
         return marks.is_set(workload, self.opt_in)
 
@@ -126,7 +131,7 @@ class Guard(abc.ABC):
             if config_map.get("immutable"):
                 raise RefusedError(f"the ConfigMap {name} is immutable; mount one that is not")
             sources[name] = self.source(config_map)
-        return type_(workload, tuple(found), sources)
+        return type_(workload, tuple(found), sources, self.profiles)
 
     def _check_not_rendered(self, obj: Object) -> None:
         """What Trimtab makes from a spec, it also repairs. Only an owner that has made this guard leaves it alone."""

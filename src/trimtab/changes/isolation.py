@@ -20,6 +20,7 @@ ISOLATED = marks.PREFIX + "isolated"  # label: the kind of its guard
 GUARDED_BY = marks.PREFIX + "guarded-by"  # annotation: that guard's name
 COPIES = marks.PREFIX + "copies"  # annotation: JSON, from the name of each ConfigMap to that of its copy
 STARTED_WITH = marks.PREFIX + "started-with"  # annotation: the revision that it was released with; 0 for none
+CLEARED_FOR = marks.PREFIX + "cleared-for"  # annotation: the digest of the template for which it may be replaced
 FILES_GATE = marks.PREFIX + "files"  # scheduling gate: its copies are yet to be made
 PROVEN_GATE = marks.PREFIX + "proven"  # readiness gate: its pod template is on trial
 CLUSTER_CA = "kube-root-ca.crt"  # Kubernetes keeps it, for every pod

@@ -35,6 +35,11 @@ def is_running(pod: Object) -> bool:
     return bool(containers) and all("running" in status.get("state", {}) for status in containers)
 
 
+def has_run(pod: Object) -> bool:
+    """And has not ended, so it may hold data, even between two crashes."""
+    return dig(pod, "status", "phase") == "Running" and not objects.is_terminating(pod)
+
+
 def trouble(pod: Object, now: datetime) -> Cause | None:
     """None for a pod that is well, or only slow to start."""
     cause = pods.cause(pod, pods.Evidence(), Clock(now))

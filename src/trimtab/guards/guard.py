@@ -55,6 +55,10 @@ class WorkloadGuard(Guard):
     def is_changing(self) -> bool:
         return bool(status.stored(self.obj, GuardStatus).change)
 
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return (self.spec.profile,) if self.spec.profile else self.recognised.profiles if self.recognised else ()
+
     def has_opted_in(self, workload: Object) -> bool:
         return super().has_opted_in(workload) or (is_for_reloader(self.obj, workload) and reloader.opts_in(workload))
 
@@ -66,7 +70,7 @@ class WorkloadGuard(Guard):
         chosen = {name for name in used if await coverage.has_config_map(name)}
         self.unsupported = tuple(self._not_acted_on(workload))
         self.recognised = None if spec.profile else await recognition.recognise(reader, workload, self.recognised)
-        programs = _programs(spec, self.recognised.profiles if self.recognised else (spec.profile,))
+        programs = _programs(spec, self.profiles)
         found = (*mounts.config_map_volumes(workload), *(("", each) for each in mounts.config_map_variables(workload)))
         return [Mount(each["name"], volume, each, programs.get) for volume, each in found if each.get("name") in chosen]
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
 
@@ -17,7 +17,7 @@ _QUIET = logging.Logger(__name__, logging.CRITICAL)  # aiohttp would log a trace
 
 @contextlib.asynccontextmanager
 async def serving(
-    host: str, port: int, tls: ssl.SSLContext, answer: Callable[[bytes], bytes | None]
+    host: str, port: int, tls: ssl.SSLContext, answer: Callable[[bytes], Awaitable[bytes | None]]
 ) -> AsyncIterator[int]:
     """Yields the port, which for 0 is a free one. Raises OSError if it cannot listen.
 
@@ -25,7 +25,7 @@ async def serving(
     """
 
     async def handle(request: web.BaseRequest) -> web.Response:
-        if (body := answer(await _body(request))) is not None:
+        if (body := await answer(await _body(request))) is not None:
             return web.Response(body=body, content_type="application/json")
         refusal = web.Response(status=400, text=f"send an AdmissionReview of at most {MAX_BYTES} bytes\n")
         refusal.force_close()

@@ -31,6 +31,7 @@ _LESS_GC = {"GOGC": "300"}  # a test bench is shorter of CPU than of memory
 
 _SIGNING_KEY = "pki/service-accounts.key"
 _CLIENT_CERT, _CLIENT_KEY = "pki/client.crt", "pki/client.key"
+_CONTROLLERS_KUBECONFIG = "pki/controllers.kubeconfig"
 _TOKENS = "pki/tokens.csv"
 
 
@@ -47,10 +48,12 @@ def write_credentials(state: State, port: int, admin_token: str) -> None:
     state.write(_CLIENT_KEY, client.private_key_pem.bytes())
     state.write(_SIGNING_KEY, trustme.CA().private_key_pem.bytes())
 
-    # Two users, so that the audit log tells the cluster's own requests from its user's.
-    tokens = {"admin": admin_token, "system:components": secrets.token_hex(32)}
+    # So the audit log tells the cluster's own requests from its user's, and a webhook knows the controllers.
+    own = {"system:components": COMPONENT_KUBECONFIG, "system:kube-controller-manager": _CONTROLLERS_KUBECONFIG}
+    tokens = {"admin": admin_token} | {user: secrets.token_hex(32) for user in own}
     state.write(_TOKENS, "".join(f"{token},{user},{user},system:masters\n" for user, token in tokens.items()))
-    state.write(COMPONENT_KUBECONFIG, _kubeconfig(port, authority, tokens["system:components"]))
+    for user, path in own.items():
+        state.write(path, _kubeconfig(port, authority, tokens[user]))
     state.write(state.kubeconfig, _kubeconfig(port, authority, admin_token))
 
 
@@ -129,7 +132,6 @@ def api_server(
 
 
 _CONTROLLER_FLAGS = [
-    f"--kubeconfig={COMPONENT_KUBECONFIG}",
     "--leader-elect=false",
     "--secure-port=0",
     f"--kube-api-qps={QPS}",
@@ -139,6 +141,7 @@ _CONTROLLER_FLAGS = [
 
 def controller_manager(found: Mapping[str, Path]) -> Process:
     flags = [
+        f"--kubeconfig={_CONTROLLERS_KUBECONFIG}",
         f"--service-account-private-key-file={_SIGNING_KEY}",
         f"--root-ca-file={CA}",
         "--flex-volume-plugin-dir=volume-plugins",  # or it makes one in the host's /usr/libexec
@@ -150,5 +153,5 @@ def controller_manager(found: Mapping[str, Path]) -> Process:
 
 def scheduler(found: Mapping[str, Path]) -> Process:
     # If it misses that a pod's claim was bound, it looks again only after this time, by default 5 min.
-    retry = "--pod-max-in-unschedulable-pods-duration=10s"
-    return Process("kube-scheduler", [found["kube-scheduler"], *_CONTROLLER_FLAGS, retry])
+    flags = ["--pod-max-in-unschedulable-pods-duration=10s", f"--kubeconfig={COMPONENT_KUBECONFIG}"]
+    return Process("kube-scheduler", [found["kube-scheduler"], *_CONTROLLER_FLAGS, *flags])

@@ -15,6 +15,7 @@ from trimtab.runtime.cache.caches import Caches
 from trimtab.runtime.controller.loop import ControlLoop
 from trimtab.runtime.feature import Controller
 from trimtab.runtime.leader.lease import Lease
+from trimtab.runtime.notifications.notifier import Notifier
 from trimtab.runtime.settings import Settings
 from trimtab.runtime.status.events import Recorder
 from trimtab.runtime.telemetry import metrics
@@ -25,15 +26,25 @@ SHUTDOWN_GRACE = 1.5  # a pass may be cut short anywhere, and a standby is waiti
 
 
 class Manager:
-    def __init__(self, client: Client, controllers: Sequence[Controller], settings: Settings, lease: Lease | None):
+    def __init__(
+        self,
+        client: Client,
+        controllers: Sequence[Controller],
+        settings: Settings,
+        lease: Lease | None,
+        notifier: Notifier | None = None,
+    ) -> None:
         guarded = Client(client.transport, lease.check) if lease else client
-        self._lease = lease
+        self._client, self._lease = client, lease
         if lease:  # so that a namespace that cannot start shows as having no leader
             metrics.LEADING.labels(str(lease.key))
         self._recorder = Recorder(guarded, is_on=settings.events)
         self._recording = asyncio.create_task(self._recorder.run())
         self._caches = Caches(guarded)
         self._loops = [ControlLoop(each, guarded, settings, self._recorder, self._caches) for each in controllers]
+        self._duties = [loop.dispatch for loop in self._loops]  # of the leader
+        if notifier:  # first, so that it hears of every pass
+            self._duties.insert(0, lambda: notifier.run(guarded, self._caches.declared))
         self._may_lack = {kind for controller in controllers for kind in controller.optional}
         self._subjects = [loop.subjects for loop in self._loops if loop.subjects]
         self._is_running = False
@@ -46,6 +57,12 @@ class Manager:
     def mutated(self, pod: Object) -> Object | None:
         """The first controller that alters the pod is the only one."""
         return next(filter(None, (subjects.mutated(pod) for subjects in self._subjects)), None)
+
+    async def why_kept(self, pod: Object) -> str | None:
+        for subjects in self._subjects:
+            if why := await subjects.why_kept(self._client, pod):
+                return why
+        return None
 
     async def serve(self, on_start: Callable[[], None]) -> None:
         """Raises TrimtabError if it cannot start. After that, it runs until it is cancelled."""
@@ -74,14 +91,14 @@ class Manager:
         self._is_running = True
         on_start()
         if self._lease is None:
-            return await tasks.race(*(loop.dispatch() for loop in self._loops))
+            return await tasks.race(*(duty() for duty in self._duties))
         leading = metrics.LEADING.labels(str(self._lease.key))
         while True:
             if not is_leading:
                 await self._lease.acquire()
             log.info("leading", lease=str(self._lease.key))
             with leading.track_inprogress():
-                await tasks.race(self._lease.hold(), *(loop.dispatch() for loop in self._loops))
+                await tasks.race(self._lease.hold(), *(duty() for duty in self._duties))
             await asyncio.gather(*(loop.step_down() for loop in self._loops))
             log.warning("lost the lease, and stopped writing", lease=str(self._lease.key))
             is_leading = False

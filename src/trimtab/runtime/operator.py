@@ -7,7 +7,7 @@ as two shards do while it moves between them, never both write there.
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -15,11 +15,12 @@ from yarl import URL
 
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import Client
-from trimtab.kube.objects import Key, Object
+from trimtab.kube.objects import Key
 from trimtab.runtime import installation, tasks
 from trimtab.runtime.feature import Controller, Feature
 from trimtab.runtime.leader.lease import Lease
 from trimtab.runtime.manager import Manager
+from trimtab.runtime.notifications.notifier import Notifier
 from trimtab.runtime.settings import Settings
 from trimtab.runtime.telemetry import metrics
 from trimtab.runtime.telemetry.monitor import Monitor
@@ -53,7 +54,7 @@ async def run(
         if settings.webhook:
             from trimtab.runtime.webhook import server
 
-            await stack.enter_async_context(server.running(client, settings.webhook, operator.mutator_for))
+            await stack.enter_async_context(server.running(client, settings.webhook, operator.admitter_for))
         await tasks.race(operator.serve(features), stop.wait())
         await operator.finish_work()
     log.info("stopped")
@@ -68,9 +69,13 @@ class _Operator:
         self._home = client.credentials.namespace if client.credentials.in_cluster else "default"
         self._managers: dict[Key, Manager] = {}
         self._starts: dict[Key, TrimtabError | None] = {}  # how each manager's first start went
+        self._notifier: Notifier | None = None
         self.is_ready = False
 
     async def serve(self, features: Sequence[Feature]) -> None:
+        if secret := self._settings.notify_secret:
+            news_of = {each.kind: each.news for feature in features for each in feature.crds if each.news}
+            self._notifier = Notifier(Key(*secret), news_of)
         obstacles = {feature.name: await installation.obstacle(self._client, feature) for feature in features}
         if all(obstacles.values()):
             reasons = "; ".join(f"{name} is off: {why}" for name, why in obstacles.items())
@@ -80,10 +85,10 @@ class _Operator:
         )
         await tasks.race(*(self._keep(part, len(parts), obstacles) for part in parts))
 
-    def mutator_for(self, namespace: str) -> Callable[[Object], Object | None] | None:
+    def admitter_for(self, namespace: str) -> Manager | None:
         """None unless a live leader serves the namespace."""
         manager = self._managers.get(Key(namespace if self._namespaces else self._home, self._settings.lease_name))
-        return manager.mutated if manager and manager.is_led and self._settings.admits(namespace) else None
+        return manager if manager and manager.is_led and self._settings.admits(namespace) else None
 
     async def finish_work(self) -> None:
         self.is_ready = False
@@ -91,6 +96,8 @@ class _Operator:
 
     async def close(self) -> None:
         await asyncio.gather(*(manager.close() for manager in self._managers.values()))
+        if self._notifier:  # last, so that no standby waits for a target
+            await self._notifier.close()
 
     def _parts(self, controllers: list[Controller]) -> Iterator[_Part]:
         settings, credentials, name = self._settings, self._client.credentials, self._settings.lease_name
@@ -110,7 +117,8 @@ class _Operator:
         """A namespace that is missing or forbidden fails alone, and is tried again."""
         while True:
             lease = Lease(self._client, *part.lease) if part.settings.leader_election else None
-            self._managers[part.lease] = manager = Manager(self._client, part.controllers, part.settings, lease)
+            manager = Manager(self._client, part.controllers, part.settings, lease, self._notifier)
+            self._managers[part.lease] = manager
             try:
                 await manager.serve(lambda: self._note_start(part, None, count, obstacles))
             except TrimtabError as error:

@@ -98,7 +98,9 @@ class Servers(Check):
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         for instance, member in zip(instances, members, strict=True):
             goal = max(member.offered, written.get(member.lineage, 0))
-            is_awaited = must_catch_up and (not member.is_replica or STREAM in self._expected(instance).checks)
+            # A standby that has missed the record of a lower limit cannot start with it, whyever it was behind.
+            is_needed = STREAM in self._expected(instance).checks or self.run.method.moves_standby_limit
+            is_awaited = must_catch_up and (not member.is_replica or is_needed)
             while is_awaited and (member.is_busy or (member.is_replica and member.position < goal)):
                 if time.monotonic() > deadline:
                     return Wait(f"waiting for pod {objects.name(instance.pod)} to catch up", pod=instance.pod)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trimtab.changes.api import Origin
-from trimtab.changes.controller import beginning
+from trimtab.changes.controller import beginning, clearance
 from trimtab.changes.controller.checking import Checker
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import differences
@@ -62,6 +62,8 @@ async def _attempt(writer: Writer, observed: Observation, pods: list[Object], or
     if not isinstance(found, Plan):
         await checker.reject(found)
         return False
+    if await clearance.is_needed_for(observed, found):
+        return False
     settling = beginning.InPlace(writer.context.now + beginning.SETTLE) if origin == "Secret" and not known else None
     await beginning.begin(writer, observed, checker.change, found, edit=settling)
     history.rejected.pop(origin, None)
@@ -86,6 +88,8 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
         except RefusedError as error:
             writer.advance(change, events.Checking(), events.Refused(error.followed_by("Nothing was changed")))
             return True
+        if await clearance.is_needed_for(observed, plan):
+            continue
         risks = consequences.to_approve(observed, plan, has_waited=change.phase == "AwaitingApproval")
         if approval.is_given(request.obj, token := approval.token(risks, observed.target.title)):
             await beginning.begin(writer, observed, change, plan, request if request.is_restart else None)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from trimtab.changes import contents
 from trimtab.changes.api import Strategy
+from trimtab.changes.controller import clearance
 from trimtab.changes.files import differences
 from trimtab.changes.history import events
 from trimtab.changes.history.change import NO_CHANGE, Change, Method, Rollout
@@ -76,4 +77,6 @@ async def begin(
     parts = ["restart" if restart else differences.summary(found), *(f"{title} edited" for title in rotated)]
     summary = ", ".join(filter(None, parts)) or NO_CHANGE
     total = 0 if plan.action == "Nothing" else rollout.desired(target.workload)
+    if await clearance.is_needed_for(observed, plan):  # so its restarts were checked, and agreed to
+        clearance.clear(observed)
     writer.advance(change, events.Checking(), events.Begun(number, run, stored, summary, details, total))

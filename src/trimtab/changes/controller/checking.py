@@ -1,4 +1,4 @@
-"""Checking a change that no request asks for: an edit of a ConfigMap, of a Secret, or of the overrides in the spec."""
+"""Checking a change that no request asks for: an edit of a ConfigMap, a Secret, the pod template or the overrides."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, Origin
-from trimtab.changes.controller import turns
+from trimtab.changes.controller import clearance, turns
 from trimtab.changes.errors import (
     BLOCKED,
     QUEUED,
@@ -28,9 +28,12 @@ from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning import approval, consequences, planner
 from trimtab.changes.planning.approval import Risk
 from trimtab.changes.planning.plan import Plan
+from trimtab.changes.rollout import holding
+from trimtab.changes.sources import template
 from trimtab.health import pods as health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime.apply import patching
 
 DOWNTIME = "downtime"
 
@@ -46,6 +49,7 @@ class Objection:
     is_urgent: bool = False  # a pod that read these files would do harm, or might
     is_harmless: bool = False  # a pod may read them
     risks: dict[str, str] = field(default_factory=dict)
+    awaits_template: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,12 @@ class Checker:
         earlier = self.known and self.writer.history.named(self.known.change)
         if earlier and not earlier.has_ended:
             return earlier
-        authors = {"Edit": self.observed.target.last_writer["manager"], "Secret": ", ".join(self.observed.rotated)}
+        target = self.observed.target
+        authors = {
+            "Edit": target.last_writer["manager"],
+            "Secret": ", ".join(self.observed.rotated),
+            "Template": patching.last_writer(target.workload).get("manager", "another tool"),
+        }
         return self.writer.draft(self.origin, earlier.by if earlier else authors.get(self.origin, ""))
 
     async def check(self, wanted: Overrides) -> Plan | Objection:
@@ -83,7 +92,11 @@ class Checker:
             and (turn := await turns.wait(self.observed, edited))
         ):
             return Objection(*turn, is_harmless=True)
-        named = (known.risks if known else {}) | {risk.kind: risk.text for risk in plan.risks if not risk.is_blind}
+        if self.origin == "Edit" and self.observed.has_new_template and plan.primary_first and plan.primaries:
+            why = "it must restart the primary first, so it follows once the new pod template has rolled out"
+            return Objection(QUEUED, why, is_urgent=True, awaits_template=True)
+        earlier = known.risks if known and self.origin != "Template" else {}  # which never empties a server by itself
+        named = earlier | {risk.kind: risk.text for risk in plan.risks if not risk.is_blind}
         plan.risks = [*(Risk(*pair) for pair in named.items()), *(risk for risk in plan.risks if risk.is_blind)]
         is_doubted = known is not None and (self.origin != "Edit" or known.take_out_at is not None)
         plan.risks = consequences.to_approve(self.observed, plan, has_waited=is_doubted)
@@ -100,6 +113,9 @@ class Checker:
         if any(approval.is_given(obj, token) for obj in approvers):
             return plan
         summary = differences.summary(plan.revision.differences) or plan.why_restart
+        if self.origin == "Template":
+            live = await holding.stored(self.observed, self.observed.history.template)
+            summary = template.summary(live, self.observed.target.template)
         is_harmless = all(risk.kind == DOWNTIME for risk in risks)
         asking = approval.asking(guard.obj, risks, token)
         return Objection(approval.AWAITING, "", summary, asking, not is_harmless, is_harmless, named)
@@ -129,6 +145,7 @@ class Checker:
             rejection.pods = tuple(map(objects.uid, self.pods))
         rejection.reason, rejection.message, rejection.asking = objection.reason, message, objection.asking
         rejection.risks |= objection.risks
+        rejection.awaits_template = objection.awaits_template
         rejection.is_harmful |= bool(objection.risks) or (objection.reason == "Refused" and objection.is_urgent)
         rejection.sources = rejection.sources if rejection.is_out else observed.target.digests
         rejection.inputs, rejection.is_due = rejections.inputs(self.origin, observed), False
@@ -140,8 +157,13 @@ class Checker:
         why = f"{', '.join(observed.rotated or [self.change.by])} has changed"
         if self.origin == "Secret":
             return await planner.for_restart(observed, why)
+        if self.origin == "Template":
+            return await planner.for_template(observed)
         is_along = self.origin == "Edit" and observed.rotated and "Secret" not in observed.history.rejected
-        return await planner.for_overrides(observed, wanted, why_restart=why if is_along else "")
+        plan = await planner.for_overrides(observed, wanted, why_restart=why if is_along else "")
+        if not plan.restarts and await clearance.is_needed_for(observed, plan):
+            plan.risks += (await planner.for_template(observed)).risks
+        return plan
 
     @property
     def _is_from_a_spec(self) -> bool:
@@ -168,7 +190,8 @@ class Checker:
             if health.is_ready(p) and (not known or known.is_out or objects.uid(p) in known.pods or isolation.copies(p))
         ]
         if (
-            self.origin == "Spec"
+            self.origin in ("Spec", "Template")
+            or observed.is_held
             or self._is_from_a_spec
             or observed.has_other_sources
             or not serving

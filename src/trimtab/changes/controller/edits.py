@@ -14,7 +14,7 @@ from trimtab.changes import contents, isolation, lifecycle
 from trimtab.changes.contents import Files
 from trimtab.changes.controller import beginning
 from trimtab.changes.controller.checking import Checker, Objection
-from trimtab.changes.errors import AbsentError, RefusedError
+from trimtab.changes.errors import QUEUED, AbsentError, RefusedError
 from trimtab.changes.files import differences, overrides
 from trimtab.changes.history import rejections, revisions, writing
 from trimtab.changes.history.observation import Observation
@@ -82,6 +82,8 @@ class Edits:
     def _is_due(self, held: Rejection) -> bool:
         """Whether to check it again."""
         change = self.writer.history.named(held.change)
+        if held.reason == QUEUED and held.awaits_template and self.observed.has_new_template:
+            return False
         if held.is_due or (change and not change.has_ended):
             return True
         # One that is out may have been reverted since, by a tool that then found nothing to write.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from trimtab.changes.api import CHANGE, Isolation, Subject
-from trimtab.changes.controller import asked, baseline, recovery, report, templates
+from trimtab.changes.controller import asked, baseline, clearance, recovery, report, templates
 from trimtab.changes.controller.edits import Edits
 from trimtab.changes.copies import supply
 from trimtab.changes.copies.pods import Pods
@@ -114,7 +114,7 @@ async def _pass(context: Context, guard: Guard, queue: Sequence[Request]) -> Res
     await writer.save()
     await recovery.note_history(context)
     outcome = await _published(writer, queue, outcome)
-    return Result(outcome, history, report.for_the_webhook(history, guard, observed.target))
+    return Result(outcome, history, report.for_the_webhook(observed))
 
 
 async def finalize(context: Context, guard: Guard) -> None:
@@ -125,6 +125,7 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
     context, history, target = writer.context, writer.history, observed.target
     writing.drop_outdated(observed)
     templates.note(history, pods, is_complete=rollout.is_complete(target.workload))
+    await clearance.follow(observed, pods)
     extra = await _trial_pod(context, observed)
     times = [await supply.supply(context, observed, pods, extra) if history.changes else None]
 
@@ -134,7 +135,7 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
         return dataclasses.replace(outcome, recheck_at=min(filter(None, (due, *times)), default=None))
 
     edits = Edits(writer, observed, pods.released)
-    if observed.is_known and await edits.fall_back():
+    if clearance.clear_if_harmless(observed, pods) or (observed.is_known and await edits.fall_back()):
         return told(context.now)
     if history.running:
         # No step is taken until deleting the guard has to wait for us.

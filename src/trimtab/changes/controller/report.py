@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trimtab.changes import isolation, lifecycle
-from trimtab.changes.api import ChangeStatus, Isolation, PodCounts
+from trimtab.changes.api import ChangeStatus, Isolation, Origin, PodCounts
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.errors import BLOCKED, QUEUED
-from trimtab.changes.guard import Guard
 from trimtab.changes.history import rejections
 from trimtab.changes.history.change import Change
-from trimtab.changes.history.record import History
+from trimtab.changes.history.observation import Observation
+from trimtab.changes.history.record import History, Rejection
 from trimtab.changes.history.timeline import Entry
 from trimtab.changes.requests import Request
 from trimtab.changes.targets.base import Target
@@ -38,7 +38,7 @@ def outcome(
         f"{len(history.pods_behind)} of the pods may still run a change that was given up. "
         f"Delete them, or set the annotation {marks.RECONCILE_AT} to have them replaced in turn"
     )
-    for origin, rejection in sorted(history.rejected.items(), key=lambda pair: pair[0] not in ("Template", "Secret")):
+    for origin, rejection in sorted(history.rejected.items(), key=lambda pair: _urgency(history, *pair), reverse=True):
         excerpt = getattr(history.named(rejection.change), "excerpt", "")
         is_in_place = history.overlay is not None or not rejection.is_out  # pods may have shared when it was rejected
         message = rejections.message(origin, rejection, rollback_command, is_isolated=is_isolated and is_in_place)
@@ -63,6 +63,12 @@ def outcome(
         return Outcome(State.RECONCILING, "PodsOutdated", message)
     apart = ". The pods' copies differ from the ConfigMap until that is edited again" if history.overlay else ""
     return Outcome(State.READY, "Ready", live + apart)
+
+
+def _urgency(history: History, origin: Origin, rejection: Rejection) -> tuple[bool, bool, int]:
+    """What pods still run comes first, what only waits its turn comes last, and otherwise the latest."""
+    is_in_pods = origin == "Secret" or (origin == "Template" and rejection.has_failed)
+    return is_in_pods, rejection.reason != QUEUED, getattr(history.named(rejection.change), "number", 0)
 
 
 def _troubled(pods: Pods) -> str:
@@ -92,11 +98,13 @@ def isolated(history: History, target: Target, pods: list[Object]) -> Object:
     return status.condition("Isolated", reason == "Isolated", reason, message)
 
 
-def for_the_webhook(history: History, guard: Guard, target: Target) -> Isolation | None:
-    if not history.template or (rules := guard.isolates(target)) is None:
+def for_the_webhook(observed: Observation) -> Isolation | None:
+    history = observed.history
+    if not history.template or (rules := observed.guard.isolates(observed.target)) is None:
         return None
     proven = tuple(sorted(holder for each in history.templates.values() for holder in each.holders))
-    return Isolation(rules.only, rules.leaves, proven, history.obstacle.why if history.obstacle else "")
+    obstacle = history.obstacle.why if history.obstacle else ""
+    return Isolation(rules.only, rules.leaves, proven, obstacle, history.template * observed.checks_templates)
 
 
 def entries(history: History, queue: Sequence[Request], obstacle: str) -> list[Entry]:

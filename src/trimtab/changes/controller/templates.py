@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 
 from trimtab.changes import isolation, lifecycle
-from trimtab.changes.controller import beginning
+from trimtab.changes.controller import beginning, clearance
+from trimtab.changes.controller.checking import Checker, Objection
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.errors import QUEUED, NotYetError, RefusedError
 from trimtab.changes.history import revisions
@@ -47,23 +48,48 @@ async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
     history = writer.history
     if "Template" in history.rejected and _review(writer, observed, pods):
         return True
-    if pods.roll is None or "Template" in history.rejected or _awaits_its_edit(observed, pods):
+    known = history.rejected.get("Template")
+    if known and known.has_failed:
         return False
-    by = patching.last_writer(observed.target.workload).get("manager", "another tool")
+    if _awaits_its_edit(observed, pods):
+        writer.withdraw("Template", "it waits with an edit now")
+        return False
+    checker = Checker(writer, observed, "Template", pods.released, known)
+    if observed.is_held:
+        return await _check(checker)
+    if pods.roll is None:
+        return False
     plan = Plan(dataclasses.replace(observed.written, differences=()), pods.released, "Restart")
     files = await _files(observed, pods.wanted)
     plan.revision, plan.keeps_files = files or plan.revision, files is None
-    await beginning.begin(writer, observed, writer.draft("Template", by), plan)
+    await beginning.begin(writer, observed, checker.change, plan)
+    history.rejected.pop("Template", None)
+    return True
+
+
+async def _check(checker: Checker) -> bool:
+    """Whether it has cleared the template. Its change still begins only with its first pod."""
+    found = await checker.check(checker.observed.in_force)
+    if isinstance(found, Objection):
+        await checker.reject(found)
+        return False
+    clearance.clear(checker.observed)
+    if checker.known:
+        await checker.reject(Objection(QUEUED, f"{checker.observed.target.title} has yet to replace a pod"))
     return True
 
 
 def _awaits_its_edit(observed: Observation, pods: Pods) -> bool:
     """It may not work without an edit that is queued, and its restarts may lose the data that one is held for.
 
-    It can wait while older pods serve, unless as a primary.
+    It can wait while older pods serve, unless their controller has begun with a primary.
     """
     held, older = observed.history.rejected.get("Edit"), filter(health.is_ready, pods.released)
-    is_waiting = held is not None and (held.reason == QUEUED or bool(held.asking and held.risks))
+    if held is None or held.awaits_template:
+        return False
+    if observed.is_held and (held.reason == QUEUED or held.asking):
+        return True
+    is_waiting = held.reason == QUEUED or bool(held.asking and held.risks)
     return is_waiting and any(older) and not lifecycle.is_labelled_primary(observed.target.template)
 
 
@@ -71,6 +97,10 @@ def _review(writer: Writer, observed: Observation, pods: Pods) -> bool:
     """End the rejection of a template, unless it still stands. Returns whether that needs another pass."""
     history, workload = writer.history, observed.target.workload
     held = history.rejected["Template"]
+    if not held.has_failed:
+        if held.inputs != pods.wanted or not observed.has_new_template:
+            writer.withdraw("Template", "the pod template has changed again")
+        return False
     if held.inputs == pods.wanted and held.is_out:  # we never take it out a second time
         held.is_out, held.put_backs = False, held.put_backs + 1
         held.put_back_by = patching.last_writer(workload).get("manager", "another tool")

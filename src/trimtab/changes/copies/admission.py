@@ -1,12 +1,13 @@
-"""What the webhook does to a new pod. It goes by the guard's status alone, and writes nothing."""
+"""What the webhook does to a pod. It goes by the guard's status, and writes nothing."""
 
 import secrets
 from collections.abc import Callable
 
-from trimtab.changes import isolation
+from trimtab.changes import isolation, lifecycle, targets
 from trimtab.changes.guard import Guard
 from trimtab.changes.sources import template
 from trimtab.kube import objects
+from trimtab.kube.client import Client
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks
 from trimtab.runtime.controller.definition import Admission
@@ -20,7 +21,22 @@ def of(as_guard: Callable[[Object], Guard]) -> Admission:
         is_gated = bool(rules.proven) and template.holder(pod) not in rules.proven  # the first has nothing to protect
         return isolation.redirected(pod, obj, rules, new_token(), is_gated=is_gated)
 
-    return Admission(_workload, template.workload_of, mutated)
+    async def why_kept(client: Client, obj: Object, pod: Object) -> str | None:
+        rules = as_guard(obj).isolation
+        if not (rules and rules.template and lifecycle.has_run(pod)):
+            return None
+        kind, _, name = str(template.workload_of(pod)).partition("/")
+        # Its controller has acted on the edit at once, so no cache can be relied on to have it.
+        workload = await client.get(targets.KINDS[kind], objects.namespace(pod), name)
+        if workload is None or workload["spec"].get("replicas") == 0:
+            return None
+        cleared = (rules.template, objects.annotations(pod).get(isolation.CLEARED_FOR))
+        if template.digest(workload["spec"]["template"]) in cleared:
+            return None
+        command = f"trimtab why {kind.lower()}/{name} -n {objects.namespace(pod)}"
+        return f"it stays until the new pod template has been checked or approved. See `{command}`"
+
+    return Admission(_workload, template.workload_of, mutated, why_kept)
 
 
 def new_token() -> str:

@@ -35,7 +35,13 @@ class Situation:
     now: datetime
     rolls_at_once: int | None
     extra: Object | None = None
+    is_held: bool = False  # the wanted template is yet to be cleared
     is_known_good: bool = False  # the change's files have succeeded with the template that comes with it
+
+    @property
+    def awaits_approval(self) -> bool:
+        is_asking = any(each.asking for origin, each in self.history.rejected.items() if origin in ("Edit", "Template"))
+        return is_asking and self.is_held
 
 
 def allot(given: Situation) -> list[Allotment]:
@@ -100,7 +106,13 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     roll = running.run.roll if running else None
     is_on_record = roll is not None and all(running and running.run.is_rolled(pod) for pod in arriving)
     rejected = history.rejected.get("Template")
-    has_failed = is_on_record and not change if running else bool(rejected and rejected.inputs == given.pods.wanted)
+    is_rejected = rejected is not None and rejected.has_failed and rejected.inputs == given.pods.wanted
+    has_failed = is_on_record and not change if running else is_rejected
+    if given.awaits_approval and not running:
+        return [
+            Allotment(pod, history.live, opens=True) if _is_lost(pod, others) else Allotment(pod, None)
+            for pod in arriving
+        ]
     if not (has_failed or (change and is_on_record and change.run.written)):  # the next pass decides
         return [Allotment(pod, None) for pod in arriving]
     # Holding them back is of use only while a pod of an earlier template serves, or soon will.
@@ -120,6 +132,12 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
         else:
             found.append(Allotment(pod, None, opens=not is_held and change is None))
     return found
+
+
+def _is_lost(pod: Object, others: list[Object]) -> bool:
+    """Whether it stands in for one that no rollout has deleted, since that begins at the highest ordinal."""
+    own, *rest = (int(objects.labels(each).get("apps.kubernetes.io/pod-index", -1)) for each in (pod, *others))
+    return 0 <= own < max(rest, default=0)
 
 
 def _is_held(pod: Object) -> bool:

@@ -29,7 +29,8 @@ async def supply(context: Context, observed: Observation, pods: Pods, extra: Obj
     """Returns when to look again, if no watch would tell."""
     target, history = observed.target, observed.history
     await _retry(context, observed)
-    given = allotment.Situation(history, pods, context.now, target.rolls_at_once, extra, await _is_known_good(observed))
+    is_good = await _is_known_good(observed)
+    given = allotment.Situation(history, pods, context.now, target.rolls_at_once, extra, observed.is_held, is_good)
     if not (allotted := allotment.allot(given)):
         return history.obstacle.until if history.obstacle else None
     listed = await context.select(CONFIG_MAP, writing.selector(target.title), metadata_only=True)

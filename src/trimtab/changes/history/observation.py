@@ -92,6 +92,17 @@ class Observation:
         return _has_new_template(self.history, self.target)
 
     @property
+    def checks_templates(self) -> bool:
+        """Whether no pod may be replaced for a new pod template until that is cleared."""
+        return self.guard.rules.approval == "Always" or bool(self.target.database_keys)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the workload has a pod template that is yet to be cleared."""
+        is_cleared = self.history.cleared == template.digest(self.target.template)
+        return self.has_new_template and not is_cleared and self.checks_templates
+
+    @property
     def has_other_sources(self) -> bool:
         """Than the live revision was stored with. They have come with a pod template that is yet unproven."""
         return self.is_known and self.live.number != self.history.live

@@ -44,10 +44,14 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     versions: dict[str, str] = {}  # the sources to take it out of, as they were when that was decided
     applied: str = ""  # `Target.applied` at that time
     awaits_secret: bool = False  # it failed beside a bad Secret, and is tried again once that is mended
-    awaits_template: bool = False  # or with a pod template that had failed without it
+    awaits_template: bool = False  # or with a pod template that had failed without it, or that must go first
     is_harmful: bool = False  # a pod that read it would lose data or cut off its replicas, so it never stays
     put_backs: int = 0
     put_back_by: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.reason in ("Failed", "RolledBack")
 
     @property
     def is_insisted_on(self) -> bool:
@@ -113,6 +117,7 @@ class History(msgspec.Struct, omit_defaults=True):
     template: str = ""  # the digest of the live pod template; empty while there is no webhook
     templates: dict[str, Template] = {}  # by digest, oldest first
     last_seen: str = ""  # the digest of the latest new one
+    cleared: str = ""  # and of the one for which the pods may be replaced, if that takes a check
     overlay: Overlay | None = None
     obstacle: Obstacle | None = None
 

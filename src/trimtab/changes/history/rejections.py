@@ -46,7 +46,10 @@ def message(origin: Origin, rejection: Rejection, rollback_command: str, *, is_i
         where = again if rejection.reason == "Failed" and origin in ("Secret", "Template") else ""
     elif is_isolated:
         is_over = rejection.reason in ("Refused", "RolledBack", "Failed")
-        where = "New pods get the last good files too." + f" Correct the ConfigMap. {again}" * is_over
+        where = (
+            "Meanwhile every pod has the last good files, and so does a new one."
+            + f" Correct the ConfigMap. {again}" * is_over
+        )
     elif rejection.is_insisted_on and rejection.is_harmful:
         where = (
             f"{rejection.put_back_by} keeps putting it back, and Trimtab takes it out each time, since no pod may "
@@ -65,5 +68,6 @@ def message(origin: Origin, rejection: Rejection, rollback_command: str, *, is_i
         )
     else:
         where = "It is in the ConfigMap, where a pod that restarts will read it."
-    ended = rejection.message if not where or rejection.message.endswith((".", "?")) else f"{rejection.message}."
+    is_ended = not (where or rejection.asking) or rejection.message.endswith((".", "?"))
+    ended = rejection.message if is_ended else f"{rejection.message}."
     return " ".join(filter(None, (ended, where, rejection.asking)))

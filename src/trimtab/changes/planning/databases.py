@@ -187,10 +187,9 @@ class Database:
 async def of(client: Client, target: Target, pod: Object | None) -> list[Database]:
     """`pod` shows in which containers they run."""
     found: list[Database] = []
-    described = [(key, target.place(key)) for key in target.files]
-    for key, place in sorted(described, key=lambda pair: not _is_main(pair[1])):
-        program = place.program
-        if program and program.profile and place.is_used and not any(each.concerns(key) for each in found):
+    for key in target.database_keys:
+        program = target.place(key).program
+        if program and program.profile and not any(each.concerns(key) for each in found):
             places = await readers.of(client, target, key, pod)
             found.append(Database(client, target, key, program, program.profile, places))
     return found
@@ -239,10 +238,6 @@ async def _beyond_its_memory(server: Server, proposal: Proposal) -> list[Objecti
     limit = quantities.parse(str(dig(server.instance.place.container, "resources", "limits", "memory", default="")))
     most, whose = (limit, "the container's limit") if limit else (int(node[1]) * 1024, "the node's memory")
     return [Objection(f"{name}={value} does not fit in {whose} of {most / 2**20:,.0f} MiB")] if wanted >= most else []
-
-
-def _is_main(place: Place) -> bool:
-    return bool(place.program and place.program.profile and place.program.profile.main_file == place.file)
 
 
 def _moved(server: Server) -> dict[str, str | None]:

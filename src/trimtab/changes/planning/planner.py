@@ -17,7 +17,7 @@ from trimtab.changes.errors import LOOK_AGAIN, UNANSWERED, AbsentError, NotYetEr
 from trimtab.changes.files import differences, overrides
 from trimtab.changes.files.differences import Difference
 from trimtab.changes.files.overrides import Override, Overrides
-from trimtab.changes.history import revisions
+from trimtab.changes.history import rebasing, revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.planning import approval, databases, inspection, readers, strategy
@@ -108,6 +108,16 @@ async def for_restart(observed: Observation, why: str) -> Plan:
     )
     strategy.order_for_replicas(observed.target, plan)
     return plan
+
+
+async def for_template(observed: Observation) -> Plan:
+    """Raises NotYetError. Its author may know better, so what would refuse a restart of ours only needs approval."""
+    try:
+        return await for_restart(observed, "its pod template has changed")
+    except RefusedError as error:
+        plan = await _empty(observed)
+        plan.risks.append(Risk("refused", f"In {error}.", is_blind=True))
+        return plan
 
 
 async def _why_no_reload(observed: Observation, plan: Plan) -> str:
@@ -260,7 +270,7 @@ def _instances(observed: Observation, among: list[Object], key: str, place: Plac
 async def _revision(observed: Observation, number: int) -> Revision:
     usable = {c.number: c for c in observed.history.changes if c.phase == "Succeeded" and c.contents}
     goal = await revisions.load(observed.record.store, usable.get(number))
-    if goal is None or goal.sources != observed.written.sources:
+    if goal is None:
         known = ", ".join(map(str, sorted(usable)))
-        raise RefusedError(f"revision {number} was never live with these ConfigMaps, or is not kept; kept are {known}")
-    return goal
+        raise RefusedError(f"revision {number} was never live, or is not kept; kept are {known}")
+    return goal if goal.sources == observed.written.sources else rebasing.onto_sources(goal, observed.target)

@@ -53,6 +53,9 @@ class Ending:
             return events.TurnedBack("Edited", f"{target.last_writer['manager']} edited the ConfigMap meanwhile")
         if change.run.roll and self.pods.wanted == change.run.roll.earlier:
             return events.TurnedBack("Cancelled", "the earlier pod template was put back")
+        replaces = change.run.action == "Restart" or change.run.then_restart or change.run.behind
+        if self.observed.is_held and (replaces or self.pods.roll):  # it is checked again, and with the template
+            return events.TurnedBack("Edited", "the pod template has changed meanwhile")
         if self._has_company:
             return events.TurnedBack("Edited", "another of its sources was edited meanwhile")
         if change.origin == "Spec" and change.run.stuck and not self._are_overrides_asked:
@@ -125,7 +128,15 @@ class Ending:
         self.end(events.Replaced(f"{newer} overtook the rollback: {change.message}"), pods)
         return True
 
-    def undone(self, pods: list[Object]) -> None:
+    def make_way_for_a_template(self, pods: list[Object]) -> bool:
+        """End a rollback that waits while the pods of yet another template wait for it."""
+        roll, known = self.pods.roll, self._change.run.roll
+        is_other = roll is not None and (known is None or known.template != roll.template)
+        if is_in_the_way := is_other and len(pods) < len(self.pods.everyone):
+            self.end(events.Replaced(f"A new pod template overtook the rollback: {self._change.message}"), pods)
+        return is_in_the_way
+
+    async def undone(self, pods: list[Object]) -> None:
         change = self._change
         note = "The old configuration is back" if change.run.written or change.run.reloaded else "Nothing was changed"
         if behind := set(backward.left_behind(change, pods)) - set(self.writer.history.pods_behind):
@@ -133,7 +144,7 @@ class Ending:
             left = f"The old files are back, but {', '.join(named[:5])} may still run the change; delete those pods"
             return self.end(events.GivenUp(left), pods)
         if change.run.roll and self.pods.wanted != change.run.roll.earlier and change.ending == "Failed":
-            return self.end(events.GivenUp(holding.advice(self.observed, change, self.pods)), pods)
+            return self.end(events.GivenUp(await holding.advice(self.observed, change, self.pods)), pods)
         if change.run.roll:
             is_back = self.pods.wanted == change.run.roll.earlier
             return self.end(self._called_off("The last good pod template is back" if is_back else note), pods)
@@ -223,7 +234,7 @@ class Ending:
         elif history.template:
             # Files that came with no template belong to none, so going back to an earlier one must not undo them.
             is_edit = bool(self._change.contents)
-            for digest, known in history.templates.items():
+            for digest, known in history.templates.items() if not self.observed.is_held else ():
                 if is_edit or digest in pods.templates.values():
                     known.revision = history.live
 

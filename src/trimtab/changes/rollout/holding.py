@@ -12,13 +12,8 @@ from trimtab.runtime.apply import patching
 
 async def stored(observed: Observation, digest: str) -> Object | None:
     """A proven template, as long as Kubernetes keeps it. We do not, since it may hold passwords."""
-    workload, known = observed.target.workload, observed.history.templates.get(digest)
-    for name in reversed(known.holders if known else ()):
-        if holder := await observed.reader.client.get(
-            template.holder_kind(workload), objects.namespace(workload), name
-        ):
-            return template.of(holder)
-    return None
+    holder = await _holder(observed, digest)
+    return template.of(holder) if holder else None
 
 
 async def put_back(observed: Observation, digest: str) -> None:
@@ -30,13 +25,23 @@ async def put_back(observed: Observation, digest: str) -> None:
         await patching.patch(observed.reader.client, target.kind, target.workload, change)
 
 
-def advice(observed: Observation, change: Change, pods: Pods) -> str:
+async def advice(observed: Observation, change: Change, pods: Pods) -> str:
     target = observed.target
     undo = f"kubectl -n {objects.namespace(target.workload)} rollout undo {target.title.lower()}"
+    if change.run.roll and (good := await _holder(observed, change.run.roll.earlier)):
+        undo += f" --to-revision={template.revision_of(good)}"  # the one just before may have failed too
     state = "Its rollout is held, and the older pods keep their files"
     if all(map(change.run.is_rolled, pods.everyone)):
         state = "No pod of an earlier template is left, and new ones get the last good files"
     return f"{state}. Correct it, or run `{'helm rollback' if change.by == 'helm' else undo}`"
+
+
+async def _holder(observed: Observation, digest: str) -> Object | None:
+    workload, known = observed.target.workload, observed.history.templates.get(digest)
+    for name in reversed(known.holders if known else ()):
+        if found := await observed.reader.client.get(template.holder_kind(workload), objects.namespace(workload), name):
+            return found
+    return None
 
 
 def _merge_patch(old: Object, new: Object) -> Object:

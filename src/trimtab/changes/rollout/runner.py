@@ -78,6 +78,8 @@ class Runner:
             if self._ending.make_way(overtaker, self._pods):
                 return self._context.now
             step = steps.Restore() if self._ending.is_put_back else backward.next_step(self._change, self._view)
+            if isinstance(step, Wait) and self._ending.make_way_for_a_template(self._pods):
+                return self._context.now
             return await self._do(step)
         if self._ending.is_reverted_in_vain:
             await writing.put(self._writer, self._observed, self._revision.files)
@@ -94,6 +96,8 @@ class Runner:
         if roll is None or (known and known.template == roll.template and set(roll.holders) <= set(known.holders)):
             return None
         self._writer.history.last_seen = roll.template
+        if (waiting := self._writer.history.rejected.get("Template")) and not waiting.has_failed:
+            self._writer.withdraw("Template", f"it goes along with Change/{change.name}")
         what = template.summary(await holding.stored(self._observed, roll.earlier), self._target.template)
         files = differences.summary(self._revision.differences) if known else change.summary
         summary = what if files in ("", NO_CHANGE) else f"{files}, {what}"
@@ -116,6 +120,7 @@ class Runner:
             extra=self._extra and isolation.as_if_open(self._extra),
             template=self._seen.wanted,
             has_waiting=len(self._pods) < len(self._seen.everyone),
+            is_held=self._observed.is_held,
             trial_seconds=self._observed.guard.rules.trial_seconds,
             leaders=frozenset(objects.uid(p) for p in self._pods if any(objects.matches(p, s) for s in selectors)),
             can_reload_back=can_reload_back and bool(reloading or self._run.method.action != "Reload"),
@@ -155,7 +160,7 @@ class Runner:
             case Fail():
                 await self._fail(step)
             case steps.Done():
-                return self._finish()
+                return await self._finish()
         return self._context.now
 
     async def _unless(self, finding: Finding, then: Event) -> datetime | None:
@@ -254,9 +259,9 @@ class Runner:
         self._note(await failures.turning_back(self._context, failure, self._run, self._target, self._revision))
         return self._count(self._change.total)
 
-    def _finish(self) -> datetime | None:
+    async def _finish(self) -> datetime | None:
         if self._change.phase == "RollingBack":
-            self._ending.undone(self._pods)
+            await self._ending.undone(self._pods)
         elif self._request and self._request.waits_for:
             self._note(events.Holding(f"waiting for {self._request.waits_for}"))
             return None

@@ -23,6 +23,7 @@ class View:
     extra: Object | None = None  # the one that we have made for the trial
     template: str = ""  # the digest of the workload's, while templates are followed
     has_waiting: bool = False  # there are more pods, which we have yet to release
+    is_held: bool = False  # its controller may not replace a pod for the template that it has
     trial_seconds: float | None = None
     leaders: frozenset[str] = frozenset()  # the pods whose reload changes the others too
     can_reload_back: bool = True
@@ -46,7 +47,7 @@ class View:
         title = objects.title(self.workload)
         if (wanted := rollout.desired(self.workload)) == 0:
             return Wait(f"{title} is scaled to zero, so no pod can confirm it", is_suspect=True)
-        count, why = len(self.pods), rollout.remaining(self.workload)
+        count, why = len(self.pods), None if self.is_held else rollout.remaining(self.workload)
         if count != wanted:
             why = (
                 f"{count} of {wanted} pods exist" if count < wanted else why or f"it has {count} pods, and not {wanted}"

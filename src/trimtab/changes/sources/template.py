@@ -51,6 +51,11 @@ def holder_kind(workload: Object) -> Kind:
     return REPLICA_SET if workload["kind"] == DEPLOYMENT.name else CONTROLLER_REVISION
 
 
+def revision_of(holder: Object) -> str:
+    """Its number for `kubectl rollout`."""
+    return str(holder.get("revision") or objects.annotations(holder).get("deployment.kubernetes.io/revision", 0))
+
+
 def summary(old: Object | None, new: Object) -> str:
     """The images or fields that differ. No other value, since any could be a secret."""
     if old is None:

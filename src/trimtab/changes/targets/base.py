@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 from trimtab.changes import contents, isolation
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import RefusedError
+from trimtab.changes.programs import Program
 from trimtab.changes.reader import Reader
 from trimtab.changes.sources.base import Source
 from trimtab.changes.targets.mounts import Mount, Place
@@ -16,6 +17,7 @@ from trimtab.health import pods, rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import POD, Kind
 from trimtab.kube.objects import Object, dig
+from trimtab.profiles import PROFILES
 from trimtab.runtime import names
 from trimtab.runtime.apply import patching
 
@@ -33,6 +35,7 @@ class Target(abc.ABC):
     workload: Object
     mounts: tuple[Mount, ...]
     sources: dict[str, Source]  # by name
+    profiles: tuple[str, ...] = ()  # of the databases that run in it, with a file in its sources or without
     overlay: Files | None = None  # what stands in for their files, while only the pods' copies may be written
 
     @abc.abstractmethod
@@ -113,6 +116,14 @@ class Target(abc.ABC):
         writers = (patching.last_writer(source.obj) for source in self.sources.values())
         return {"manager": "another tool"} | max(writers, key=lambda entry: entry.get("time", ""), default={})
 
+    @property
+    def database_keys(self) -> list[str]:
+        """Those of the databases' files, main files first. A database with none has a key with no source."""
+        described = {key: place.program for key in self.files if (place := self.place(key)).is_used}
+        found = {key: program.profile for key, program in described.items() if program and program.profile}
+        keys = sorted(found, key=lambda key: key.partition("/")[2] != found[key].main_file)
+        return [*keys, *(f"/{name}" for name in self.profiles if PROFILES[name] not in found.values())]
+
     def mount(self, name: str) -> Mount:
         if found := next((mount for mount in self.mounts if mount.name == name), None):
             return found
@@ -125,6 +136,8 @@ class Target(abc.ABC):
     def places(self, key: str) -> list[Place]:
         """In each container that mounts the file, the default one first. There is always one."""
         source, _, file = key.partition("/")
+        if not source:
+            return [Place("", "", Program.of(PROFILES[file]), c, True) for c in self.template["spec"]["containers"]]
         mounts = sorted((m for m in self.mounts if m.source == source), key=lambda m: not m.program_of(file))
         program = None if isinstance(self.files.get(key), bytes) else mounts[0].program_of(file)
         own, as_env = (mounts[0].name, file, program), any(mount.is_variable(file) for mount in mounts)

@@ -13,10 +13,15 @@ async def refresh(client: Client, pod: Object, token: str) -> None:
 
     Repeating a token does nothing. Files mounted by `subPath` never change.
     """
-    if objects.annotations(pod).get(marks.REFRESH) == token:
+    await annotate(client, pod, marks.REFRESH, token)
+
+
+async def annotate(client: Client, pod: Object, key: str, value: str | None) -> None:
+    """Unless it has that value, or is gone."""
+    if objects.annotations(pod).get(key) == value:
         return
     try:
-        await client.patch(POD, pod, {"metadata": {"annotations": {marks.REFRESH: token}}})
+        await client.patch(POD, pod, {"metadata": {"annotations": {key: value}}})
     except ApiError as error:
         if error.code != 404:
             raise

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Gauge
 
+from trimtab.kube.client import Client
 from trimtab.kube.kinds import API_SERVICE, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.controller.context import Context
@@ -26,6 +27,8 @@ class Admission:
 
     Only the pod's labels, annotations and spec are taken from the result.
     """
+    why_kept: Callable[[Client, Object, Object], Awaitable[str | None]] | None = None
+    """From the same two to the reason why the pod's own controller may not delete it yet, or None."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
-"""Finding the object that has a say in a new pod, with no request and no search."""
+"""Finding the object that has a say in a pod, with no request and no search."""
 
 import structlog
 
 from trimtab.kube import objects
+from trimtab.kube.client import Client
 from trimtab.kube.objects import Key, Object
 from trimtab.runtime.cache.informer import Cache
 from trimtab.runtime.controller.definition import Admission
@@ -22,9 +23,17 @@ class Subjects:
 
     def mutated(self, pod: Object) -> Object | None:
         """Of several objects with the pod's subject, the oldest that alters it decides."""
+        return next(filter(None, (self._admission.mutated(obj, pod) for obj in self._for(pod))), None)
+
+    async def why_kept(self, client: Client, pod: Object) -> str | None:
+        for obj in self._for(pod):
+            if self._admission.why_kept and (why := await self._admission.why_kept(client, obj, pod)):
+                return why
+        return None
+
+    def _for(self, pod: Object) -> list[Object]:
         subject = Key(objects.namespace(pod), self._admission.subject_of_pod(pod) or "")
-        found = sorted(filter(None, map(self._cache.get, self._keys.get(subject, ()))), key=objects.age)
-        return next(filter(None, (self._admission.mutated(obj, pod) for obj in found)), None)
+        return sorted(filter(None, map(self._cache.get, self._keys.get(subject, ()))), key=objects.age)
 
     def _index(self, key: Key) -> None:
         if old := self._subjects.pop(key, None):

@@ -18,18 +18,31 @@ from trimtab.runtime.webhook import certificates
 
 log = structlog.get_logger()
 
-HOOK: Object = {
-    "name": "pods.trimtab.dev",
-    "admissionReviewVersions": ["v1"],
-    "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
-    "failurePolicy": "Ignore",
-    "sideEffects": "None",
-    "timeoutSeconds": 3,
-}
-"""All but where it is and which namespaces it sees. The chart's is generated from this."""
+TIMEOUT_SECONDS = 3
 
+_CONTROLLERS = [
+    "system:kube-controller-manager",  # unless it runs each with an account of its own
+    *(f"system:serviceaccount:kube-system:{each}-controller" for each in ("statefulset", "replicaset", "daemon-set")),
+]
 _LIFETIME = timedelta(days=3650)  # its key ends with the process
 _REMOVAL_SECONDS = 2.0
+
+
+def hooks() -> list[Object]:
+    """All but where they are and which namespaces they see. The chart's are generated from these."""
+
+    def hook(name: str, operation: str) -> Object:
+        return {
+            "name": f"{name}.trimtab.dev",
+            "admissionReviewVersions": ["v1"],
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}],
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+        }
+
+    by_a_controller = {"name": "by-a-controller", "expression": f"request.userInfo.username in {_CONTROLLERS}"}
+    return [hook("pods", "CREATE"), hook("rollouts", "DELETE") | {"matchConditions": [by_a_controller]}]
 
 
 def configuration(webhook: Webhook, port: int, bundle: str) -> Object:
@@ -40,13 +53,13 @@ def configuration(webhook: Webhook, port: int, bundle: str) -> Object:
         for operator, listed in (("In", webhook.namespaces), ("NotIn", webhook.excluded))
         if listed
     ]
-    hook = HOOK | {"clientConfig": {"url": url, "caBundle": bundle}, "namespaceSelector": {"matchExpressions": terms}}
+    where = {"clientConfig": {"url": url, "caBundle": bundle}, "namespaceSelector": {"matchExpressions": terms}}
     name = f"trimtab-{names.digest(url, 10)}"
     return {
         "apiVersion": MUTATING_WEBHOOKS.api_version,
         "kind": MUTATING_WEBHOOKS.name,
         "metadata": {"name": name, "labels": {marks.MANAGED: "true"}},
-        "webhooks": [hook],
+        "webhooks": [hook | where for hook in hooks()],
     }
 
 

@@ -1,8 +1,8 @@
-"""From the API server's question about a new pod to our answer. No answer ever refuses a pod."""
+"""From the API server's question about a pod to our answer. No answer ever refuses a new one."""
 
 import base64
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import structlog
@@ -13,31 +13,40 @@ from trimtab.runtime.telemetry import metrics
 
 log = structlog.get_logger()
 
-Mutator = Callable[[Object], Object | None]
-MutatorFor = Callable[[str], Mutator | None]
-"""From a namespace to what alters its pods. None while no live leader serves it."""
+
+class Admitter(Protocol):
+    def mutated(self, pod: Object) -> Object | None: ...
+
+    async def why_kept(self, pod: Object) -> str | None: ...
+
+
+AdmitterFor = Callable[[str], Admitter | None]
+"""From a namespace to what has a say in its pods. None while no live leader serves it."""
 
 
 class _Pod(msgspec.Struct):
     metadata: Object
     spec: Object
+    status: Object = {}
 
 
-class _Request(msgspec.Struct):
+class _Request(msgspec.Struct, rename="camel"):
     uid: str
     namespace: str
     operation: str
-    object: _Pod
+    object: _Pod | None
+    old_object: _Pod | None = None
 
 
 class _Review(msgspec.Struct):
     request: _Request
 
 
-_COUNTS = {each: metrics.ADMISSIONS.labels(each) for each in ("mutated", "unchanged", "unserved", "malformed", "error")}
+_RESULTS = ("mutated", "kept", "unchanged", "unserved", "malformed", "error")
+_COUNTS = {each: metrics.ADMISSIONS.labels(each) for each in _RESULTS}
 
 
-def answer(body: bytes, mutator_for: MutatorFor) -> bytes | None:
+async def answer(body: bytes, admitter_for: AdmitterFor) -> bytes | None:
     """None if the body is no review of a pod."""
     try:
         request = msgspec.json.decode(body, type=_Review).request
@@ -46,9 +55,8 @@ def answer(body: bytes, mutator_for: MutatorFor) -> bytes | None:
         return None
     response: Object = {"uid": request.uid, "allowed": True}
     try:
-        result, operations = _decide(request, mutator_for)
-        if operations:
-            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(operations)).decode()}
+        result, fields = await _decide(request, admitter_for)
+        response |= fields
     except Exception:
         log.exception("admission crashed, so the pod is left as it is", namespace=request.namespace)
         result = "error"
@@ -64,14 +72,21 @@ def patch(pod: Object, wanted: Object) -> list[Object]:
     ]
 
 
-def _decide(request: _Request, mutator_for: MutatorFor) -> tuple[str, list[Object]]:
-    mutator = mutator_for(request.namespace)
-    if mutator is None or request.operation != "CREATE":
-        return "unserved", []
-    metadata = request.object.metadata | {"namespace": request.namespace}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": request.object.spec}
-    operations = patch(pod, wanted) if (wanted := mutator(pod)) else []
-    return "mutated" if operations else "unchanged", operations
+async def _decide(request: _Request, admitter_for: AdmitterFor) -> tuple[str, Object]:
+    """The result to count, and the fields of the response."""
+    admitter, given = admitter_for(request.namespace), request.object or request.old_object
+    if admitter is None or given is None:
+        return "unserved", {}
+    metadata = given.metadata | {"namespace": request.namespace}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": given.spec, "status": given.status}
+    if request.operation == "DELETE" and (why := await admitter.why_kept(pod)):
+        return "kept", {"allowed": False, "status": {"code": 403, "message": why}}
+    if request.operation == "CREATE" and (wanted := admitter.mutated(pod)) and (operations := patch(pod, wanted)):
+        return "mutated", {
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(msgspec.json.encode(operations)).decode(),
+        }
+    return "unchanged", {}
 
 
 def _operations(part: str, pod: Object, wanted: Object, fields: list[str]) -> Iterator[Object]:

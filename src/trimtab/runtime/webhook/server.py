@@ -20,8 +20,8 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 
 
 @contextlib.asynccontextmanager
-async def running(client: Client, webhook: Webhook, mutator_for: review.MutatorFor) -> AsyncIterator[None]:
-    task = asyncio.create_task(_persist(lambda: _serve(client, webhook, mutator_for)))
+async def running(client: Client, webhook: Webhook, admitter_for: review.AdmitterFor) -> AsyncIterator[None]:
+    task = asyncio.create_task(_persist(lambda: _serve(client, webhook, admitter_for)))
     try:
         yield
     finally:
@@ -29,9 +29,9 @@ async def running(client: Client, webhook: Webhook, mutator_for: review.MutatorF
         await asyncio.gather(task, return_exceptions=True)
 
 
-async def _serve(client: Client, webhook: Webhook, mutator_for: review.MutatorFor) -> None:
+async def _serve(client: Client, webhook: Webhook, admitter_for: review.AdmitterFor) -> None:
     tls = certificates.server_context()
-    async with serving.serving(*webhook.address, tls, lambda body: review.answer(body, mutator_for)) as port:
+    async with serving.serving(*webhook.address, tls, lambda body: review.answer(body, admitter_for)) as port:
         log.info("serving the webhook", port=port)
         if webhook.service:
             await _persist(Renewal(client, webhook.service, tls).keep)
