@@ -36,6 +36,7 @@ CONDA = {
     "postgres": "postgresql==18.4",
     "redis-server": "redis-server==8.8.0",
     "tofu": "opentofu==1.11.5",
+    "valkey-server": "valkey-server==9.1.0",
     "vault": "vault==2.0.1",
 }
 
@@ -46,6 +47,7 @@ DEBIAN = {
     "containerd": "containerd",
     "ctr": "containerd",
     "haproxy": "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1",
+    "mariadbd": "mariadb-server-core mariadb-client-core libaio1 liburing2 libnuma1 libedit2 libbsd0 libncurses6",
     "nft": "nftables libnftables1 libnftnl11 libmnl0 libxtables12 libjansson4 libedit2 libbsd0",
     "nginx": "nginx",
     "pgbouncer": "pgbouncer libc-ares2 libevent-2.1-7",
