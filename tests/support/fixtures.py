@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.clusters import locked
-from tests.support import databases, flows
+from tests.support import databases, flows, services
 from tests.support.programs import operating
 from tests.support.proxy import Proxy
 from tests.support.space import Space
@@ -105,7 +105,7 @@ async def proxy(idle, tmp_path):
 
 
 def image_loader(cluster):
-    """It puts the image of a database, a workflow engine's stand-in or Trimtab on the node, unless it is there."""
+    """It puts the image of a database, a service, a workflow engine's stand-in or Trimtab on the node, once."""
 
     def load(engine):
         done = cluster.directory.with_name(f"{engine}.loaded")
@@ -114,6 +114,8 @@ def image_loader(cluster):
                 archive = Path(folder, "image.tar")
                 if engine == "trimtab":
                     operator_image.build(archive)
+                elif engine in services.IMAGES:
+                    services.IMAGES[engine](archive)
                 else:
                     (flows if ":" in engine else databases).image(engine, archive)
                 cluster.load(archive)

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.programs import find
+from trimtab.programs import cache, find, library_path
 
 BUSYBOX = "busybox:1.35"  # on every real node, and a public image too, so manifests that use it run anywhere
 
@@ -52,15 +52,16 @@ def build(
     stop_signal: str = "SIGTERM",
     user: str = "",
     workdir: str = "",
+    shell: bool = True,
 ) -> Path:
     """Write an image as `docker save` would, and return `archive`. The same input gives the same bytes.
 
-    The image holds `programs` in /bin, the libraries they link, and busybox unless `files` brings a shell. `files`
-    maps paths in the image to their content, or to a file or folder to copy.
+    The image holds `programs` in /bin, the libraries they link, and busybox unless `files` brings a shell or
+    `shell` is false. `files` maps paths in the image to their content, or to a file or folder to copy.
     """
     with tempfile.TemporaryFile() as layer:
         with tarfile.open(fileobj=layer, mode="w") as tar:
-            _fill(_Layer(tar), programs, files or {})
+            _fill(_Layer(tar), programs, files or {}, shell)
         layer.seek(0)
         config = {
             "os": "linux",
@@ -141,12 +142,12 @@ class _Layer:
         return str(absolute).lstrip("/")
 
 
-def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, Content]) -> None:
+def _fill(layer: _Layer, programs: Iterable[Path], files: Mapping[str, Content], shell: bool) -> None:
     for path, mode in _BASE_DIRECTORIES.items():
         layer.directory(path, mode)
     for path, content in {**_BASE_FILES, **installed(programs), **files}.items():
         layer.copy(path, content)
-    if "/bin/sh" not in files:
+    if shell and "/bin/sh" not in files:
         _add_busybox(layer)
 
 
@@ -170,12 +171,19 @@ def installed(programs: Iterable[Path], at: str = "/bin") -> dict[str, Content]:
 def libraries(program: Path, at: str = "/bin") -> dict[str, Path]:
     """Map where a program will look for each library, once it is in the folder `at`, to where the library is now."""
     program = program.resolve()
-    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
+    env = os.environ | {"LD_LIBRARY_PATH": unpacked} if (unpacked := library_path(program)) else None
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True, env=env).stdout  # fails if it is static
     if missing := re.findall(r"(\S+) => not found", listing):
         raise TrimtabError(f"{program} needs {', '.join(missing)}, which this machine does not have.")
     paths = re.findall(r"^\s*(?:\S+ => )?(/.*) \(0x", listing, re.MULTILINE)
-    # A conda program finds its own libraries in ../lib, wherever it is.
-    return {os.path.normpath(path.replace(f"{program.parent}/../", f"{at}/../")): Path(path) for path in paths}
+
+    def in_image(path: str) -> str:
+        # A library that was unpacked with a Debian program goes where its package would put it.
+        path = re.sub(rf"^{re.escape(str(cache()))}/debian/[^/]+", "", path)
+        # A conda program finds its own libraries in ../lib, wherever it is.
+        return os.path.normpath(path.replace(f"{program.parent}/../", f"{at}/../"))
+
+    return {in_image(path): Path(path) for path in paths}
 
 
 def _add(tar: tarfile.TarFile, name: str, content: IO[bytes], mode: int = 0o644) -> None:

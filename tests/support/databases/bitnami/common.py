@@ -3,11 +3,11 @@
 from tests.support.databases import manifests, system
 from trimtab.local import images
 
-_USER = 1001  # it has no name in the image
+USER = 1001  # it has no name in the image
 _PARTS = {"conf": "app-conf-dir", "etc": "app-conf-dir", "tmp": "app-tmp-dir", "logs": "app-logs-dir"}
-_CONFINED = {
-    "runAsUser": _USER,
-    "runAsGroup": _USER,
+CONFINED = {
+    "runAsUser": USER,
+    "runAsGroup": USER,
     "runAsNonRoot": True,
     "readOnlyRootFilesystem": True,
     "allowPrivilegeEscalation": False,
@@ -25,7 +25,7 @@ def image(name, archive, program, files, start=None):
         files=system.debian() | files | ({script: start} if start else {}),
         command=[script],
         env={"PATH": f"/opt/bitnami/{program}/bin:{system.PATH}", "HOME": "/", "BITNAMI_APP_NAME": program},
-        user=str(_USER),
+        user=str(USER),
     )
 
 
@@ -48,9 +48,9 @@ def stateful_set(name, replicas, role, container, volumes, writable):
     return manifests.stateful_set(
         name,
         replicas,
-        container | {"env": env, "volumeMounts": mounts, "securityContext": _CONFINED},
+        container | {"env": env, "volumeMounts": mounts, "securityContext": CONFINED},
         [*volumes, {"name": "empty-dir", "emptyDir": {}}, {"name": "secrets", "secret": {"secretName": "db"}}],
         labels={f"app.kubernetes.io/{key}": value for key, value in labels.items()},
-        securityContext={"fsGroup": _USER},
+        securityContext={"fsGroup": USER},
         automountServiceAccountToken=False,
     )
