@@ -45,6 +45,9 @@ webhook:
   # It never sees the pods of kube-system or of the release's namespace, unless you list them here.
   includeNamespaces: []
 
+# A Secret in the release's namespace. Each value is an Apprise URL, which is told of changes that fail or need approval.
+notifySecret: ""
+
 # More flags for `trimtab run`.
 extraArgs: []
 extraEnv: []

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import json
-import urllib.error
-import urllib.request
 
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import build
+from tests.support.monitoring import fetch
 from tests.support.programs import killed_after, logged, start, trimtab, within
 from tests.support.space import eventually
 from trimtab.kube import watch
@@ -17,16 +16,6 @@ from trimtab.kube.client import Query, connect
 from trimtab.kube.kinds import DEPLOYMENT, SERVICE
 from trimtab.runtime.telemetry import monitor
 from trimtab.runtime.telemetry.monitor import Monitor
-
-
-def fetch(port, path):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{port}{path}"
-        ) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
 
 
 async def test_the_metrics_count_what_happened(idle):

@@ -33,24 +33,44 @@ groups:
         annotations:
           summary: A pass of {{ $labels.name }} has taken over ten minutes.
       - alert: TrimtabObjectIsStalled
-        expr: sum by (kind) (trimtab_stalled_objects{job="trimtab", kind!="OpsRequest"}) > 0
+        expr: >-
+          max by (kind, namespace, name) (trimtab_object_stalled{job="trimtab", kind!~"OpsRequest|Change"})
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: A {{ $labels.kind }} needs a person. Run `trimtab status -A`.
+          summary: >-
+            {{ $labels.kind }}/{{ $labels.name }} in {{ $labels.namespace }} needs a person.
+            Run `trimtab why {{ $labels.kind | toLower }}/{{ $labels.name }} -n {{ $labels.namespace }}`.
       - alert: TrimtabRolledBack
-        expr: sum by (kind) (increase(trimtab_rollbacks_total{job="trimtab"}[15m])) > 0
+        expr: >-
+          time() - max by (kind, namespace, name)
+          (max_over_time(trimtab_object_rollback_timestamp_seconds{job="trimtab"}[15m])) < 900
         labels: {severity: warning}
         annotations:
-          summary: A change to a {{ $labels.kind }} failed and was undone. Run `trimtab status -A`.
+          summary: >-
+            A change to {{ $labels.kind }}/{{ $labels.name }} in {{ $labels.namespace }} failed and was undone.
+            Run `trimtab why {{ $labels.kind | toLower }}/{{ $labels.name }} -n {{ $labels.namespace }}`.
       - alert: TrimtabKeepsRepairing
         expr: sum by (kind) (increase(trimtab_drift_repairs_total{job="trimtab"}[15m])) > 20
         labels: {severity: warning}
         annotations:
           summary: Something keeps changing a {{ $labels.kind }} that Trimtab owns. See the Events.
       - alert: TrimtabPlanWaits
-        expr: sum(trimtab_plans_waiting{job="trimtab"}) > 0
+        expr: >-
+          max by (kind, namespace, name)
+          (trimtab_object_stalled{job="trimtab", kind="Environment", reason="AwaitingApproval"})
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: A Terraform plan waits for approval. Run `trimtab env plan NAME`.
+          summary: >-
+            A Terraform plan of Environment/{{ $labels.name }} in {{ $labels.namespace }} waits for approval.
+            Run `trimtab env plan {{ $labels.name }} -n {{ $labels.namespace }}`.
+      - alert: TrimtabCannotNotify
+        # The second half is for the first failure: a counter that starts at 1 shows no increase.
+        expr: >-
+          sum by (target) (increase(trimtab_notifications_total{job="trimtab", result!="sent"}[15m]) > 0
+          or (trimtab_notifications_total{job="trimtab", result!="sent"}
+          unless trimtab_notifications_total{job="trimtab"} offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: A message did not reach the target {{ $labels.target }}. The operator's log has its title.

@@ -13,6 +13,7 @@ spec:
     matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
+      honorLabels: true  # or an object's namespace would give way to the operator's
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

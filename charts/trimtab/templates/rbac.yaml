@@ -26,6 +26,10 @@
   {{- $_ := set $roles "certificate" (list (set $known.secret "resourceNames" $secrets | list | toYaml) (list .Release.Namespace)) }}
   {{- $_ := set $roles "webhook" (list (set $known.configuration "resourceNames" $configurations | list | toYaml) $everywhere) }}
 {{- end }}
+{{- with .Values.notifySecret }}
+  {{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list .) "verbs" (list "get") }}
+  {{- $_ := set $roles "notify" (list (list $rule | toYaml) (list $.Release.Namespace)) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -48,6 +48,12 @@ def run(
         list[str] | None,
         typer.Option("--webhook-include", help="Let the webhook see kube-system or the operator's own namespace."),
     ] = None,
+    notify_secret: Annotated[
+        str,
+        typer.Option(
+            metavar="NAMESPACE/NAME", help="A Secret of Apprise URLs, to tell of failed changes.", show_default="off"
+        ),
+    ] = "",
     events: Annotated[bool, typer.Option(help="Record Events.")] = True,
     log_excerpts: Annotated[bool, typer.Option(help="Put a failing container's last output in the status.")] = True,
     workers: Annotated[int, typer.Option(min=1, help="How many objects of a kind are reconciled at once.")] = 16,
@@ -90,6 +96,7 @@ def run(
     settings = Settings(
         metrics_address=_address("--metrics-addr", metrics_addr) if metrics_addr not in ("", "0") else None,
         webhook=_webhook(webhook_addr, webhook_service, listed),
+        notify_secret=_notify_secret(notify_secret) if notify_secret else None,
         events=events,
         workers=workers,
         leader_election=leader_elect,
@@ -129,6 +136,12 @@ def _webhook(address: str, service: str, namespaces: list[str]) -> Webhook | Non
     if host in ("0.0.0.0", "::") or not re.fullmatch(r"[A-Za-z0-9.:-]+", host):
         raise UsageError("--webhook-addr: name a host at which the API server can reach us, such as 127.0.0.1:9443")
     return Webhook((host, port), frozenset(namespaces))
+
+
+def _notify_secret(text: str) -> tuple[str, str]:
+    if not (parts := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9.-]+)", text)):  # it may be a URL, so it is not quoted
+        raise UsageError("--notify-secret: write the Secret's NAMESPACE/NAME, such as trimtab/notifications")
+    return parts[1], parts[2]
 
 
 def _address(flag: str, text: str) -> tuple[str, int]:

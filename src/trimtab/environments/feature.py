@@ -5,6 +5,7 @@ from typing import get_args
 from prometheus_client import Gauge
 
 from trimtab.environments import api, controller, previews
+from trimtab.environments.execution import plans
 from trimtab.environments.scheduling import decisions
 from trimtab.environments.settings import EnvironmentSettings
 from trimtab.environments.spec import inputs
@@ -18,7 +19,9 @@ from trimtab.kube.kinds import (
     SERVICE_ACCOUNT,
 )
 from trimtab.kube.objects import Object
+from trimtab.runtime import notifications, status
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
+from trimtab.runtime.notifications import News
 from trimtab.runtime.permissions import READ, Permission
 from trimtab.runtime.settings import Settings
 
@@ -27,6 +30,20 @@ _PLANS_WAITING = Gauge("trimtab_plans_waiting", "Terraform plans that wait for a
 
 def _awaits_approval(obj: Object) -> bool:
     return objects.condition(obj, "Ready").get("reason") == decisions.AWAITING_APPROVAL
+
+
+def _news(obj: Object) -> News | None:
+    record, name, namespace = status.stored(obj, api.EnvironmentStatus), objects.name(obj), objects.namespace(obj)
+    if not (_awaits_approval(obj) and record.plan and (since := notifications.since(obj, "Stalled"))):
+        return None
+    return News(
+        id=record.plan.id,
+        at=max(since, record.last_planned_at or since),  # a look at drift can bring another plan while it waits
+        title=f"Environment/{name} in {namespace} has a plan that waits for approval",
+        cause=f"Plan: {plans.counts(record.plan)}\nCause: {'; '.join(record.plan.held_because)}",
+        command=f"trimtab env plan {name} -n {namespace}\n"
+        f"Then: trimtab env approve {name} {record.plan.id} -n {namespace}",
+    )
 
 
 def _check(settings: Settings) -> None:
@@ -46,6 +63,7 @@ FEATURE = Feature(
             status=api.EnvironmentStatus,
             preview=previews.environment,
             follows=(CONFIG_MAP, SECRET),
+            news=_news,
             columns=(Column("Plan", ".status.plan.id"),),
         ),
     ),

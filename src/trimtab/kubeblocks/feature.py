@@ -10,7 +10,7 @@ from trimtab.kube.kinds import (
     Kind,
 )
 from trimtab.kube.objects import Object
-from trimtab.kubeblocks import api, previews
+from trimtab.kubeblocks import api, previews, reporting
 from trimtab.kubeblocks.api import cluster as cluster_api
 from trimtab.kubeblocks.api.configuration import ConfigurationSpec, ConfigurationStatus
 from trimtab.kubeblocks.api.constraint import ConstraintSpec, ConstraintStatus
@@ -49,6 +49,7 @@ def _request(kind: Kind, cluster_field: str) -> Resource:
         spec=RequestSpec,
         status=RequestStatus,
         preview=previews.request,
+        news=reporting.news,
         categories=("kubeblocks",),
         columns=(
             Column("Type", ".spec.type"),

@@ -20,10 +20,23 @@ from trimtab.kubeblocks.api.request import (
     UpdatedParameters,
 )
 from trimtab.kubeblocks.requests import OpsRequest
-from trimtab.runtime import status
+from trimtab.runtime import notifications, status
+from trimtab.runtime.notifications import News
 from trimtab.runtime.status import PROGRESSING, Outcome, State, condition
 
 _UNKNOWN = "-/-"
+
+
+def news(request: Object) -> News | None:
+    """Only until it is admitted. From then on it has a Change, which is told of instead."""
+    reason = objects.condition(request, "Ready").get("reason", "")
+    what = {approval.AWAITING: "waits for approval", "Refused": "was refused"}.get(reason)
+    at = status.stored(request, RequestStatus).completion_timestamp or notifications.since(request, "Stalled")
+    if not what or not at or any(objects.condition(request, each) for each in ("Reconfigure", "Restarting")):
+        return None
+    title, namespace = objects.title(request), objects.namespace(request)
+    command = f"trimtab {'approve' if reason == approval.AWAITING else 'why'} {title.lower()} -n {namespace}"
+    return News(reason, at, f"{title} in {namespace} {what}", f"Cause: {notifications.cause(request)}", command)
 
 
 def verdict(ended: Object) -> Outcome:

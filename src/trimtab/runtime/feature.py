@@ -7,6 +7,7 @@ from trimtab.kube.kinds import CRD, EVENT, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.controller.definition import Admission, Controller
 from trimtab.runtime.crd.models import Model
+from trimtab.runtime.notifications import News
 from trimtab.runtime.permissions import LEADING, READ, Permission
 from trimtab.runtime.preview import Preview, PreviewContext
 from trimtab.runtime.settings import FeatureSettings, Settings
@@ -43,6 +44,8 @@ class Resource:
     """Other API versions, with the same schema."""
     follows: tuple[Kind, ...] = ()
     """Kinds whose change can alter its preview."""
+    news: Callable[[Object], News | None] | None = None
+    """What the administrator's notification targets should be told about an object as it is now."""
 
     is_history: bool = False
     """Its objects tell what has happened, so one that failed says nothing of what runs now."""

@@ -20,6 +20,7 @@ APPLIED = PREFIX + "applied"  # annotation: a hash of the manifest last applied
 KEEP = PREFIX + "keep"  # annotation: the object holds data, and outlives its owner
 CONFIG_HASH = PREFIX + "config-hash"  # annotation on a pod template: a hash of the files that the pods read at start
 REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubelet update its files
+NOTIFIED = PREFIX + "notified"  # annotation on one of our kinds: a hash of what people were last told about it
 FINALIZER = PREFIX + "finalizer"
 
 MANAGED_SELECTOR = f"{MANAGED}=true"

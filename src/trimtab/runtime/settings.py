@@ -60,6 +60,7 @@ class Settings:
     cluster_domain: str = "cluster.local"
     features: tuple[FeatureSettings, ...] = ()
     webhook: Webhook | None = None
+    notify_secret: tuple[str, str] | None = None  # its namespace and name
 
     def admits(self, namespace: str) -> bool:
         """Whether this operator's webhook is meant to see the namespace's pods."""

@@ -23,6 +23,10 @@ class Caches:
         """Only before `run`."""
         return self._declared.setdefault((query, keeps), Cache(query, keeps))
 
+    @property
+    def declared(self) -> list[Cache]:
+        return list(self._declared.values())
+
     async def run(self, may_lack: Collection[Kind]) -> None:
         runs = [cache.run(self._client) for cache in self._declared.values() if cache.query.kind not in may_lack]
         if uncertain := [cache for cache in self._declared.values() if cache.query.kind in may_lack]:

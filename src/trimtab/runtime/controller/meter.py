@@ -25,6 +25,7 @@ class Meter:
         of_status = {} if controller.concerns else {metrics.STALLED.labels(kind): _is_stalled}
         self._gauges = {**of_status, **controller.gauges}
         self._counted: dict[Gauge, set[Key]] = {gauge: set() for gauge in self._gauges}
+        self._series: dict[tuple[Gauge, Key], tuple[str, ...]] = {}  # the labels of those that name an object
         self._began: dict[Key, float] = {}
         self._depth = 0
         if controller.last_rollback:
@@ -60,7 +61,15 @@ class Meter:
         """The object as a pass found it and as it left it; None if it is gone."""
         for gauge, counts in self._gauges.items():
             self._count(gauge, key, after is not None and counts(after))
-        if before is None or after is None or before is after or self._controller.concerns:
+        if self._controller.concerns:
+            return
+        if after and _is_stalled(after):
+            self._set(metrics.OBJECT_STALLED, key, 1, objects.condition(after, "Stalled").get("reason", ""))
+        else:
+            self._unset(metrics.OBJECT_STALLED, key)
+        if after is None:
+            self._unset(metrics.OBJECT_ROLLED_BACK, key)
+        if before is None or after is None or before is after:
             return
         kind, was = self._controller.kind.name, objects.condition(before, "Ready")
         if was.get("status") == "False" and objects.condition(after, "Ready").get("status") == "True":
@@ -72,12 +81,15 @@ class Meter:
             metrics.TIME_TO_READY.labels(kind).observe(max(time.time() - since, 0))
         if (last := self._controller.last_rollback) and last(after) not in (None, last(before)):
             metrics.ROLLBACKS.labels(kind).inc()
+            self._set(metrics.OBJECT_ROLLED_BACK, key, time.time())
 
     def forget_objects(self) -> None:
         """Only the leader reports on them."""
         for gauge, keys in self._counted.items():
             gauge.dec(len(keys))
             keys.clear()
+        for gauge, key in list(self._series):
+            self._unset(gauge, key)
 
     def close(self) -> None:
         self.forget_objects()
@@ -89,6 +101,17 @@ class Meter:
         if counts != (key in keys):
             keys ^= {key}
             gauge.inc(1 if counts else -1)
+
+    def _set(self, gauge: Gauge, key: Key, value: float, *more: str) -> None:
+        labels = (self._controller.kind.name, *key, *more)
+        gauge.labels(*labels).set(value)
+        if self._series.get((gauge, key)) != labels:
+            self._unset(gauge, key)
+            self._series[gauge, key] = labels
+
+    def _unset(self, gauge: Gauge, key: Key) -> None:
+        if labels := self._series.pop((gauge, key), None):
+            gauge.remove(*labels)
 
     def _longest(self) -> float:
         now = time.monotonic()

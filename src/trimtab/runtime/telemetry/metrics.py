@@ -8,6 +8,7 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _MINUTES = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600)
 _CONTROLLER, _QUEUE = ["controller"], ["name", "controller"]
+_OBJECT = ["kind", "namespace", "name"]
 
 PASSES = Counter("controller_runtime_reconcile", "Passes, by result.", ["controller", "result"])
 ERRORS = Counter("controller_runtime_reconcile_errors", "Passes that failed.", _CONTROLLER)
@@ -26,4 +27,7 @@ ROLLBACKS = Counter("trimtab_rollbacks", "Changes that failed and were undone.",
 REPAIRS = Counter("trimtab_drift_repairs", "Children that were put back after an edit or a deletion.", ["kind"])
 ADMISSIONS = Counter("trimtab_admissions", "Requests to the webhook, by result.", ["result"])
 STALLED = Gauge("trimtab_stalled_objects", "Objects on which a person has to act.", ["kind"])
+OBJECT_STALLED = Gauge("trimtab_object_stalled", "1 for each stalled object.", [*_OBJECT, "reason"])
+OBJECT_ROLLED_BACK = Gauge("trimtab_object_rollback_timestamp_seconds", "When an object was last rolled back.", _OBJECT)
+NOTIFICATIONS = Counter("trimtab_notifications", "Messages to a notification target, by result.", ["target", "result"])
 TIME_TO_READY = Histogram("trimtab_time_to_ready_seconds", "From not Ready to Ready.", ["kind"], buckets=_MINUTES)
