@@ -1,4 +1,4 @@
-"""Generate each profile's parameter list from real servers: `python -m tools.catalog`.
+"""Generate each profile's parameter list from real servers: `python -m tools.catalog [PROFILE...]`.
 
 An older and a current release are asked, and the current one wins. Only facts are taken, none of their prose.
 """
@@ -6,6 +6,7 @@ An older and a current release are asked, and the current one wins. Only facts a
 import asyncio
 import json
 import re
+import sys
 from pathlib import Path
 
 import msgspec
@@ -20,7 +21,7 @@ from trimtab.profiles.postgresql import settings
 # What no server can tell: changing these loses the data or the way to it, or makes the program something else.
 IMMUTABLE = {"config_file", "data_directory", "datadir", "innodb_page_size", "lower_case_table_names"}
 IMMUTABLE |= {"appenddirname", "appendfilename", "dbfilename", "dir"}
-IMMUTABLE |= {"chroot", "initialize", "initialize_insecure", "validate_config"}
+IMMUTABLE |= {"chroot", "initialize", "initialize_insecure", "validate_config", "bootstrap"}
 REDIS_FILE_ONLY = ("loadmodule", "rename-command", "user")
 REDIS_TEXT = ("maxmemory-clients", "unixsocketperm")  # they look like numbers, but take 10% and octal
 MYSQL_NAMES = re.compile(r"character_set_.*|.*collation.*|.*_engine|lc_(messages|time_names)|myisam_recover_options")
@@ -38,6 +39,14 @@ async def of_postgresql(server):
     return found
 
 
+async def listed_options(server, program):
+    """The names in its help text, and the defaults that are one word."""
+    usage = (await server.shell([program, "--no-defaults", "--verbose", "--help"])).out
+    options = {name.replace("-", "_") for name in re.findall(r"^  (?:-\S, )?--([\w-]+)", usage, re.MULTILINE)}
+    defaults = {name.replace("-", "_"): value for name, value in re.findall(r"^([a-z][\w-]+) +(\w+)$", usage, re.M)}
+    return options - {"help", "version", "verbose"}, defaults
+
+
 async def of_mysql(server):
     async def choices(name):
         """By setting each number in turn. Going back first keeps a variable's own order of steps out of it."""
@@ -51,12 +60,10 @@ async def of_mysql(server):
         await server.ask(f"SET GLOBAL {name} = DEFAULT") if found else None
         return found
 
-    usage = (await server.shell(["mysqld", "--no-defaults", "--verbose", "--help"])).out
-    options = {name.replace("-", "_") for name in re.findall(r"^  (?:-\S, )?--([\w-]+)", usage, re.MULTILINE)}
-    defaults = {name.replace("-", "_"): value for name, value in re.findall(r"^([a-z][\w-]+) +(\w+)$", usage, re.M)}
+    options, defaults = await listed_options(server, "mysqld")
     names = [row.partition("\t")[0].lower() for row in (await server.ask("SHOW GLOBAL VARIABLES")).splitlines()]
     facts = (await server.profile().survey(names)).facts
-    found = {name: Parameter({}, file_only=True) for name in options - facts.keys() - {"help", "version", "verbose"}}
+    found = {name: Parameter({}, file_only=True) for name in options - facts.keys()}
     for name, fact in facts.items():
         if name in options or name.startswith("mysqlx"):
             rule = fact.rule | ({"default": defaults[name]} if name in defaults else {})
@@ -68,6 +75,16 @@ async def of_mysql(server):
                 parameter.choices = await choices(name) if fact.dynamic and not is_switch else []
                 parameter.ignores_case = not parameter.choices and not re.search("file|log_.*|relay_log", name)
     found["gtid_mode"].choices = ["OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"]
+    return found
+
+
+async def of_mariadb(server):
+    options, defaults = await listed_options(server, "mariadbd")
+    names = (await server.ask("SELECT LOWER(VARIABLE_NAME) FROM information_schema.SYSTEM_VARIABLES")).split()
+    facts = (await server.profile().survey([name for name in names if name in options])).facts
+    found = {name: Parameter({}, file_only=True) for name in options - facts.keys()}
+    for name, fact in facts.items():
+        found[name] = Parameter(fact.rule | ({"default": defaults[name]} if name in defaults else {}), fact.dynamic)
     return found
 
 
@@ -99,10 +116,11 @@ async def of_redis(server):
 
 
 async def generate(name, survey):
-    packages, parameters = [servers.OLDER[name], servers.PINNED[name]], {}
-    for package in packages:
+    versions, parameters = [], {}
+    for package in filter(None, [servers.OLDER.get(name), servers.PINNED[name]]):
         async with servers.running(name, package) as server:
-            if name == "redis":  # so that the values that it shows are its defaults
+            versions.append(package.partition("==")[2] or (await server.ask("SELECT @@version")).partition("-")[0])
+            if name in servers.SPEAK_RESP:  # so that the values that it shows are its defaults
                 await server.stop()
                 server.file.write_text(f"port {server.port}\nbind 127.0.0.1\n")
                 await server.start()
@@ -110,13 +128,14 @@ async def generate(name, survey):
     for each in IMMUTABLE & parameters.keys():
         parameters[each].immutable = True
     rows = ",\n".join(f'"{each}":{msgspec.json.encode(parameters[each]).decode()}' for each in sorted(parameters))
-    versions = json.dumps([package.partition("==")[2] for package in packages])
-    return f'{{"versions":{versions},"parameters":{{\n{rows}\n}}}}\n'
+    return f'{{"versions":{json.dumps(versions)},"parameters":{{\n{rows}\n}}}}\n'
 
 
 def main():
-    for name, survey in (("postgresql", of_postgresql), ("redis", of_redis), ("mysql", of_mysql)):
-        text = asyncio.run(generate(name, survey))
+    surveys = {"postgresql": of_postgresql, "mysql": of_mysql, "mariadb": of_mariadb}
+    surveys |= dict.fromkeys(servers.SPEAK_RESP, of_redis)
+    for name in sys.argv[1:] or surveys:
+        text = asyncio.run(generate(name, surveys[name]))
         (Path(catalog.__file__).with_name(name) / "parameters.json").write_text(text)
         print(f"{name}: {text.count(chr(10)) - 2} parameters")
 

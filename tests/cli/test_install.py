@@ -83,7 +83,7 @@ async def test_install_brings_the_built_in_constraints_and_leaves_somebody_elses
         lines = (await command(bare, "install", "--controllers", "reconfigure")).out.splitlines()
         return dict(line.split(maxsplit=3)[2:] for line in lines if "ConfigConstraint" in line)
 
-    assert await constraints() == {"postgresql": "created", "mysql": "created", "redis": "created"}
+    assert await constraints() == dict.fromkeys(("postgresql", "mysql", "mariadb", "redis", "valkey"), "created")
     assert "work_mem" in (await bare.get(CONSTRAINT, "postgresql"))["spec"]["dynamicParameters"]
     await bare.edit(CONSTRAINT, {"metadata": {"labels": None}}, "mysql")
     await bare.edit(CONSTRAINT, {"spec": {"dynamicParameters": ["hz"]}}, "redis")

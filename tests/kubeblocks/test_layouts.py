@@ -130,7 +130,7 @@ async def test_the_program_that_runs_decides_and_not_the_images_name(node, tmp_p
         result = await trimtab("config", "set", subject, assignment, *within(node))
         return result.out + result.err
 
-    assert "is not seen to run PostgreSQL, MySQL or Redis" in await config_set("sts/other", "hz=20")
+    assert "is not seen to run PostgreSQL, MySQL, MariaDB, Redis" in await config_set("sts/other", "hz=20")
     assert "the server's user cannot create /root/log" in await config_set("sts/app", "logfile=/root/log")
     assert "Succeed" in await config_set("sts/app", "hz=20")
 

@@ -1,6 +1,6 @@
 """What every profile promises, against an older and a current release of its real server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -70,6 +70,8 @@ DIALECTS = {
         "ACL SETUSER default resetpass >other",
     ),
 }
+DIALECTS["mariadb"] = replace(DIALECTS["mysql"], static="innodb_page_size")
+DIALECTS["valkey"] = DIALECTS["redis"]
 
 each_server = pytest.mark.parametrize(
     ("name", "package"),
@@ -132,7 +134,7 @@ async def it_judges_the_whole_configuration_and_writes_nothing(server, dialect):
 
     await server.profile().logins(await server.profile().member())
     assert (await server.ask(dialect.everything), on_disk()) == before
-    if server.name == "redis":
+    if server.name in servers.SPEAK_RESP:
         stats = (await (await server.profile().client()).answers(["INFO", "commandstats"]))[0]
         assert "config|set" not in stats
 
@@ -219,7 +221,7 @@ async def test_a_primary_and_its_replica(name, package):
         assert (len(logins), RECONNECT in logins, set(logins.values())) == (2, True, {""})
 
         port = judging.edited(primary, {"port": "1"})
-        (objection,) = await judging.objections(primary, port, restarts=name != "redis", peers=[replica])
+        (objection,) = await judging.objections(primary, port, restarts=name not in servers.SPEAK_RESP, peers=[replica])
         assert ("its replicas" in objection.text, objection.risk) == (True, "")
 
         # It still streams, over the connection that it has.

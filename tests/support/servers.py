@@ -6,6 +6,7 @@ Each has process and user namespaces of its own, so a profile sees it alone, as 
 import asyncio
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -21,32 +22,50 @@ from trimtab.profiles.errors import UnavailableError
 PINNED = {
     "postgresql": programs.CONDA["postgres"],
     "mysql": programs.CONDA["mysqld"],
+    "mariadb": "mariadbd",  # Debian's, which has one release
     "redis": programs.CONDA["redis-server"],
+    "valkey": programs.CONDA["valkey-server"],
 }
-OLDER = {"postgresql": "postgresql==14.23", "mysql": "mysql-server==8.0.33", "redis": "redis-server==6.2.6"}
+OLDER = {
+    "postgresql": "postgresql==14.23",
+    "mysql": "mysql-server==8.0.33",
+    "redis": "redis-server==6.2.6",
+    "valkey": "valkey-server==9.0.3",
+}
+SPEAK_RESP = ("redis", "valkey")
 ADDRESS = "127.0.0.2"  # stands for the pod's
 PASSWORD = "s3cret pass'word"
 
+_FORKS = {"mariadb": "MYSQL", "valkey": "REDIS"}
 _PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 _OWN_WORLD = "unshare --user --map-user=65534 --map-group=65534 --pid --fork --kill-child --mount-proc"
 
 
 class Server:
     def __init__(self, name, package, folder):
-        self.name, self.folder, self.prefix = name, folder, programs.conda_prefix(package)
+        self.name, self.folder = name, folder
+        self.prefix = (
+            programs.find(package).parents[1] if package in programs.DEBIAN else programs.conda_prefix(package)
+        )
         self.file, self.data = folder / "conf" / PROFILES[name].main_file, folder / "data"
         self.file.parent.mkdir()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = port = str(listener.getsockname()[1])
         clients = [programs.find("mysql").parent] if name == "mysql" else []
         self.environment = {
-            "PATH": os.pathsep.join(map(str, [self.prefix / "bin", *clients, "/usr/bin", "/bin"])),
+            "PATH": os.pathsep.join(
+                map(str, [self.prefix / "bin", self.prefix / "sbin", *clients, "/usr/bin", "/bin"])
+            ),
+            "LD_LIBRARY_PATH": programs.library_path(self.prefix),
             "HOME": str(folder),
             "PGHOST": str(folder),
             "MYSQL_UNIX_PORT": str(folder / "socket"),
             **dict.fromkeys(("PGPORT", "MYSQL_PORT_NUMBER", "REDIS_PORT_NUMBER"), port),
             **dict.fromkeys(("POSTGRES_PASSWORD", "MYSQL_ROOT_PASSWORD"), PASSWORD),
         }
+        if name in _FORKS:  # it gets only the variables that have its own name
+            origin, own = _FORKS[name], name.upper()
+            self.environment = {re.sub(f"^{origin}_(?!UNIX)", f"{own}_", k): v for k, v in self.environment.items()}
         self.world = self.process = None
         self.command = []
 
@@ -71,7 +90,7 @@ class Server:
     async def ask(self, text):
         """SQL, or a command for Redis."""
         client = await self.profile().client()
-        if self.name == "redis":
+        if self.name in SPEAK_RESP:
             return (await client.commands(text.split()))[0]
         return await (client.query(f"{text};") if self.name == "postgresql" else client.execute(text))
 
@@ -134,18 +153,42 @@ async def _mysql(server, primary):
         )
 
 
+async def _mariadb(server, primary):
+    server.file.write_text(
+        f"[mysqld]\ndatadir={server.data}\nport={server.port}\nbind-address=127.0.0.1,{ADDRESS}\nlog_bin=binlog\n"
+        f"innodb_log_file_size=8M\nserver_id={server.port}\nskip_name_resolve\n"
+    )
+    accounts = [f'{verb} USER root@"{host}" IDENTIFIED BY "{PASSWORD}";' for verb, host in _ROOTS]
+    (server.folder / "init.sql").write_text(
+        "\n".join(["FLUSH PRIVILEGES;", *accounts, 'GRANT ALL ON *.* TO root@"%";'])
+    )
+    server.command = ["mariadbd", f"--defaults-file={server.file}"]
+    own = [f"--basedir={server.prefix}", f"--extra-file={server.folder}/init.sql", "--auth-root-socket-user=root"]
+    await server.must("mariadb-install-db", server.command[1], *own, "--skip-test-db", "--skip-log-bin")
+    await server.start()
+    if primary:
+        await server.ask(
+            f"CHANGE MASTER TO MASTER_HOST='{ADDRESS}', MASTER_PORT={primary.port}, MASTER_USER='root', "
+            f'MASTER_PASSWORD="{PASSWORD}", MASTER_CONNECT_RETRY=1; START SLAVE'
+        )
+
+
 async def _redis(server, primary):
     server.data.mkdir()
     server.file.write_text(
         f'port {server.port}\nbind 127.0.0.1 {ADDRESS}\ndir {server.data}\nsave ""\nrepl-diskless-sync-delay 0\n'
         f'requirepass "{PASSWORD}"\nmasterauth "{PASSWORD}"\n'
     )
-    server.command = ["redis-server", server.file, *(["--replicaof", ADDRESS, primary.port] if primary else [])]
+    server.command = [
+        f"{server.name}-server",
+        server.file,
+        *(["--replicaof", ADDRESS, primary.port] if primary else []),
+    ]
     await server.start()
 
 
 _ROOTS = (("ALTER", "localhost"), ("CREATE", "%"))
-_SET_UP = {"postgresql": _postgresql, "mysql": _mysql, "redis": _redis}
+_SET_UP = {"postgresql": _postgresql, "mysql": _mysql, "mariadb": _mariadb, "redis": _redis, "valkey": _redis}
 
 
 @contextlib.asynccontextmanager

@@ -628,7 +628,9 @@ features:
       resourceNames:
       - postgresql
       - mysql
+      - mariadb
       - redis
+      - valkey
   guards:
     cluster:
     - apiGroups:

@@ -23,14 +23,16 @@ async def recognise(reader: Reader, workload: Object, known: Recognition | None 
     running = sorted(filter(lifecycle.is_running, await targets.pods_of(reader, workload)), key=pods.is_ready)
     pod = running[-1] if running else None
     is_certain = bool(pod and pods.is_ready(pod) and set(lifecycle.images(template)) <= set(lifecycle.images(pod)))
-    found: set[str] = set(known.profiles if known and not is_certain else ())
+    earlier = known.profiles if known and not is_certain else ()
+    seen, named = set[str](), set[str]()
     for spec in (pod or template)["spec"]["containers"]:
         if pod is None or not pods.is_ready(pod):
-            found |= {profile.name for profile in profiles.named_by(spec)}
+            named |= {profile.name for profile in profiles.named_by(spec)}
         try:
             with contextlib.suppress(UnavailableError):  # a sidecar may have no shell
                 shell = Container(reader.client, pod, spec).for_profile.shell if pod else None
-                found |= {profile.name for profile in await profiles.running_in(shell)} if shell else set()
+                seen |= {profile.name for profile in await profiles.running_in(shell)} if shell else set()
         except ExecError:
             is_certain = False
+    found = profiles.likeliest(seen, earlier, named)
     return Recognition(images if is_certain else "", tuple(sorted(found)))

@@ -115,7 +115,9 @@ class Profile(abc.ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     programs: ClassVar[tuple[str, ...]]
-    """The names of its process."""
+    """The names of its process, its own first."""
+    banner: ClassVar[str] = ""
+    """For a fork that also runs under its origin's name: matches what it says to `--version`."""
     format: ClassVar[str]
     section: ClassVar[str] = ""
     other_formats: ClassVar[tuple[str, ...]] = ()

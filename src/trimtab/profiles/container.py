@@ -24,6 +24,10 @@ secret() {
 # A Service with the program's name turns a variable such as REDIS_PORT into a URL.
 PORT_FUNCTION = """
 first_number() { for word; do case $word in ''|*[!0-9]*) ;; *) echo "$word"; return ;; esac; done; }
+number_in() { for variable; do eval "first_number \\"\\${$variable-}\\""; done; }
+"""
+PROGRAM_FUNCTION = """
+first_program() { for program; do command -v "$program" && return; done; echo "$1"; }
 """
 
 # The topmost processes of the given names, and the first process. Containers that share their processes have
@@ -67,6 +71,10 @@ scratch=$1; cat > input || exit 126
 for name in $2; do LC_ALL=C sed -n "s/^$name://p" input > "$name" || exit 126; done
 shift 2
 """
+# A process that changed its own user hides its program even from that user.
+_VERSION = """
+for program; do "$program" --version 2>/dev/null && exit; done
+"""
 _READ = """
 mounted=$1; shift
 set -f; IFS='
@@ -100,6 +108,11 @@ class Process:
     gid: str
     groups: tuple[str, ...]
     argv: tuple[str, ...]
+
+    @property
+    def program(self) -> str:
+        """As it was called. A server may have put a title in the place of its arguments."""
+        return posixpath.join(posixpath.dirname(self.argv[0].partition(" ")[0]), self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +152,11 @@ class Container:
         """Run a script as the server's user, in a folder that holds `files` and is removed afterwards."""
         lines = "".join(f"{name}:{line}\n" for name, text in files.items() for line in text.split("\n"))
         return await self.script_as(server, _IN_SCRATCH + script, folder, " ".join(files), *arguments, stdin=lines)
+
+    async def version(self, server: Process) -> str:
+        """What the server's program says to `--version`; empty if it cannot be run."""
+        result = await self.script_as(server, _VERSION, f"/proc/{server.pid}/exe", server.program, server.name)
+        return result.out
 
     async def read(self, paths: Sequence[str], mounted: Iterable[str] = ()) -> dict[str, Node]:
         result = await self.script(_READ, "\n".join(mounted), *paths)

@@ -22,7 +22,7 @@ FormatName = Literal[
     "pgbouncer",
     "php",
 ]
-EngineName = Literal["postgresql", "mysql", "redis"]
+EngineName = Literal["postgresql", "mysql", "mariadb", "redis", "valkey"]
 
 
 class IniConfig(Model):

@@ -6,20 +6,23 @@ from trimtab.formats import spelling
 from trimtab.kube.objects import Object
 from trimtab.profiles.base import Objection, Proposal
 from trimtab.profiles.mysql import variables
+from trimtab.profiles.mysql.dialect import Dialect
 from trimtab.profiles.reading import Reading
 
 
-def of(proposal: Proposal, live: Mapping[str, Object], use: Object, address: str) -> Iterator[Objection]:
+def of(
+    dialect: Dialect, proposal: Proposal, live: Mapping[str, Object], use: Object, address: str
+) -> Iterator[Objection]:
     """`live` has the variables that change, and `use` counts the server's connections."""
     after = proposal.after
     for name, variable in live.items():
         value = after.value(variables.identity(name))
         if variable["value"] in ("ON", "OFF") and spelling.truth(value) is not None and not variables.switch(value):
-            yield Objection(f"{name}: MySQL does not know the word {value} when it starts; write ON or OFF")
+            yield Objection(f"{name}: {dialect.title} does not know the word {value} when it starts; write ON or OFF")
     if proposal.changes("read_only") and _is_on(after, "super_read_only") and _is_on(after, "read_only") is False:
         yield Objection("read_only would be on again after a restart, since super_read_only is on; change both")
     yield from _shutting_out(proposal, use)
-    if proposal.member.followers and (cause := _cutting(proposal, address)):
+    if proposal.member.followers and (cause := _cutting(dialect, proposal, address)):
         yield Objection(f"its replicas would stop after that change of {cause}; detach them first")
     if proposal.changes("server_id") and any(peer.is_replica for peer in proposal.peers) and len(proposal.peers) > 1:
         yield Objection("every pod would get the same server_id, and replicas would skip writes; set it for each pod")
@@ -42,11 +45,12 @@ def _shutting_out(proposal: Proposal, use: Object) -> Iterator[Objection]:
         )
 
 
-def _cutting(proposal: Proposal, address: str) -> str | None:
+def _cutting(dialect: Dialect, proposal: Proposal, address: str) -> str | None:
     after = proposal.after
     bound = {word.strip() for word in after.value("bind_address", "*").split(",")}
     logs = [files.settings.get("log_bin") for files in (proposal.before, after)]
-    logs_to = [(entry.name, entry.value) if entry else ("log_bin", "") for entry in logs]
+    usual = "log_bin" if dialect.logs_by_default else "skip_log_bin"
+    logs_to = [(entry.name, entry.value) if entry else (usual, "") for entry in logs]
     cuts = {
         "port": proposal.changes("port") and after.value("port", "3306") != str(proposal.member.port),
         "bind_address": proposal.changes("bind_address") and not bound & {"*", "0.0.0.0", "::", address},

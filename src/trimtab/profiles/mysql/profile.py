@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import msgspec
 
@@ -11,6 +12,7 @@ from trimtab.profiles.base import RECONNECT, Fact, Member, Objection, Profile, P
 from trimtab.profiles.errors import UnavailableError
 from trimtab.profiles.mysql import objections, startup, variables
 from trimtab.profiles.mysql.client import Client, text
+from trimtab.profiles.mysql.dialect import Dialect
 from trimtab.profiles.reading import Problem, Reader, Reading
 
 _VARIABLES = """
@@ -33,11 +35,11 @@ _ABOUT = """
 SELECT JSON_OBJECT('data', @@datadir, 'version', SUBSTRING_INDEX(@@version, '.', 2), 'plugins', (
   SELECT JSON_ARRAYAGG(PLUGIN_NAME) FROM information_schema.PLUGINS WHERE PLUGIN_LIBRARY != '')) AS answer;
 """
-_MEMBER = """
-SELECT JSON_OBJECT('port', @@port, 'data', @@datadir, 'uuid', @@server_uuid, 'followers', (
+MEMBER = """
+SELECT JSON_OBJECT('port', @@port, 'data', @@datadir, 'uuid', {uuid}, 'followers', (
   SELECT JSON_ARRAYAGG(HOST) FROM information_schema.PROCESSLIST WHERE COMMAND LIKE 'Binlog Dump%')) AS answer;
 SHOW {log} STATUS;
-SHOW REPLICA STATUS;
+SHOW {link} STATUS;
 """
 _USE = """
 SELECT JSON_OBJECT('connected', (SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE HOST LIKE '%:%') + 1,
@@ -46,7 +48,7 @@ SELECT JSON_OBJECT('connected', (SELECT COUNT(*) FROM information_schema.PROCESS
 """
 _SOURCE = """
 SELECT JSON_OBJECT('host', Host, 'port', Port, 'user', User_name, 'password', User_password,
-  'tls', Enabled_ssl) AS answer
+  'tls', IF(Enabled_ssl, '--ssl-mode=REQUIRED', '--ssl-mode=DISABLED')) AS answer
 FROM mysql.slave_master_info WHERE Host != '' AND User_name != '' LIMIT 1;
 """
 
@@ -54,13 +56,26 @@ FROM mysql.slave_master_info WHERE Host != '' AND User_name != '' LIMIT 1;
 class Mysql(Profile):
     name = "mysql"
     title = "MySQL"
-    programs = ("mysqld",)
+    programs: ClassVar[tuple[str, ...]] = ("mysqld",)
     format = "ini"
     section = "mysqld"
     files = r".*\.(cnf|ini)"
     main_file = "my.cnf"
     has_unlisted_options = True
     memory_parameter = "innodb_buffer_pool_size"
+    dialect = Dialect(
+        title,
+        clients=("mysql",),
+        prefixes=("MYSQL",),
+        no_limits="max_execution_time = 0",
+        login_option="--get-server-public-key",
+        groups=("mysqld", "server", "mysqld-{}"),
+        logs_by_default=True,
+    )
+
+    _check: ClassVar[tuple[str, ...]] = ("--validate-config", "--log-error-verbosity=2")
+    _variables_query = _VARIABLES
+    _kind = staticmethod(variables.kind)
 
     identity = staticmethod(variables.identity)
     _options = staticmethod(startup.options)
@@ -72,7 +87,7 @@ class Mysql(Profile):
         if self._client is None:
             given = startup.options((await self.process()).argv)
             ports, sockets = ([*filter(None, [given.get(name)]), *self._hinted(name)] for name in ("port", "socket"))
-            self._client = Client(self.container, ports, sockets)
+            self._client = Client(self.container, self.dialect, ports, sockets)
         return self._client
 
     async def survey(self, names: Sequence[str]) -> Survey:
@@ -89,18 +104,16 @@ class Mysql(Profile):
         return Survey(facts)
 
     async def errors(self, files: Reading) -> list[Problem]:
-        about = await self._about()
-        found = await startup.errors(self.container, await self.process(), about["data"], about["plugins"] or (), files)
+        about, server = await self._about(), await self.process()
+        found = await startup.errors(self.container, server, about, files, self.title, self._check)
         return [*files.problems, *found]
 
     async def member(self) -> Member:
-        log = "MASTER" if (await self._about())["version"] in ("8.0", "8.1") else "BINARY LOG"
-        lines, _ = await (await self.client()).rows(_MEMBER.format(log=log))
-        (own,), tables = _answers(lines), _tables(lines)
+        own, log, link = await self._standing()
         followers = tuple(host.rpartition(":")[0].strip("[]") for host in own["followers"] or ())
         place = own["port"], own["data"].rstrip("/")
-        if (link := tables.get("Replica_IO_State")) is None:
-            written = _position(tables["File"]["File"], tables["File"]["Position"]) if "File" in tables else 0
+        if not link:
+            written = _position(log["File"], log["Position"]) if log else 0
             return Member(*place, lineage=own["uuid"], position=written, followers=followers)
         received = _position(link["Source_Log_File"], link["Read_Source_Log_Pos"])
         applied = _position(link["Relay_Source_Log_File"], link["Exec_Source_Log_Pos"])
@@ -113,8 +126,8 @@ class Mysql(Profile):
 
     async def objections(self, proposal: Proposal) -> list[Objection]:
         names = [proposal.after.settings[key].name for key in proposal.changes(*proposal.after.settings)]
-        (use,) = _answers((await (await self.client()).rows(_USE))[0])
-        found = list(objections.of(proposal, await self._variables(names), use, self.container.address))
+        (use,) = answers((await (await self.client()).rows(_USE))[0])
+        found = list(objections.of(self.dialect, proposal, await self._variables(names), use, self.container.address))
         for name in proposal.changes("init_connect", "init_replica"):
             if error := await self._fault_in(proposal.after.value(name)):
                 found.append(Objection(f"{name} would end each connection that runs it: {error}"))
@@ -150,15 +163,26 @@ class Mysql(Profile):
     async def logins(self, member: Member) -> dict[str, str]:
         client = await self.client()
         found = {f"let {user} log in over the network": why for user, why in (await client.log_in(member.port)).items()}
-        for source in _answers((await client.rows(_SOURCE))[0]) if member.is_replica else ():
-            options = [f"--host={source['host']}", f"--port={source['port']}", "--get-server-public-key"]
-            options.append(f"--ssl-mode={'REQUIRED' if source['tls'] else 'DISABLED'}")
+        if member.is_replica and (source := await self._source()):
+            options = f"--host={source['host']}", f"--port={source['port']}", source["tls"]
             found[RECONNECT] = await client.log_in_as(source["user"], source["password"], *options)
         return found
 
     async def _read(self, reader: Reader) -> None:
         argv, version = (await self.process()).argv, (await self._about())["version"]
-        reader.reading.lines = await startup.lines(reader, argv, version)
+        reader.reading.lines = await startup.lines(
+            reader, argv, [group.format(version) for group in self.dialect.groups]
+        )
+
+    async def _standing(self) -> tuple[Object, dict[str, str], dict[str, str]]:
+        """What it says of itself, of its binary log, and of its link to a primary."""
+        log = "MASTER" if (await self._about())["version"] in ("8.0", "8.1") else "BINARY LOG"
+        lines, _ = await (await self.client()).rows(MEMBER.format(uuid="@@server_uuid", log=log, link="REPLICA"))
+        return answers(lines)[0], first_row(lines, "File"), first_row(lines, "Replica_IO_State")
+
+    async def _source(self) -> Object | None:
+        """How a replica logs in to its primary. `tls` is the client's option for that."""
+        return next(iter(answers((await (await self.client()).rows(_SOURCE))[0])), None)
 
     async def _fault_in(self, sql: str) -> str | None:
         """The server never checks these statements, and spares administrators. Preparing one runs nothing."""
@@ -169,19 +193,20 @@ class Mysql(Profile):
 
     async def _about(self) -> Object:
         if self._known is None:
-            (self._known,) = _answers((await (await self.client()).rows(_ABOUT))[0])
+            (self._known,) = answers((await (await self.client()).rows(_ABOUT))[0])
         return self._known
 
     async def _variables(self, names: Sequence[str]) -> dict[str, Object]:
         known = [name for name in names if variables.NAME.fullmatch(name)]
-        sql = [_VARIABLES.format(names=", ".join(f"'{name}'" for name in known) or "''")]
+        sql = [self._variables_query.format(names=", ".join(f"'{name}'" for name in known) or "''")]
         sql += [_WHOLE.format(name=name) for name in known]
-        answers = _answers((await (await self.client()).rows("\n".join(sql), _NO_SUCH_GLOBAL))[0])
-        whole = {answer["whole"]: answer["value"] for answer in answers if "whole" in answer}
-        found = {answer["name"]: answer for answer in answers if "name" in answer}
+        rows = answers((await (await self.client()).rows("\n".join(sql), _NO_SUCH_GLOBAL))[0])
+        whole = {answer["whole"]: answer["value"] for answer in rows if "whole" in answer}
+        found = {answer["name"]: answer for answer in rows if "name" in answer}
         for name, variable in found.items():
             variable["is_null"] = whole.get(name, "") is None
             variable["value"] = whole[name] if len(variable["value"]) >= _CUT_AT else variable["value"]
+            variable |= self._kind(variable)
         return found
 
 
@@ -190,17 +215,15 @@ def _is_set(value: str, variable: Object) -> bool:
     return "=" not in variable["value"] and variables.is_live(value, variable)
 
 
-def _answers(lines: Sequence[str]) -> list[Object]:
+def answers(lines: Sequence[str]) -> list[Object]:
     return [msgspec.json.decode(line) for line in lines if line.startswith("{")]
 
 
-def _tables(lines: Sequence[str]) -> dict[str, dict[str, str]]:
-    """The first row of each SHOW, by its first column's name. A set of GTIDs goes on over lines after a comma."""
+def first_row(lines: Sequence[str], column: str) -> dict[str, str]:
+    """Of the SHOW whose first column has this name. A set of GTIDs goes on over lines after a comma."""
     rows = [row.split("\t") for row in "\n".join(lines).replace(",\n", ",").split("\n")]
     pairs = itertools.pairwise(rows)
-    return {
-        head[0]: dict(zip(head, row, strict=False)) for head, row in pairs if head[0] in ("File", "Replica_IO_State")
-    }
+    return next((dict(zip(head, row, strict=False)) for head, row in pairs if head[0] == column), {})
 
 
 def _position(file: str, offset: str) -> int:

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from trimtab.kube.objects import Object
 from trimtab.kube.pods import Result
 from trimtab.profiles import container, reading
 from trimtab.profiles.container import Container, Need, Process
@@ -16,15 +17,23 @@ _HEADER = re.compile(r"\s*\[\s*(.*?)\s*\]")
 _OPTION = re.compile(r"\s*(?:loose[-_])?([\w.-]+)")
 # With these the check would do something else, or log where we cannot see.
 _NOT_CHECKED = re.compile(r"initialize|daemonize|chroot|keyring_migration|log_error_s(ervices|uppression_list)")
+# It prints the log, the exit code, and the names of the options that a help text lists.
 _CHECK = """
-mkdir data; program=$1; command -v "$program" > /dev/null || program=mysqld
-"$program" --defaults-file="$scratch/my.cnf" --validate-config --datadir="$scratch/data" --log-error= \\
-  --log-error-verbosity=2 2>&1
-printf '\\000%s' $?
+mkdir data; program=$1; command -v "$program" > /dev/null || program=$2; shift 2
+"$program" --defaults-file="$scratch/my.cnf" "$@" --datadir="$scratch/data" --log-error= 2>&1 > help
+printf '\\000%s\\000' $?
+sed -n 's/^  \\(-., \\)\\{0,1\\}--\\([a-z0-9_-]*\\).*/\\2/p' help
 """
-_LOGGED = re.compile(r"\[(ERROR|Warning)\] \[\S+\] \[\w+\] (?:\S*mysqld: )?(.*)|^\S*mysqld: (?:\[ERROR\] )?(.*)", re.M)
+_PROGRAM = r"\S*(?:mysqld|mariadbd): "
+_LOGGED = re.compile(
+    rf"^(?:\d.*? )?\[(ERROR|Warning)\] (?:\[\S+\] \[\w+\] |Buffered \w+: )?(?:{_PROGRAM})?(.*)"
+    rf"|^{_PROGRAM}(?:\[ERROR\] )?(.*)",
+    re.MULTILINE,
+)
 _MISREAD = re.compile(r"adjusted to|was not recognized|wasn't recognized|due to invalid value")
-_AFTERMATH = re.compile(r"Aborting|Parsing options for plugin|Fatal error in defaults handling|\[Warning\]")
+_AFTERMATH = re.compile(
+    r"Aborting|Parsing options for plugin|Fatal error in defaults handling|\[Warning\]|Unknown suffix"
+)
 _FILES = ("general_log_file", "slow_query_log_file", "log_error", "pid_file", "socket", "log_bin", "relay_log")
 _FOLDERS = ("tmpdir", "innodb_tmpdir", "replica_load_tmpdir", "innodb_log_group_home_dir", "innodb_undo_directory")
 _READ = ("init_file", "ft_stopword_file", "ssl_ca", "ssl_cert", "ssl_key", "ssl_crl", "admin_ssl_cert", "admin_ssl_key")
@@ -36,8 +45,8 @@ def options(argv: Sequence[str]) -> dict[str, str | None]:
     return {found[1].replace("-", "_"): found[2] for found in given if found}
 
 
-async def lines(reader: Reader, argv: Sequence[str], version: str) -> list[Line]:
-    """Only what the server's own groups hold, as one group."""
+async def lines(reader: Reader, argv: Sequence[str], own: Collection[str]) -> list[Line]:
+    """Only what the server's `own` groups hold, as one group."""
     given = options(argv)
     roots = [Include(path, is_optional=True) for path in _USUAL_FILES]
     if only := given.get("defaults_file"):
@@ -47,7 +56,6 @@ async def lines(reader: Reader, argv: Sequence[str], version: str) -> list[Line]
     await reader.disk.fetch(*(root.path for root in roots))
     everything = [line for root in roots if "no_defaults" not in given for line in await reader.lines(root, _includes)]
 
-    own = ("mysqld", "server", f"mysqld-{version}")
     found, groups = [Line("[mysqld]")], dict[str, str]()  # each file has a current group of its own
     for line in everything:
         if header := _HEADER.match(line.text):
@@ -62,23 +70,30 @@ async def lines(reader: Reader, argv: Sequence[str], version: str) -> list[Line]
     return found
 
 
-async def errors(place: Container, server: Process, data: str, plugins: Sequence[str], files: Reading) -> list[Problem]:
-    """The check loads no installed plugin and no component, so their variables are left to the running server."""
-    prefixes = tuple("_".join(plugin.lower().split("_")[:2]) for plugin in plugins)
+async def errors(
+    place: Container, server: Process, about: Object, files: Reading, title: str, check: Sequence[str]
+) -> list[Problem]:
+    """`check` are the options with which the server only reads its files.
+
+    It then loads no installed plugin and no component, so their variables are left to the running server.
+    """
+    prefixes = tuple("_".join(plugin.lower().split("_")[:2]) for plugin in about["plugins"] or ())
     own = [
         line
         for line in files.lines
         if not (_NOT_CHECKED.match(name := _name(line)) or "." in name or name.startswith(prefixes))
     ]
-    program = posixpath.join(posixpath.dirname(server.argv[0]), "mysqld")
     result = await place.in_scratch(
-        server, container.scratch_folder(), {"my.cnf": reading.joined(own)}, _CHECK, program
+        server, container.scratch_folder(), {"my.cnf": reading.joined(own)}, _CHECK, server.program, server.name, *check
     )
-    output, _, code = result.out.partition("\0")
-    found = [replace(p, is_fatal=p.is_fatal and code != "0") for p in dict.fromkeys(_problems(output, own))]
-    if code != "0" and not (code.isdecimal() and int(code) < 124 and found):
-        raise container.failure("check the files with mysqld", Result(1, err=result.err + output))
-    return [*found, *map(Problem, await place.unmet(server, list(_needs(files, data))))]
+    output, code, listed, *_ = *result.out.split("\0"), "", ""
+    stops = code != "0" or "Parsing options for plugin" in output  # the help text goes on without it, even InnoDB
+    found = [replace(p, is_fatal=p.is_fatal and stops) for p in dict.fromkeys(_problems(output, own, title))]
+    has_passed = code == "0" and (listed or "--help" not in check)
+    if not has_passed and not (code.isdecimal() and 0 < int(code) < 124 and found):
+        raise container.failure(f"check the files with {server.name}", Result(1, err=result.err + output))
+    found += _abbreviations(own, set(listed.replace("-", "_").split()), title) if not stops else ()
+    return [*found, *map(Problem, await place.unmet(server, list(_needs(files, about["data"]))))]
 
 
 def _includes(line: str, path: str) -> Include | None:
@@ -90,7 +105,16 @@ def _name(line: Line) -> str:
     return found[1].lower().replace("-", "_") if (found := _OPTION.match(line.text)) else ""
 
 
-def _problems(output: str, lines: Sequence[Line]) -> Iterator[Problem]:
+def _abbreviations(lines: Sequence[Line], listed: Collection[str], title: str) -> Iterator[Problem]:
+    """MariaDB takes the beginning of a name for the whole, and every rule about that parameter would miss it."""
+    for line in lines:
+        name = _name(line)
+        if name and name not in listed and (whole := sorted(each for each in listed if each.startswith(name))):
+            text = f"{title} would take {name} for a longer name; write it in full, such as {whole[0]}"
+            yield Problem(text, line.place, False, unknown=name)
+
+
+def _problems(output: str, lines: Sequence[Line], title: str) -> Iterator[Problem]:
     has_failed = False
     for level, logged, printed in _LOGGED.findall(output):
         message = (logged or printed).rstrip(".")
@@ -101,11 +125,11 @@ def _problems(output: str, lines: Sequence[Line]) -> Iterator[Problem]:
             continue
         if unknown:
             other = "; use default-time-zone" if unknown[1] == "time_zone" else ""
-            text = f"MySQL has no option {unknown[1]}, and would not start with it{other}"
+            text = f"{title} has no option {unknown[1]}, and would not start with it{other}"
             yield Problem(text, _at(unknown[1], lines), unknown=unknown[1].lower().replace("-", "_"))
         elif level == "Warning":
             fix = "; write ON or OFF" if re.search("boolean|value '(?i:yes|no)'", message) else ""
-            yield Problem(f"MySQL would start with another value: {message}{fix}", _at(message, lines), False)
+            yield Problem(f"{title} would start with another value: {message}{fix}", _at(message, lines), False)
         else:
             has_failed = True
             yield Problem(message, _at(message, lines))

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from trimtab.formats import spelling
 from trimtab.kube.objects import Object
@@ -73,7 +73,7 @@ def literal(value: str, variable: Object) -> str:
     if variable["value"] in ("ON", "OFF") and (position := switch(value)):
         return position
     number = spelling.number(value, "ini")
-    if number is not None and (rule(variable) or (value.isdecimal() and not _is_text(variable))):  # a choice's index
+    if number is not None and (rule(variable) or (value.isdecimal() and not variable["is_text"])):  # a choice's index
         return f"{number:f}"
     if variable["name"] in _FLAG_LISTS and "default" not in value.split(","):  # or the flags that it omits would stay
         return client.text(f"default,{value}".rstrip(","))
@@ -93,27 +93,24 @@ def is_live(wanted: str, variable: Object) -> bool:
         # It may be made absolute, and a log gets an ending.
         paths = {posixpath.normpath(posixpath.join(variable["datadir"], path)) for path in (wanted, live)}
         return len({re.sub(r"\.(err|index)$", "", path) for path in paths}) == 1
-    if _is_text(variable):
+    if variable["is_text"]:
         return False
-    if wanted.isdecimal() and int(wanted) < len(choices := _choices(name)):
-        return choices[int(wanted)] == live
+    if wanted.isdecimal() and int(wanted) < len(choices := variable["choices"]):
+        return str(choices[int(wanted)]) == live
+    asked, shown = (_members(value, variable["modes"]) for value in (wanted, live))
     if name in _FLAG_LISTS:
-        return {flag for flag in _members(wanted) if not flag.endswith("DEFAULT")} <= _members(live)
-    return _members(wanted) == _members(live)
+        return {flag for flag in asked if not flag.endswith("DEFAULT")} <= shown
+    return asked == shown
 
 
-def _choices(name: str) -> list[str]:
-    listed = catalog.of("mysql").parameters.get(name)
-    return listed.choices if listed else []
-
-
-def _is_text(variable: Object) -> bool:
+def kind(variable: Object) -> Object:
+    """Its choices in the order of their numbers, whether it is free text, and the members that bring others."""
     if listed := catalog.of("mysql").parameters.get(variable["name"]):
-        return not listed.choices and not listed.ignores_case
-    return not variable["value"].isupper()  # a plugin's; choices show in capitals
+        return {"choices": listed.choices, "is_text": not listed.choices and not listed.ignores_case, "modes": _MODES}
+    return {"choices": [], "is_text": not variable["value"].isupper(), "modes": {}}  # a plugin's choices are capitals
 
 
-def _members(value: str) -> set[str]:
+def _members(value: str, modes: Mapping[str, str]) -> set[str]:
     """A choice, or a set of them, whatever its order and case. Some members bring others, or have two names."""
     found = {part.strip() for part in re.sub(r"\bUTF8(?=_|$)", "UTF8MB3", value.upper()).split(",")} - {""}
-    return {_ENGINES.get(part, part) for member in found for part in (member, *_MODES.get(member, member).split(","))}
+    return {_ENGINES.get(part, part) for member in found for part in (member, *modes.get(member, member).split(","))}

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 from trimtab.kube.pods import NOT_FOUND, TIMED_OUT, Result
 from trimtab.profiles import container
-from trimtab.profiles.container import PORT_FUNCTION, SECRET_FUNCTION, Container
+from trimtab.profiles.container import PORT_FUNCTION, PROGRAM_FUNCTION, SECRET_FUNCTION, Container
 
 _CLIENT = (
     SECRET_FUNCTION
     + PORT_FUNCTION
+    + PROGRAM_FUNCTION
     + """
 IFS= read -r GIVEN_PASSWORD
-host=$1 port=$(first_number "$2" "${REDIS_PORT_NUMBER-}" "${REDIS_PORT-}" 6379); shift 2
+client=$(first_program $1) host=$2 port=$(first_number "$3" $(number_in $4) 6379); shift 4
 password=$(secret GIVEN_PASSWORD "$@")
+unset VALKEYCLI_AUTH
 if [ -n "$password" ]; then export REDISCLI_AUTH="$password"; else unset REDISCLI_AUTH; fi
-exec redis-cli --csv -h "$host" -p "$port"
+exec "$client" --csv -h "$host" -p "$port"
 """
 )
 _FIELD = re.compile(r'"((?:[^"\\]|\\.)*)"')
@@ -25,11 +27,22 @@ _MARK = "trimtab-next"
 Command = Sequence[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What a server's images call its client, and the variables with its port and its password."""
+
+    title: str
+    programs: tuple[str, ...]
+    ports: tuple[str, ...]
+    passwords: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class Client:
     """It tries each of these, and keeps to what worked. An empty one leaves it to the container's environment."""
 
     container: Container
+    access: Access
     hosts: Sequence[str]
     ports: Sequence[str]
     passwords: Sequence[str]
@@ -58,10 +71,10 @@ class Client:
                         return answers[:-1]
                     failures.append(" ".join([result.err.strip(), *fields(greeting)[1:]]))
                     if result.code in (NOT_FOUND, TIMED_OUT):
-                        raise container.failure("ask Redis", result)
+                        raise container.failure(f"ask {self.access.title}", result)
                     if "Could not connect" in result.err:
                         break
-        raise container.failure("ask Redis", Result(1, err="\n".join(failures)), "AUTH")
+        raise container.failure(f"ask {self.access.title}", Result(1, err="\n".join(failures)), "AUTH")
 
     async def refusal(self, host: str, port: str, command: Command, login: Command | None = None) -> str:
         """Why a command fails at another address; empty if it does not. Without `login` it logs in as we last did."""
@@ -79,7 +92,8 @@ class Client:
         self, host: str, port: str, password: str, commands: Sequence[Command], variables: Sequence[str]
     ) -> Result:
         lines = [" ".join(map(_quoted, words)) for command in commands for words in (command, ["ECHO", _MARK])]
-        return await self.container.script(_CLIENT, host, port, *variables, stdin="\n".join([password, *lines, ""]))
+        arguments = " ".join(self.access.programs), host, port, " ".join(self.access.ports), *variables
+        return await self.container.script(_CLIENT, *arguments, stdin="\n".join([password, *lines, ""]))
 
 
 def fields(answer: str) -> list[str]:

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 
 from trimtab.formats import spelling
-from trimtab.profiles import catalog
-from trimtab.profiles.base import RECONNECT, Objection, Proposal
+from trimtab.profiles.base import RECONNECT, Objection, Profile, Proposal
 
 _OUR_COMMANDS = ("config", "info", "client", "echo", "auth", "exists")
 _OWN_FILES = 32
@@ -18,6 +17,7 @@ PARAMETERS = (
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    profile: type[Profile]
     proposal: Proposal
     live: Mapping[str, str]  # of PARAMETERS
     info: Mapping[str, str]
@@ -26,10 +26,14 @@ class Case:
     starts_as_replica: bool
     open_files: int  # the most that its process may have
 
+    @property
+    def title(self) -> str:
+        return self.profile.title
+
     def coming(self, name: str) -> str:
         """A restart also drops what was only set in the running server."""
         if self.proposal.restarts or self.proposal.changes(name):
-            return self.proposal.after.value(name, catalog.of("redis").parameters[name].rule.get("default", ""))
+            return self.proposal.after.value(name, self.profile.parameters()[name].rule.get("default", ""))
         return self.live.get(name, "")
 
     def moves(self, name: str) -> bool:
@@ -61,10 +65,8 @@ def _memory(case: Case) -> Iterator[Objection]:
     was_safe = not old or limit < old or (case.live["maxmemory-policy"] == "noeviction") != (policy == "noeviction")
     if limit and limit < used and was_safe:
         result = "every write would fail" if policy == "noeviction" else "it would evict keys until the rest fit"
-        text = (
-            f"Redis uses {used / 2**20:.1f} MiB for {case.keys:,} keys, and maxmemory would be {limit / 2**20:.1f} MiB"
-        )
-        yield Objection(f"{text}, so {result}", "maxmemory")
+        text = f"{case.title} uses {used / 2**20:.1f} MiB for {case.keys:,} keys"
+        yield Objection(f"{text}, and maxmemory would be {limit / 2**20:.1f} MiB, so {result}", "maxmemory")
 
 
 def _persistence(case: Case) -> Iterator[Objection]:
@@ -72,18 +74,22 @@ def _persistence(case: Case) -> Iterator[Objection]:
     logs, will_log = (value.lower() == "yes" for value in (case.live["appendonly"], case.coming("appendonly")))
     if not proposal.restarts:
         if (logs or case.live["save"]) and not (will_log or case.coming("save")):
-            yield Objection(f"With no persistence left, Redis's next restart would lose its {keys}", "no persistence")
+            yield Objection(
+                f"With no persistence left, {case.title}'s next restart would lose its {keys}", "no persistence"
+            )
         return
     if case.number("databases") <= max(case.databases):
-        yield Objection(f"database {max(case.databases)} holds keys, so Redis would not start with fewer; move them")
+        yield Objection(
+            f"database {max(case.databases)} holds keys, so {case.title} would not start with fewer; move them"
+        )
     if case.moves("cluster-enabled") or proposal.changes("replicaof"):
-        yield Objection(f"In its new role Redis may drop its {keys}, or refuse to serve them", "role")
+        yield Objection(f"In its new role {case.title} may drop its {keys}, or refuse to serve them", "role")
     if proposal.member.is_replica:  # it copies the data from its primary again
         return
     saves = case.live["save"] or "save" in case.live.get("shutdown-on-sigterm", "").split()
     if logs != will_log:
         lost = "come up empty, having no log yet" if will_log else "ignore its log, which has the latest data"
-        text = f"restarted with appendonly={case.coming('appendonly')}, Redis would {lost}"
+        text = f"restarted with appendonly={case.coming('appendonly')}, {case.title} would {lost}"
         if (will_log or not saves) and "appendonly" in proposal.before.settings | proposal.after.settings:
             yield Objection(
                 f"{text}. First change appendonly{'' if will_log else ' and save'} alone, which needs no restart"
@@ -94,10 +100,11 @@ def _persistence(case: Case) -> Iterator[Objection]:
             return
     if not (logs and will_log):
         if not saves:
-            text = f"Redis has no persistence, so the restart loses its {keys}, on its replicas too"
+            text = f"{case.title} has no persistence, so the restart loses its {keys}, on its replicas too"
             yield Objection(f"{text}. To keep them, first set appendonly=yes alone", "restart")
         elif "nosave" in case.live.get("shutdown-on-sigterm", "") or not case.hears_the_stop:
-            text = "Redis would not save as its pod stops, so the restart loses the writes since its last snapshot"
+            lost = "the writes since its last snapshot"
+            text = f"{case.title} would not save as its pod stops, so the restart loses {lost}"
             yield Objection(f"{text}. To keep them, first set appendonly=yes alone", "restart")
 
 

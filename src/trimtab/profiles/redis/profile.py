@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from trimtab.profiles import container
 from trimtab.profiles.base import RECONNECT, Fact, Member, Objection, Profile, Proposal, Survey
@@ -19,11 +20,12 @@ _SHELLS = ("sh", "bash", "dash", "ash")
 class Redis(Profile):
     name = "redis"
     title = "Redis"
-    programs = ("redis-server",)
+    programs: ClassVar[tuple[str, ...]] = ("redis-server",)
     format = "redis"
     files = r"(?!sentinel).*\.conf"
     main_file = "redis.conf"
     link_credentials = frozenset({"requirepass", "masterauth", "masteruser"})
+    access = cli.Access(title, ("redis-cli",), ("REDIS_PORT_NUMBER", "REDIS_PORT"), ("REDIS_PASSWORD", "REDISCLI_AUTH"))
 
     identity = staticmethod(values.identity)
 
@@ -33,18 +35,18 @@ class Redis(Profile):
 
     async def client(self) -> cli.Client:
         if self._client is None:
-            given = startup.options(await self._launch())
+            given = startup.options(await self._launch(), self.parameters())
             ports, passwords, bound = (
                 [*(word for option, word in given if option == name and "$" not in word[:1]), *self._hinted(name)]
                 for name in ("port", "requirepass", "bind")
             )
             referred = (_REFERENCE.fullmatch(word) for option, word in given if option == "requirepass")
-            variables = [*(found[1] for found in referred if found), "REDIS_PASSWORD", "REDISCLI_AUTH"]
+            variables = [*(found[1] for found in referred if found), *self.access.passwords]
             passwords += [word[1:] for rule in self._hinted("user default") for word in rule.split() if word[0] == ">"]
             loopbacks = re.findall(r"(?<![\d.])127(?:\.\d+){3}(?![\w.])", " ".join(bound))
             hosts = list(dict.fromkeys(filter(None, ["127.0.0.1", self.container.address, *loopbacks])))
             ports = [port for port in ports if port.isdecimal()]
-            self._client = cli.Client(self.container, hosts, ports, passwords, variables)
+            self._client = cli.Client(self.container, self.access, hosts, ports, passwords, variables)
         return self._client
 
     async def survey(self, names: Sequence[str]) -> Survey:
@@ -66,7 +68,7 @@ class Redis(Profile):
         text, replicas, folder, saves = await (await self.client()).answers(*asked)
         info = cli.pairs(text)
         if "role" not in info:
-            raise UnavailableError(f"cannot ask Redis: {' '.join(cli.fields(text)[1:])}")
+            raise UnavailableError(f"cannot ask {self.title}: {' '.join(cli.fields(text)[1:])}")
         is_replica, is_syncing = info["role"] == "slave", info.get("master_sync_in_progress") == "1"
         is_down = is_replica and info["master_link_status"] != "up" and not is_syncing
         return Member(
@@ -92,7 +94,7 @@ class Redis(Profile):
         if (files := re.search(r"Max open files +\d+ +(\d+)", limits.out)) is None:
             raise container.failure("read the server's limits", limits)
         case = objections.Case(
-            proposal, live, info, self.container.address, not is_wrapped, starts_as_replica, int(files[1])
+            type(self), proposal, live, info, self.container.address, not is_wrapped, starts_as_replica, int(files[1])
         )
         return await objections.of(case)
 
@@ -113,7 +115,7 @@ class Redis(Profile):
         live = await self._live(list(values))
         if waits and live.get("appendonly") == values.get("appendonly", "?").lower():
             await self._check_data_is_on_disk()
-        return {name: live.get(name, "no value") for name in values if not _is_live(name, values[name], live)}
+        return {name: live.get(name, "no value") for name in values if not self._is_live(name, values[name], live)}
 
     async def logins(self, member: Member) -> dict[str, str]:
         client, live = await self.client(), await self._live(["masterauth", "masteruser", "tls-replication"])
@@ -125,14 +127,18 @@ class Redis(Profile):
             found[RECONNECT] = await client.refusal(info["master_host"], info["master_port"], ["PING"], login)
         return found
 
-    @staticmethod
-    def _options(argv: Sequence[str]) -> list[str]:
-        return [f"{name} {word}" if name == values.LIMITS else name for name, word in startup.options(argv)]
+    @classmethod
+    def _options(cls, argv: Sequence[str]) -> list[str]:
+        given = startup.options(argv, cls.parameters())
+        return [f"{name} {word}" if name == values.LIMITS else name for name, word in given]
+
+    def _is_live(self, name: str, wanted: str, live: Mapping[str, str]) -> bool:
+        return name in live and values.is_live(name, wanted, live[name], self.parameters().get(name))
 
     async def _read(self, reader: Reader) -> None:
         main, live = await self._started_with()
         reader.reading.lines = await startup.lines(
-            reader, main, startup.options(await self._launch()), live, live["dir"]
+            reader, main, startup.options(await self._launch(), self.parameters()), live, live["dir"]
         )
 
     async def _launch(self) -> list[str]:
@@ -164,9 +170,9 @@ class Redis(Profile):
     async def _check_data_is_on_disk(self) -> None:
         info = await (await self.client()).info()
         if "1" in (info["aof_rewrite_in_progress"], info["aof_rewrite_scheduled"], info["rdb_bgsave_in_progress"]):
-            raise BusyError("Redis is still writing its data to disk")  # a restart now would lose some
+            raise BusyError(f"{self.title} is still writing its data to disk")  # a restart now would lose some
         if info["aof_last_bgrewrite_status" if info["aof_enabled"] == "1" else "rdb_last_bgsave_status"] != "ok":
-            raise RejectedError("Redis could not write its data to disk; see its log")
+            raise RejectedError(f"{self.title} could not write its data to disk; see its log")
 
     async def _live(self, names: Sequence[str]) -> dict[str, str]:
         answers = await (await self.client()).commands(*(["CONFIG", "GET", name.partition(" ")[0]] for name in names))
@@ -174,17 +180,13 @@ class Redis(Profile):
         for name, answer in zip(names, answers, strict=True):
             directive, _, client_class = name.partition(" ")
             if answer[:1] == ["ERROR"]:
-                raise UnavailableError(f"cannot ask Redis: {answer[-1]}")
+                raise UnavailableError(f"cannot ask {self.title}: {answer[-1]}")
             if answer[:1] == [directive] and directive != values.LIMITS:
                 live[name] = answer[1]
             elif answer[:1] == [directive]:
                 limits = dict(re.findall(r"(\w+) (\d+ \d+ \d+)", answer[1].replace("slave", "replica")))
                 live |= {name: limits[client_class]} if client_class in limits else {}
         return live
-
-
-def _is_live(name: str, wanted: str, live: Mapping[str, str]) -> bool:
-    return name in live and values.is_live(name, wanted, live[name])
 
 
 def _setting(name: str, value: str) -> list[str]:

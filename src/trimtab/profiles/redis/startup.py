@@ -3,17 +3,17 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trimtab.formats import EditError, FormatError, redis
 from trimtab.kube.pods import Result
-from trimtab.profiles import catalog, container, reading
+from trimtab.profiles import container, reading
 from trimtab.profiles.container import Container, Need, Process
 from trimtab.profiles.reading import COMMAND_LINE, Include, Includes, Line, Problem, Reader, Reading
 
 # A scratch server loads the configuration, its modules and its users, and then ends on a data file that is none.
 _CHECK = """
-echo 'no data file' > dump.rdb; program=$1; command -v "$program" > /dev/null || program=redis-server
+echo 'no data file' > dump.rdb; program=$1; command -v "$program" > /dev/null || program=$2
 "$program" "$scratch/redis.conf" 2>&1
 printf '\\000%s' $?
 """
@@ -27,12 +27,12 @@ _HARMLESS = (
     *("databases 1", "maxclients 10", "io-threads 1"),
 )
 _READ = re.compile(r"aclfile|tls-.*-(file|dir)")
-_ADVICE = re.compile(r"WARNING|Warning|oO0|Redis version|Configuration loaded|Server initialized|<\w+>")
+_ADVICE = re.compile(r"WARNING|Warning|oO0|(Redis|Valkey) version|Configuration loaded|Server initialized|<\w+>")
 
 
-def options(launch: Sequence[str]) -> list[tuple[str, str]]:
+def options(launch: Sequence[str], parameters: Iterable[str]) -> list[tuple[str, str]]:
     """The options among the words that start the server, in order, each with its first word."""
-    known = {name.partition(" ")[0] for name in catalog.of("redis").parameters} | {"include"}
+    known = {name.partition(" ")[0] for name in parameters} | {"include"}
     found = []
     for word, following in zip(launch, [*launch[1:], ""], strict=False):
         if word.startswith("--") and word[2:] in known:
@@ -76,7 +76,7 @@ async def errors(
     found: list[Problem] = []
     while True:  # it stops at its first bad line, and an old one must not hide a new one
         text = {"redis.conf": reading.joined(own)}
-        result = await place.in_scratch(server, scratch, staged | text, _CHECK, server.argv[0].partition(" ")[0])
+        result = await place.in_scratch(server, scratch, staged | text, _CHECK, server.program, server.name)
         output, _, code = result.out.partition("\0")
         bad = re.search(r"at line (\d+)\n>>> '.*'\n(.*)", output)
         if code != "1" or not bad or not own[int(bad[1]) - 1].text:
@@ -85,7 +85,7 @@ async def errors(
         found.append(Problem(f"{line.text.split()[0]}: {bad[2]}", line.place))
     if not _PASSED.search(output):
         if code != "1" or not (said := _last_words(output)):
-            raise container.failure("check the files with redis-server", Result(1, err=result.err + output))
+            raise container.failure(f"check the files with {server.name}", Result(1, err=result.err + output))
         found.append(Problem(said))
     return [*found, *map(Problem, await place.unmet(server, list(_needs(files, folder))))]
 

@@ -3,7 +3,7 @@
 import re
 
 from trimtab.formats import spelling
-from trimtab.profiles import catalog
+from trimtab.profiles.catalog import Parameter
 
 LIMITS = "client-output-buffer-limit"
 
@@ -17,7 +17,7 @@ def identity(name: str) -> str:
     return re.sub("|".join(_OLD_NAMES), lambda old: _OLD_NAMES[old[0]], directive) + space + subject
 
 
-def is_live(name: str, wanted: str, live: str) -> bool:
+def is_live(name: str, wanted: str, live: str, listed: Parameter | None) -> bool:
     if wanted == live:
         return True
     if name == "notify-keyspace-events":  # the flags are reordered, and A stands for most of them
@@ -28,7 +28,6 @@ def is_live(name: str, wanted: str, live: str) -> bool:
         return wanted.lower().replace("relative", "yes") == live.replace("relative", "yes")
     if name in _FLAG_LISTS:
         return set(wanted.lower().split()) - {"default"} == set(live.split()) - {"default"}
-    listed = catalog.of("redis").parameters.get(name)
     if listed and not listed.rule.keys() & {"type", "enum"} and not name.startswith((*_NUMBER_LISTS, "unixsocketperm")):
         return False
     words = wanted.split(), live.split()
