@@ -1,6 +1,6 @@
 """Images and manifests of real databases, laid out as in their official images and as in Bitnami's charts."""
 
-from tests.support.databases import bitnami, mysql, postgres, redis
+from tests.support.databases import bitnami, forks, mysql, postgres, redis
 from tests.support.databases.manifests import PASSWORD
 from tests.support.databases.mysql import official_mysql
 from tests.support.databases.postgres import official_postgres
@@ -13,6 +13,7 @@ __all__ = [
     "Database",
     "Writer",
     "bitnami",
+    "forks",
     "image",
     "mysql",
     "official_mysql",
@@ -30,6 +31,8 @@ _IMAGES = {
     "bitnami-postgresql": bitnami.postgres.image,
     "bitnami-mysql": bitnami.mysql.image,
     "bitnami-redis": bitnami.redis.image,
+    "mariadb": forks.mariadb_image,
+    "bitnami-valkey": forks.valkey_image,
 }
 
 

@@ -30,7 +30,8 @@ def set_values(
     engine: Annotated[
         str | None,
         typer.Option(
-            help="On first use: postgresql, mysql, redis or another ConfigConstraint.", show_default="guessed"
+            help="On first use: a built-in engine, such as postgresql, or another ConfigConstraint.",
+            show_default="guessed",
         ),
     ] = None,
     format_name: Annotated[
@@ -149,7 +150,7 @@ def roll_back(
 
 @app.command("explain")
 def explain_parameter(
-    engine: Annotated[str, typer.Argument(help="postgresql, mysql or redis.")],
+    engine: Annotated[str, typer.Argument(help="postgresql, mysql, mariadb, redis or valkey.")],
     parameter: str,
     output: Output = None,
 ) -> None:
