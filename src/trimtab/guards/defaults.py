@@ -19,6 +19,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
+from trimtab.runtime.apply import patching
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.controller.definition import Admission
 from trimtab.runtime.crd import models
@@ -106,8 +107,10 @@ async def _mark(context: Context) -> None:
     """A backup keeps the label and not the UID. Unlike an annotation, it is no new generation of a Deployment."""
     workload, uid = context.obj, objects.uid(context.obj)
     if objects.labels(workload).get(_SEEN) != uid:
-        mark = {"metadata": {"uid": uid, "labels": {_SEEN: uid}}}
-        await context.client.patch(targets.KINDS[workload["kind"]], workload, mark)
+        kind, (namespace, name) = targets.KINDS[workload["kind"]], objects.Key.of(workload)
+        metadata = {"namespace": namespace, "name": name, "uid": uid, "labels": {_SEEN: uid}}
+        mark = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+        await context.client.apply(kind, mark, manager=patching.MARKER)
 
 
 async def _drop_replaced(context: Context, guards: Sequence[Object]) -> None:

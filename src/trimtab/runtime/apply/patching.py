@@ -5,6 +5,8 @@ from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object
 
+MARKER = f"{FIELD_MANAGER}-marker"  # the manager of a label that is ours to keep, on a user's object
+
 _NOBODY = {"manager": "nobody", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {}}}
 
 
@@ -41,7 +43,8 @@ def is_held(obj: Object) -> bool:
 
 def last_writer(obj: Object) -> Object:
     """The entry of `managedFields` for whoever else changed the object last; empty if there is none."""
-    others = [entry for entry in _of_the_spec(obj) if entry.get("manager") not in (FIELD_MANAGER, _NOBODY["manager"])]
+    ours = (FIELD_MANAGER, MARKER, _NOBODY["manager"])
+    others = [entry for entry in _of_the_spec(obj) if entry.get("manager") not in ours]
     return max(others, key=lambda entry: entry.get("time", ""), default={})
 
 
