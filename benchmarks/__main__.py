@@ -19,6 +19,7 @@ from benchmarks.options import Options
 _NAMES = (
     "converge",
     "guards",
+    "reload",
     "large",
     "unrelated",
     "kinds",

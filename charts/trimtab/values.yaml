@@ -48,6 +48,9 @@ webhook:
 # A Secret in the release's namespace. Each value is an Apprise URL, which is told of changes that fail or need approval.
 notifySecret: ""
 
+# The Prometheus that Guards' checks ask, such as http://prometheus.monitoring:9090.
+prometheusUrl: ""
+
 # More flags for `trimtab run`.
 extraArgs: []
 extraEnv: []

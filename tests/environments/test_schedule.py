@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trimtab.environments.spec.schedule import Window, opening
 from trimtab.runtime.failures import InvalidError
+from trimtab.windows import Window, opening
 
 FIELD = "spec.infra.schedule"
 AMSTERDAM = "TZ=Europe/Amsterdam"  # in 2026, 02:00 to 03:00 is skipped on 29 March and repeated on 25 October

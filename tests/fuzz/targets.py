@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.formats.support import EXAMPLES, editor
-from trimtab import formats
+from trimtab import formats, windows
 from trimtab.environments.addons import forwarding, jsonpath, waits
-from trimtab.environments.spec import schedule
 from trimtab.errors import TrimtabError
 from trimtab.formats import spelling
 from trimtab.kube import manifests, quantities
@@ -124,7 +123,7 @@ def field_path(data):
 def window(data):
     """A window is open at the time at which it says that it opens."""
     try:
-        parsed = schedule.Window.parse(_text(data), "f")
+        parsed = windows.Window.parse(_text(data), "f")
     except TrimtabError:
         return
     opens = parsed.opens_at(_NOW)

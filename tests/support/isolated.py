@@ -91,9 +91,9 @@ class Isolated(Guarded):
         async def follow():
             async for event in watch.follow(self.space.client, Query(CONFIG_MAP, self.space.name, COPY_FOR)):
                 started.set()
-                if isinstance(event, watch.Changed) and FILE in event.obj.get("data", {}):
+                if isinstance(event, watch.Changed) and self.file in event.obj.get("data", {}):
                     owners = event.obj["metadata"]["ownerReferences"]
-                    seen.setdefault(event.obj["data"][FILE], set()).add(owners[0]["uid"])
+                    seen.setdefault(event.obj["data"][self.file], set()).add(owners[0]["uid"])
 
         task = asyncio.create_task(follow())
         await started.wait()

@@ -44,6 +44,7 @@ data:
   resource.customizations.health.apps.kubeblocks.io_ConfigConstraint: *check
   resource.customizations.health.trimtab.dev_Guard: *check
   resource.customizations.health.trimtab.dev_Change: *check
+  resource.customizations.health.trimtab.dev_Profile: *check
   resource.customizations.health.sonataflow.org_SonataFlow: *check
   resource.customizations.health.sonataflow.org_SonataFlowPlatform: *check
   resource.customizations.health.clusterops.mmlt.nl_Environment: *check

@@ -384,6 +384,21 @@ features:
       - configconstraints/status
       verbs:
       - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles
+      verbs:
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles/status
+      verbs:
+      - patch
     elsewhere:
     - apiGroups:
       - ''
@@ -615,6 +630,7 @@ features:
       - opsrequests.operations.kubeblocks.io
       - configconstraints.apps.kubeblocks.io
       - guards.trimtab.dev
+      - profiles.trimtab.dev
     - apiGroups:
       - apps.kubeblocks.io
       resources:
@@ -631,6 +647,24 @@ features:
       - mariadb
       - redis
       - valkey
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles
+      verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
+      resourceNames:
+      - caddy
+      - coredns
+      - haproxy
+      - nginx
+      - pgbouncer
+      - prometheus
+      - self-reloading
   guards:
     cluster:
     - apiGroups:
@@ -641,6 +675,21 @@ features:
       - get
       - list
       - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles
+      verbs:
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles/status
+      verbs:
+      - patch
     exec:
     - apiGroups:
       - ''
@@ -783,6 +832,25 @@ features:
       resourceNames:
       - guards.trimtab.dev
       - changes.trimtab.dev
+      - profiles.trimtab.dev
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - profiles
+      verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
+      resourceNames:
+      - caddy
+      - coredns
+      - haproxy
+      - nginx
+      - pgbouncer
+      - prometheus
+      - self-reloading
   workflows:
     cluster:
     - apiGroups:

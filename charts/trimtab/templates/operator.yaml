@@ -42,6 +42,9 @@ spec:
             - --webhook-include={{ . }}
             {{- end }}
             {{- end }}
+            {{- with $.Values.prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
             {{- with $.Values.notifySecret }}
             - {{ printf "--notify-secret=%s/%s" $.Release.Namespace . | quote }}
             {{- end }}

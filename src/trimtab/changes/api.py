@@ -60,13 +60,53 @@ class Setting(Model):
     """The ConfigMap's name, if several have such a file."""
 
 
+class HttpCheck(Model):
+    port: Annotated[int, Meta(ge=1, le=65535)]
+    """A port of the pod."""
+    path: str = "/"
+    """What to get."""
+    scheme: Literal["HTTP", "HTTPS"] = "HTTP"
+    """As for a probe, the certificate is not verified."""
+    headers: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    """Such as Host."""
+
+
+class ExecCheck(Model):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """No shell reads it."""
+    container: str = ""
+    """By default it is the pod's first."""
+
+
+class PrometheusCheck(Model):
+    query: str
+    """It is asked for each changed pod, with $pod and $namespace filled in. Both must stand in quotes."""
+    max: float | None = None
+    """The greatest value that passes."""
+    min: float | None = None
+    """The least."""
+    max_ratio: Annotated[float, Meta(ge=0)] | None = None
+    """Instead: the greatest ratio of the changed pods' mean to that of the unchanged ones."""
+
+
+class Check(Model):
+    """Exactly one of these."""
+
+    http: HttpCheck | None = None
+    """A GET that must answer with a status from 200 to 399."""
+    exec: ExecCheck | None = None
+    """A command that must exit with 0."""
+    prometheus: PrometheusCheck | None = None
+    """A query to the Prometheus that the operator was given."""
+
+
 class GuardSpec(Model):
     """How one workload's files are changed."""
 
     workload_ref: Annotated[WorkloadRef, FIXED]
     """The workload. It must have the annotation trimtab.dev/guard: "true"."""
     profile: str = ""
-    """The program that reads the files. By default it is recognised, and an unknown one is restarted."""
+    """A database, or a Profile. By default the program is recognised, and an unknown one is restarted."""
     config_maps: tuple[str, ...] = ()
     """The ConfigMaps to guard. By default it is all that the pods read and that can be edited."""
     files: tuple[FileRule, ...] = ()
@@ -76,7 +116,14 @@ class GuardSpec(Model):
     overrides: tuple[Setting, ...] = ()
     """Values that stay in the files, whatever else is written there. A request adds its own once it has succeeded."""
     trial: Duration = ""
-    """How long the first pod is watched before the rest follow. By default 2s after a reload, 10s after a restart."""
+    """How long the pods are watched at each step. By default 2s after a reload, 10s after a restart, and with a
+    Prometheus check 15s more than its longest range."""
+    checks: tuple[Check, ...] = ()
+    """What must pass on the changed pods, beside their probes."""
+    steps: tuple[int | str, ...] = ()
+    """How many pods have the change at each pause, as numbers or percentages. One pod always goes first."""
+    window: str = ""
+    """Five cron fields, after an optional TZ=ZONE. A change that restarts pods begins only in those minutes."""
     progress_deadline: Duration = "10m"
     """How long one pod may take before the change is rolled back; 10m by default."""
     approval: Approval = "Disruptive"
@@ -85,9 +132,13 @@ class GuardSpec(Model):
 
 class Recognition(Model):
     images: str
-    """A hash of the images in which Trimtab looked."""
+    """A hash of the images in which Trimtab looked, and of what it looked for."""
     profiles: tuple[str, ...] = ()
-    """Those whose programs it found."""
+    """Those of the databases that it found."""
+    containers: dict[str, str] = {}  # noqa: RUF012
+    """By container, the Profile of any other program that it found."""
+    closed: dict[str, str] = {}  # noqa: RUF012
+    """By container, why it cannot run commands there."""
 
 
 class Isolation(Model):

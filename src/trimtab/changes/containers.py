@@ -2,16 +2,19 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trimtab.health import secrets
 from trimtab.kube import pods
 from trimtab.kube.client import Client
+from trimtab.kube.errors import ApiError
 from trimtab.kube.objects import Object, dig
 from trimtab.kube.pods import Result
 from trimtab.profiles import container as profiles
-from trimtab.profiles.errors import RejectedError
+from trimtab.profiles.errors import RejectedError, UnavailableError
+from trimtab.profiles.plain.server import LogLine
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,14 @@ class Container:
         command = (*self.spec.get("command", ()), *self.spec.get("args", ()))
         variables = {each["name"]: each["value"] for each in self.spec.get("env", ()) if "value" in each}
         return profiles.Container(shell, dig(self.pod, "status", "podIP", default=""), command, variables)
+
+    async def log(self, seconds: float | None) -> list[LogLine]:
+        try:
+            span = None if seconds is None else math.ceil(seconds) + 1
+            text = await self.client.recent_logs(self.pod, self.spec["name"], span)
+        except ApiError as error:
+            raise UnavailableError(f"cannot read its log: {error}") from None
+        return [LogLine(*line.partition(" ")[::2]) for line in text.splitlines()]
 
     async def run(self, command: Sequence[str], stdin: str = "") -> Result:
         return await pods.execute(self.client, self.pod, self.spec["name"], command, stdin)

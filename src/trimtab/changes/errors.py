@@ -8,6 +8,8 @@ UNANSWERED = "Unanswered"  # as the reason of a condition
 INVALID_TARGET = "InvalidTarget"
 QUEUED = "Queued"  # another workload that shares the ConfigMap takes the edit first
 BLOCKED = "Blocked"  # and has not got through with it
+FROZEN, DEFERRED, FLAPPING = "Frozen", "OutsideWindow", "Flapping"
+IN_TURN = (QUEUED, FROZEN, DEFERRED)  # it goes on by itself, and nothing is wrong
 LOOK_AGAIN = timedelta(seconds=5)  # no watch tells when a server answers
 
 
@@ -24,6 +26,10 @@ class NotGuardedError(RefusedError):
 
 class HarmfulError(RefusedError):
     """The servers would load these files and then fail their clients, so an edit must not stay where they can."""
+
+
+class RejectedFilesError(RefusedError):
+    """By the program's own check, in a pod that may lack what a coming pod template brings."""
 
 
 class AbsentError(RefusedError):

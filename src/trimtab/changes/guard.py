@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from trimtab.changes import targets
-from trimtab.changes.api import Approval, Isolation, Strategy, WorkloadRef
+from trimtab.changes.api import Approval, Check, Isolation, Strategy, WorkloadRef
 from trimtab.changes.errors import AbsentError, NotGuardedError, RefusedError
 from trimtab.changes.files.differences import Difference
 from trimtab.changes.files.overrides import Overrides
@@ -22,8 +22,10 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object, dig
+from trimtab.profiles.plain.server import Plain
 from trimtab.runtime import marks
 from trimtab.runtime.crd import models
+from trimtab.windows import Window
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,15 @@ class Rules:
     trial_seconds: float | None = None
     deadline_seconds: float = 600
     approval: Approval = "Disruptive"
+    checks: tuple[Check, ...] = ()
+    steps: tuple[int | str, ...] = ()
+    window: Window | None = None
+    secret_changes: int = 10  # at once, in its namespace
+    prometheus: str = ""  # its address, which is the administrator's
+
+    @property
+    def queries(self) -> list[str]:
+        return [check.prometheus.query for check in self.checks if check.prometheus]
 
 
 class Guard(abc.ABC):
@@ -79,6 +90,11 @@ class Guard(abc.ABC):
     def profiles(self) -> tuple[str, ...]:
         """Those of the programs in its workload, as far as it knows them apart from any file."""
         return ()
+
+    @property
+    def plain(self) -> dict[str, Plain]:
+        """By container, the Profile of any other program that it knows."""
+        return {}
 
     def has_opted_in(self, workload: Object) -> bool:
         return marks.is_set(workload, self.opt_in)
@@ -131,7 +147,7 @@ class Guard(abc.ABC):
             if config_map.get("immutable"):
                 raise RefusedError(f"the ConfigMap {name} is immutable; mount one that is not")
             sources[name] = self.source(config_map)
-        return type_(workload, tuple(found), sources, self.profiles)
+        return type_(workload, tuple(found), sources, self.profiles, self.plain)
 
     def _check_not_rendered(self, obj: Object) -> None:
         """What Trimtab makes from a spec, it also repairs. Only an owner that has made this guard leaves it alone."""

@@ -27,7 +27,7 @@ async def of_guard(context: PreviewContext, guard: Guard) -> Preview:
             return Preview()
         plan = await planner.for_overrides(observed, wanted, why_restart=why)
         if why and not plan.restarts:
-            return _carried_out([(observed, plan), (observed, await planner.for_restart(observed, why))])
+            return _carried_out([(observed, plan), (observed, await planner.for_secrets(observed, why))])
         return _carried_out([(observed, plan)])
 
 

@@ -1,10 +1,10 @@
-"""`trimtab guard` and `unguard`."""
+"""`trimtab guard`, `unguard`, `freeze` and `unfreeze`."""
 
 import typer
 from rich.text import Text
 
 from trimtab.changes.api import GUARD
-from trimtab.changes.errors import BLOCKED, INVALID_TARGET, QUEUED, UNANSWERED
+from trimtab.changes.errors import BLOCKED, FLAPPING, IN_TURN, INVALID_TARGET, UNANSWERED
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.planning.approval import AWAITING
 from trimtab.cli import asking, printing, why
@@ -21,7 +21,7 @@ from trimtab.views import findings, guarded, lookup, protection
 from trimtab.views.actions import guarding
 from trimtab.views.config import subjects
 
-_HOLDING = ("Refused", "RolledBack", "Failed", "Contested", AWAITING, UNANSWERED, QUEUED, BLOCKED)
+_HOLDING = ("Refused", "RolledBack", "Failed", "Contested", AWAITING, UNANSWERED, BLOCKED, FLAPPING, *IN_TURN)
 
 
 async def guard(client: Client, target: str, namespace: str, timeout: float, *, restart: bool, yes: bool) -> bool:
@@ -86,6 +86,19 @@ async def unguard(client: Client, target: str, namespace: str, *, yes: bool) -> 
             f"{objects.title(obj)} is your own, so it stays with its history, and is Stalled. To delete it: {delete}"
         )
     return None
+
+
+async def freeze(client: Client, namespace: str, reason: str) -> None:
+    await guarding.freeze(client, namespace, reason)
+    typer.echo(f"The namespace {namespace} is frozen: its guarded workloads begin no change until `trimtab unfreeze`.")
+    typer.echo("A change that is under way, an undo, a repair and an edited Secret still go through.")
+    for title in await guarded.not_isolated(client, namespace):
+        typer.echo(f"warning: pods of {title} share their ConfigMaps, and can read an edit all the same", err=True)
+
+
+async def unfreeze(client: Client, namespace: str) -> None:
+    was_frozen = await guarding.unfreeze(client, namespace)
+    typer.echo(f"The namespace {namespace} is {'no longer' if was_frozen else 'not'} frozen.")
 
 
 def _risks(obj: Object) -> list[str]:

@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 for _command in (
     *(setting_up.demo, setting_up.install, setting_up.uninstall, run.run),
-    *(guarding.guard, guarding.unguard, guarding.approve, guarding.undo),
+    *(guarding.guard, guarding.unguard, guarding.approve, guarding.undo, guarding.freeze, guarding.unfreeze),
     *(changing.validate, changing.render, changing.diff, changing.apply),
     *(looking.status, looking.why, looking.logs, changing.graph),
     *(changing.suspend, changing.resume, changing.reconcile, setting_up.completion),

@@ -8,6 +8,7 @@ from trimtab.changes.controller import engine
 from trimtab.changes.errors import INVALID_TARGET
 from trimtab.guards import defaults, requests
 from trimtab.guards.guard import WorkloadGuard
+from trimtab.guards.settings import GuardSettings
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, status
@@ -21,7 +22,7 @@ UNCLAIMED = f"!{marks.MANAGED}"  # once a Change has a Guard, that reports on it
 async def reconcile(context: Context) -> Outcome:
     if not defaults.is_default(context.obj):
         await defaults.take_over(context)
-    guard, queue = WorkloadGuard(context.obj), []
+    guard, queue = WorkloadGuard(context.obj, context.settings.of(GuardSettings)), []
     for change in requests.own(context):
         if not requests.has_ended(change):
             with contextlib.suppress(InvalidError):  # it was valid when it was handed over

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from trimtab import formats
-from trimtab.changes.api import GuardSpec, GuardStatus, Isolation, Setting
+from trimtab.changes.api import Check, GuardSpec, GuardStatus, Isolation, Setting
+from trimtab.changes.checks import prometheus
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import overrides
 from trimtab.changes.files.overrides import Override, Overrides
 from trimtab.changes.guard import Guard, Rules
+from trimtab.changes.planning import pace
 from trimtab.changes.programs import Program
 from trimtab.changes.reader import Reader
 from trimtab.changes.sources import secret
@@ -17,15 +19,18 @@ from trimtab.changes.sources.secret import Watched
 from trimtab.changes.targets import mounts
 from trimtab.changes.targets.base import Target
 from trimtab.changes.targets.mounts import Mount
-from trimtab.guards import recognition, reloader
+from trimtab.guards import profiles, recognition, reloader
+from trimtab.guards.settings import GuardSettings
 from trimtab.guards.sources import Coverage
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
 from trimtab.profiles import PROFILES
+from trimtab.profiles.plain.server import Plain
 from trimtab.runtime import durations, failures, marks, status
 from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
+from trimtab.windows import Window
 
 FOR_RELOADER = marks.PREFIX + "reloader"  # annotation of a Guard: Reloader's annotations say what it covers
 
@@ -33,8 +38,10 @@ FOR_RELOADER = marks.PREFIX + "reloader"  # annotation of a Guard: Reloader's an
 class WorkloadGuard(Guard):
     opt_in = marks.GUARD
 
-    def __init__(self, obj: Object) -> None:
+    def __init__(self, obj: Object, settings: GuardSettings | None = None) -> None:
         super().__init__(obj)
+        self._settings = settings or GuardSettings()
+        self._known: dict[str, Plain] = {}
         self.recognised = status.stored(obj, GuardStatus).recognised
         self.unsupported: tuple[str, ...] | None = None  # known once it has seen its workload
 
@@ -45,11 +52,25 @@ class WorkloadGuard(Guard):
         except InvalidError as error:
             raise RefusedError(str(error)) from None
 
-    @property
-    def rules(self) -> Rules:
+    @functools.cached_property
+    def _rules(self) -> Rules:
         spec = self.spec
         deadline = durations.seconds(spec.progress_deadline) or 1
-        return Rules(spec.workload_ref, durations.seconds(spec.trial) if spec.trial else None, deadline, spec.approval)
+        return Rules(
+            workload=spec.workload_ref,
+            trial_seconds=durations.seconds(spec.trial) if spec.trial else None,
+            deadline_seconds=deadline,
+            approval=spec.approval,
+            checks=spec.checks,
+            steps=spec.steps,
+            window=Window.parse(spec.window, "spec.window") if spec.window.strip() else None,
+            secret_changes=self._settings.max_secret_changes,
+            prometheus=self._settings.prometheus_url,
+        )
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
 
     @property
     def is_changing(self) -> bool:
@@ -57,7 +78,18 @@ class WorkloadGuard(Guard):
 
     @property
     def profiles(self) -> tuple[str, ...]:
-        return (self.spec.profile,) if self.spec.profile else self.recognised.profiles if self.recognised else ()
+        return (
+            (self.spec.profile,)
+            if self.spec.profile in PROFILES
+            else self.recognised.profiles
+            if self.recognised
+            else ()
+        )
+
+    @property
+    def plain(self) -> dict[str, Plain]:
+        found = self.recognised.containers if self.recognised else {}
+        return {container: self._known[name] for container, name in found.items() if name in self._known}
 
     def has_opted_in(self, workload: Object) -> bool:
         return super().has_opted_in(workload) or (is_for_reloader(self.obj, workload) and reloader.opts_in(workload))
@@ -69,7 +101,8 @@ class WorkloadGuard(Guard):
         coverage = self._coverage(reader, workload)
         chosen = {name for name in used if await coverage.has_config_map(name)}
         self.unsupported = tuple(self._not_acted_on(workload))
-        self.recognised = None if spec.profile else await recognition.recognise(reader, workload, self.recognised)
+        _check_against(spec, workload)
+        await self._recognise(reader, workload)
         programs = _programs(spec, self.profiles)
         found = (*mounts.config_map_volumes(workload), *(("", each) for each in mounts.config_map_variables(workload)))
         return [Mount(each["name"], volume, each, programs.get) for volume, each in found if each.get("name") in chosen]
@@ -92,6 +125,17 @@ class WorkloadGuard(Guard):
             for each in sorted(overrides, key=lambda each: (each.mount, each.file, each.name))
         ]
         return [{"op": "add", "path": "/spec/overrides", "value": list(map(models.encode, settings))}]
+
+    async def _recognise(self, reader: Reader, workload: Object) -> None:
+        if (name := self.spec.profile) in PROFILES:
+            self.recognised = None
+            return
+        self._known = await profiles.known(reader)
+        if name and name not in self._known:
+            choices = ", ".join(sorted((*PROFILES, *self._known)))
+            raise RefusedError(f"spec.profile: there is no valid profile {name}; use one of {choices}")
+        wanted = [self._known[name]] if name else list(self._known.values())
+        self.recognised = await recognition.recognise(reader, workload, wanted, self.recognised, is_named=bool(name))
 
     def _coverage(self, reader: Reader, workload: Object) -> Coverage:
         return Coverage(reader, self.spec, workload, is_for_reloader(self.obj, workload))
@@ -137,9 +181,9 @@ def _holders(target: Target, file: str) -> list[str]:
     return [name for name in target.sources if f"{name}/{file}" in target.files]
 
 
-def _programs(spec: GuardSpec, profiles: Sequence[str]) -> dict[str, Program]:
+def _programs(spec: GuardSpec, databases: Sequence[str]) -> dict[str, Program]:
     """By file. A profile has its main file, which includes the others, and any that the spec lists with no format."""
-    known = [Program.of(PROFILES[name]) for name in profiles]
+    known = [Program.of(PROFILES[name]) for name in databases]
     found = {program.profile.main_file: program for program in known if program.profile}
     for rule in spec.files:
         if rule.format:
@@ -149,9 +193,39 @@ def _programs(spec: GuardSpec, profiles: Sequence[str]) -> dict[str, Program]:
     return found
 
 
+def _check_against(spec: GuardSpec, workload: Object) -> None:
+    names = [container["name"] for container in workload["spec"]["template"]["spec"]["containers"]]
+    for index, check in enumerate(spec.checks):
+        if check.exec and check.exec.container not in ("", *names):
+            has = f"{objects.title(workload)} has no container {check.exec.container}"
+            raise RefusedError(f"spec.checks[{index}].exec.container: {has}; use one of {', '.join(names)}")
+
+
+def _problems_of(check: Check, at: str) -> Iterator[InvalidError]:
+    if sum(each is not None for each in (check.http, check.exec, check.prometheus)) != 1:
+        yield InvalidError(at, "give exactly one of http, exec and prometheus")
+    if (query := check.prometheus) is None:
+        return
+    if (query.max is None and query.min is None) == (query.max_ratio is None):
+        yield InvalidError(f"{at}.prometheus", "give max or min, or else maxRatio")
+    if stray := prometheus.stray_variable(query.query):
+        yield InvalidError(
+            f"{at}.prometheus.query", f'{stray} stands outside quotes; write a matcher such as pod="$pod"'
+        )
+    if query.max_ratio is not None and "$pod" not in query.query:
+        yield InvalidError(f"{at}.prometheus.query", 'a ratio compares pods; add a matcher such as pod="$pod"')
+
+
 def _problems(spec: GuardSpec) -> Iterator[InvalidError]:
-    if spec.profile and spec.profile not in PROFILES:
-        yield InvalidError("spec.profile", f"there is no profile {spec.profile}; use one of {', '.join(PROFILES)}")
+    for index, check in enumerate(spec.checks):
+        yield from _problems_of(check, f"spec.checks[{index}]")
+    for index, step in enumerate(spec.steps):
+        if pace.count(step, 1) is None:
+            yield InvalidError(f"spec.steps[{index}]", f"{step!r} is no step; write a number such as 3, or 25%")
+    try:
+        Window.parse(spec.window, "spec.window")
+    except InvalidError as error:
+        yield error
     for index, rule in enumerate(spec.files):
         if rule.format and rule.format not in formats.NAMES:
             yield InvalidError(

@@ -158,6 +158,13 @@ class Client:
         body = await self.request("GET", POD.path(objects.namespace(pod), objects.name(pod), "log"), params=params)
         return body.decode(errors="replace")
 
+    async def recent_logs(self, pod: Object, container: str, seconds: int | None) -> str:
+        """Of so many past seconds, or the last line. Each begins with its time."""
+        span = {"sinceSeconds": str(seconds)} if seconds else {"tailLines": "1"}
+        params = {"container": container, "timestamps": "true", "limitBytes": str(4 * 2**20)} | span
+        body = await self.request("GET", POD.path(objects.namespace(pod), objects.name(pod), "log"), params=params)
+        return body.decode(errors="replace")
+
     def log_lines(self, pod: Object, params: dict[str, str]) -> AsyncGenerator[bytes]:
         path = POD.path(objects.namespace(pod), objects.name(pod), "log")
         return self.transport.lines(Call("GET", path, params, {}), silence=None)

@@ -1,9 +1,10 @@
-"""An HTTP request to a pod's own port, through the API server."""
+"""HTTP requests: to a pod's own port through the API server, and to a service beside the cluster."""
 
 from collections.abc import Mapping
 
 from trimtab.kube import pods
 from trimtab.kube.client import Client
+from trimtab.kube.errors import KubeError
 from trimtab.kube.objects import Object
 
 
@@ -24,3 +25,22 @@ async def status_of(
                 return response.status
         except (aiohttp.ClientError, TimeoutError) as error:
             raise pods.ExecError(tunnel.problem or f"no answer at port {port}") from error
+
+
+async def post_form(url: str, form: Mapping[str, str], timeout: float) -> tuple[int, bytes]:
+    """To an address of the administrator's. Raises KubeError, whose text lacks that: it may have a password."""
+    import aiohttp
+
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=timeout)) as session,
+            session.post(url, data=form, allow_redirects=False) as response,
+        ):
+            body = bytearray()
+            while len(body) < pods.MAX_OUTPUT_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+            return response.status, bytes(body)
+    except TimeoutError:
+        raise KubeError(f"no answer within {timeout:.0f} s") from None
+    except aiohttp.ClientError as error:
+        raise KubeError(getattr(error, "strerror", None) or type(error).__name__) from None

@@ -51,3 +51,10 @@ async def changes_of(client: Client, guard: Object) -> list[Object]:
 def _reference(obj: Object) -> tuple[str, str] | None:
     kind, name = (dig(obj, "spec", "workloadRef", field) for field in ("kind", "name"))
     return (kind, name) if kind and name else None
+
+
+async def not_isolated(client: Client, namespace: str) -> list[str]:
+    """The guarded workloads with pods that read the ConfigMaps themselves."""
+    guards = [each for kind in (GUARD, CONFIGURATION) for each in await lookup.visible(client, kind, namespace)]
+    sharing = (each for each in guards if objects.condition(each, "Isolated").get("status") == "False")
+    return [objects.title(workload) for each in sharing if (workload := await workload_of(client, each))]

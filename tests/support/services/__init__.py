@@ -25,4 +25,7 @@ ALL: dict[str, Service] = {
 }
 
 # What the fixture `load_image` takes, and what builds it.
-IMAGES = {name: service.image for name, service in ALL.items()} | {prometheus.WATCHER: prometheus.watcher_image}
+IMAGES = {name: service.image for name, service in ALL.items()} | {
+    prometheus.WATCHER: prometheus.watcher_image,
+    haproxy.BAD_BUILD: haproxy.bad_build,
+}

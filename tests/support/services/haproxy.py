@@ -9,6 +9,7 @@ from trimtab.local import images
 
 PORT = 8080
 METRICS_PORT = 8405
+BAD_BUILD = "haproxy:2.6-bad"
 
 _ENTRYPOINT = b"""#!/bin/sh
 case $1 in
@@ -39,7 +40,7 @@ frontend web
 {more}"""
 
 
-def _official_image(archive):
+def _official_image(archive, tag=None, **variables):
     files = {
         **system.debian(),
         **layout.account("haproxy", 99),
@@ -47,15 +48,20 @@ def _official_image(archive):
         "/usr/local/bin/docker-entrypoint.sh": _ENTRYPOINT,
     }
     return images.build(
-        OFFICIAL.tag,
+        tag or OFFICIAL.tag,
         archive,
         files=files,
         entrypoint=["docker-entrypoint.sh"],
         command=["haproxy", "-f", f"{OFFICIAL.folder}/{OFFICIAL.file}"],
-        env={"PATH": f"/usr/local/sbin:{system.PATH}"},
+        env={"PATH": f"/usr/local/sbin:{system.PATH}"} | variables,
         stop_signal="SIGUSR1",
         user="haproxy",
     )
+
+
+def bad_build(archive):
+    """With a file that takes its status from STATUS, it is ready and answers with errors."""
+    return _official_image(archive, BAD_BUILD, STATUS="503")
 
 
 def _bitnami_image(archive):

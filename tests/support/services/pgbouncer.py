@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tests.support.databases import manifests
 from tests.support.services import layout
-from tests.support.services.service import BUSY_PORT, UNLOADED, Service, connection
+from tests.support.services.service import UNLOADED, Service, connection
 from trimtab import programs
 from trimtab.local import images
 
@@ -44,7 +44,7 @@ admin_users = {ADMIN}
     return {
         "config": text,
         "typo": text(UNLOADED, more="pool_mod = transaction\n"),
-        "unloadable": text(UNLOADED, BUSY_PORT),  # a reload ignores the port; a new pod never gets ready
+        "unloadable": text(UNLOADED, PORT + 1),  # a reload ignores the port; a new pod never gets ready
     }
 
 

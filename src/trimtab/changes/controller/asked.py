@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trimtab.changes.api import Origin
-from trimtab.changes.controller import beginning, clearance
+from trimtab.changes.controller import beginning, clearance, holds
 from trimtab.changes.controller.checking import Checker
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import differences
@@ -92,6 +92,11 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
             continue
         risks = consequences.to_approve(observed, plan, has_waited=change.phase == "AwaitingApproval")
         if approval.is_given(request.obj, token := approval.token(risks, observed.target.title)):
+            is_undo = request.revision is not None
+            if not is_undo and (hold := holds.of(observed, plan, "Request", writer.context.now)):
+                writer.advance(change, events.Checking(f"it waits, since {hold.why}"))
+                writer.rechecks += filter(None, [hold.until])
+                continue
             await beginning.begin(writer, observed, change, plan, request if request.is_restart else None)
             return True
         summary = differences.summary(plan.revision.differences)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from trimtab.changes import contents
 from trimtab.changes.api import Strategy
-from trimtab.changes.controller import clearance
+from trimtab.changes.controller import clearance, holds
 from trimtab.changes.files import differences
 from trimtab.changes.history import events
 from trimtab.changes.history.change import NO_CHANGE, Change, Method, Rollout
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.writer import Writer
-from trimtab.changes.planning import baselines
+from trimtab.changes.planning import baselines, pace
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.requests import Request
 from trimtab.health import rollout
@@ -53,6 +53,7 @@ async def begin(
         "ReloadThenRestart" if plan.then_restart else None if plan.action == "Nothing" else plan.action
     )
     details = guard.details(target, found, usual, plan.policy)
+    total = 0 if plan.action == "Nothing" else rollout.desired(target.workload)
     token = names.digest([objects.uid(guard.obj), number], 10)
     strategy = plan.policy and plan.policy.strategy
     method = Method(
@@ -60,6 +61,10 @@ async def begin(
         then_restart=plan.then_restart,
         tries_first=plan.tries_first and not (edit or plan.unwell or history.pods_behind),
         watches_each=strategy == "RestartWatchingEach",
+        then_reload=plan.then_reload,
+        services=plan.services,
+        secrets=plan.secrets,
+        steps=pace.steps(guard.rules, total) if total and not plan.unwell else (),
         in_parallel=strategy == "RestartInParallel",
         replacement=plan.replacement,
         stamp=guard.stamp(details, restart, token) if plan.replacement != "Evict" else {},
@@ -76,7 +81,9 @@ async def begin(
     rotated = observed.rotated if plan.restarts and change.origin in ("Edit", "Secret") else ()
     parts = ["restart" if restart else differences.summary(found), *(f"{title} edited" for title in rotated)]
     summary = ", ".join(filter(None, parts)) or NO_CHANGE
-    total = 0 if plan.action == "Nothing" else rollout.desired(target.workload)
+    for name in baseline.failing:
+        writer.context.report("CheckFails", f"{name} fails already, so it cannot judge revision {number}", warning=True)
+    holds.note(observed, plan, change.origin, writer.second)
     if await clearance.is_needed_for(observed, plan):  # so its restarts were checked, and agreed to
         clearance.clear(observed)
     writer.advance(change, events.Checking(), events.Begun(number, run, stored, summary, details, total))

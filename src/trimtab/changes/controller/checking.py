@@ -7,15 +7,18 @@ from msgspec.structs import replace
 
 from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, Origin
-from trimtab.changes.controller import clearance, turns
+from trimtab.changes.controller import clearance, holds, turns
 from trimtab.changes.errors import (
     BLOCKED,
+    FLAPPING,
+    IN_TURN,
     QUEUED,
     UNANSWERED,
     AbsentError,
     HarmfulError,
     NotYetError,
     RefusedError,
+    RejectedFilesError,
     UnansweredError,
 )
 from trimtab.changes.files import differences
@@ -50,6 +53,7 @@ class Objection:
     is_harmless: bool = False  # a pod may read them
     risks: dict[str, str] = field(default_factory=dict)
     awaits_template: bool = False
+    may_be_hasty: bool = False  # a pod template that comes with the edit could end it
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +80,9 @@ class Checker:
 
     async def check(self, wanted: Overrides) -> Plan | Objection:
         """Raises AbsentError."""
+        context, most = self.writer.context, self.observed.guard.rules.secret_changes
+        if self.origin == "Secret" and (hold := context.shared(holds.Turns).take(context, most)):
+            return self._held(hold)
         try:
             plan = await self._plan(wanted)
         except (UnansweredError, NotYetError) as error:
@@ -83,7 +90,8 @@ class Checker:
         except AbsentError:
             raise
         except RefusedError as error:
-            return Objection("Refused", str(error), is_urgent=isinstance(error, HarmfulError))
+            is_urgent, is_hasty = isinstance(error, HarmfulError), isinstance(error, RejectedFilesError)
+            return Objection("Refused", str(error), is_urgent=is_urgent, may_be_hasty=is_hasty)
         guard, change, known = self.observed.guard, self.change, self.known
         edited = {each.key.partition("/")[0] for each in plan.revision.differences}
         if (
@@ -111,7 +119,8 @@ class Checker:
         token = approval.token(risks, [change.name, change.started_at])  # so that an approval counts once
         approvers = filter(None, (guard.obj, self.writer.context.children.get(CHANGE, change.name)))
         if any(approval.is_given(obj, token) for obj in approvers):
-            return plan
+            hold = holds.of(self.observed, plan, self.origin, context.now)
+            return dataclasses.replace(self._held(hold), is_harmless=not named, risks=named) if hold else plan
         summary = differences.summary(plan.revision.differences) or plan.why_restart
         if self.origin == "Template":
             live = await holding.stored(self.observed, self.observed.history.template)
@@ -127,7 +136,7 @@ class Checker:
         words = objection.cause if objection.reason == rejections.REVERTED else f"cannot be applied: {objection.cause}"
         if objection.asking:
             event, words = events.Held(objection.asking, objection.summary), "waits for approval"
-        elif objection.reason in (UNANSWERED, QUEUED, BLOCKED):
+        elif objection.reason in (UNANSWERED, BLOCKED, FLAPPING, *IN_TURN):
             event, words = events.Checking(objection.cause), f"waits: {objection.cause}"
         message = words if objection.reason == rejections.REVERTED else f"{rejections.subject(change)} {words}"
 
@@ -151,12 +160,16 @@ class Checker:
         rejection.inputs, rejection.is_due = rejections.inputs(self.origin, observed), False
         return rejection
 
+    def _held(self, hold: holds.Hold) -> Objection:
+        self.writer.rechecks += filter(None, [hold.until])
+        return Objection(hold.reason, hold.why, is_harmless=True)
+
     async def _plan(self, wanted: Overrides) -> Plan:
         """A Secret that is edited along with a file is one change with it."""
         observed = self.observed
         why = f"{', '.join(observed.rotated or [self.change.by])} has changed"
         if self.origin == "Secret":
-            return await planner.for_restart(observed, why)
+            return await planner.for_secrets(observed, why)
         if self.origin == "Template":
             return await planner.for_template(observed)
         is_along = self.origin == "Edit" and observed.rotated and "Secret" not in observed.history.rejected

@@ -1,11 +1,12 @@
 """Letting a workload's controller replace its pods for a new pod template.
 
-Where that could lose data, or needs approval, the webhook refuses it the deletion of a pod until we have marked that.
+Where that could lose data, or has to wait, the webhook refuses it the deletion of a pod until we have marked that.
 """
 
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.history.observation import Observation
+from trimtab.changes.history.record import History
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.sources import template
 from trimtab.runtime import tasks
@@ -18,8 +19,18 @@ async def follow(observed: Observation, pods: Pods) -> None:
     if history.cleared != pods.wanted:
         history.cleared = ""
     if observed.has_new_template or not history.cleared:
-        client, digest = observed.reader.client, history.cleared or None
+        client, digest = observed.reader.client, None if _is_paused(history, pods) else history.cleared or None
         await tasks.limited(volumes.annotate(client, pod, isolation.CLEARED_FOR, digest) for pod in pods.released)
+
+
+def _is_paused(history: History, pods: Pods) -> bool:
+    """Whether the template has failed, or has as many pods as its step allows."""
+    change, rejected = history.running, history.rejected.get("Template")
+    if change is None or change.run.roll is None:
+        return change is None and rejected is not None and rejected.has_failed
+    limit = change.run.limit
+    is_at_limit = limit is not None and sum(map(change.run.is_rolled, pods.everyone)) >= limit
+    return change.run.roll.template == pods.wanted and (change.phase == "RollingBack" or is_at_limit)
 
 
 def clear_if_harmless(observed: Observation, pods: Pods) -> bool:

@@ -14,7 +14,7 @@ from trimtab.changes import contents, isolation, lifecycle
 from trimtab.changes.contents import Files
 from trimtab.changes.controller import beginning
 from trimtab.changes.controller.checking import Checker, Objection
-from trimtab.changes.errors import QUEUED, AbsentError, RefusedError
+from trimtab.changes.errors import QUEUED, AbsentError, NotYetError, RefusedError
 from trimtab.changes.files import differences, overrides
 from trimtab.changes.history import rejections, revisions, writing
 from trimtab.changes.history.observation import Observation
@@ -102,6 +102,8 @@ class Edits:
             if await self._keep_overrides_in():
                 return True
             raise
+        if isinstance(found, Objection) and found.may_be_hasty and not known:
+            self._await_its_template()
         is_revert = not known and observed.is_edited and edit == observed.written.base
         if isinstance(found, Plan) and is_revert and found.revision.files != edit and not self._is_isolated:
             fight = self.writer.note_revert(observed.target)
@@ -111,6 +113,13 @@ class Edits:
             return True
         self._schedule_take_out(await checker.reject(found), found)
         return known is None
+
+    def _await_its_template(self) -> None:
+        """Raises NotYetError while the edit's author may be about to write one."""
+        if time := self.observed.target.last_writer.get("time"):
+            until = objects.parse_time(time) + beginning.SETTLE
+            if until - beginning.SETTLE * 2 < self.writer.context.now < until:  # the two clocks may differ
+                raise NotYetError("waiting to see whether a pod template comes with the edit", until)
 
     def _schedule_take_out(self, held: Rejection, objection: Objection) -> None:
         now = self.writer.context.now

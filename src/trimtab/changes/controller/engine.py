@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from trimtab.changes.api import CHANGE, Isolation, Subject
-from trimtab.changes.controller import asked, baseline, clearance, recovery, report, templates
+from trimtab.changes.controller import asked, baseline, clearance, holds, recovery, report, templates
 from trimtab.changes.controller.edits import Edits
 from trimtab.changes.copies import supply
 from trimtab.changes.copies.pods import Pods
@@ -112,6 +112,7 @@ async def _pass(context: Context, guard: Guard, queue: Sequence[Request]) -> Res
     outcome = await _step(writer, observed, queue, pods)
     outcome = dataclasses.replace(outcome, conditions=(report.isolated(history, observed.target, pods.everyone),))
     await writer.save()
+    context.shared(holds.Turns).note(context, history)
     await recovery.note_history(context)
     outcome = await _published(writer, queue, outcome)
     return Result(outcome, history, report.for_the_webhook(observed))
@@ -159,7 +160,7 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
         return told(context.now)
     if not has_acted and "Edit" not in history.rejected and history.template:
         history.taken = target.digests
-    times += _rechecks(history, context.now)
+    times += [*writer.rechecks, *_rechecks(history, context.now)]
     found = await _health(context, observed, pods.everyone)
     return told(context.now if has_acted else found.recheck_at, found)
 
@@ -179,7 +180,7 @@ async def _begin_next(edits: Edits, queue: Sequence[Request], pods: Pods) -> boo
     alive = set(map(objects.uid, released))
     history.pods_behind = tuple(uid for uid in history.pods_behind if uid in alive)
     if again := status.is_requested_anew(writer.context.obj):
-        history.reverts = None
+        history.reverts, history.recent = None, ()
         for rejection in history.rejected.values():
             rejection.is_due, rejection.put_backs = True, 0
     return (

@@ -6,7 +6,7 @@ from dataclasses import replace
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.api import ChangeStatus, Isolation, Origin, PodCounts
 from trimtab.changes.copies.pods import Pods
-from trimtab.changes.errors import BLOCKED, QUEUED
+from trimtab.changes.errors import BLOCKED, IN_TURN
 from trimtab.changes.history import rejections
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
@@ -44,7 +44,7 @@ def outcome(
         message = rejections.message(origin, rejection, rollback_command, is_isolated=is_isolated and is_in_place)
         if not rejection.asking:  # whose command must come last
             message += f" {behind}." * bool(history.pods_behind) + _troubled(pods)
-        state = State.RECONCILING if rejection.reason == QUEUED else State.STALLED
+        state = State.RECONCILING if rejection.reason in IN_TURN else State.STALLED
         return Outcome(state, rejections.reason(rejection), message, excerpt, is_routine=state is State.RECONCILING)
     if history.pods_behind:
         return Outcome(State.STALLED, "PodsBehind", behind)
@@ -68,7 +68,7 @@ def outcome(
 def _urgency(history: History, origin: Origin, rejection: Rejection) -> tuple[bool, bool, int]:
     """What pods still run comes first, what only waits its turn comes last, and otherwise the latest."""
     is_in_pods = origin == "Secret" or (origin == "Template" and rejection.has_failed)
-    return is_in_pods, rejection.reason != QUEUED, getattr(history.named(rejection.change), "number", 0)
+    return is_in_pods, rejection.reason not in IN_TURN, getattr(history.named(rejection.change), "number", 0)
 
 
 def _troubled(pods: Pods) -> str:

@@ -7,7 +7,7 @@ from trimtab.changes import isolation, lifecycle
 from trimtab.changes.controller import beginning, clearance
 from trimtab.changes.controller.checking import Checker, Objection
 from trimtab.changes.copies.pods import Pods
-from trimtab.changes.errors import QUEUED, NotYetError, RefusedError
+from trimtab.changes.errors import IN_TURN, QUEUED, NotYetError, RefusedError
 from trimtab.changes.history import revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import History
@@ -87,7 +87,7 @@ def _awaits_its_edit(observed: Observation, pods: Pods) -> bool:
     held, older = observed.history.rejected.get("Edit"), filter(health.is_ready, pods.released)
     if held is None or held.awaits_template:
         return False
-    if observed.is_held and (held.reason == QUEUED or held.asking):
+    if observed.is_held and (held.reason in IN_TURN or held.asking):
         return True
     is_waiting = held.reason == QUEUED or bool(held.asking and held.risks)
     return is_waiting and any(older) and not lifecycle.is_labelled_primary(observed.target.template)

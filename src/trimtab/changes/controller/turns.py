@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from trimtab.changes import lifecycle
-from trimtab.changes.errors import BLOCKED, QUEUED
+from trimtab.changes.errors import BLOCKED, IN_TURN, QUEUED
 from trimtab.changes.history import record
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Record
@@ -27,7 +27,7 @@ async def wait(observed: Observation, edited: Collection[str]) -> tuple[str, str
         if behind := sorted(name for name in shared if theirs.taken.get(name, wanted[name]) != wanted[name]):
             first = f"{objects.title(other)} shares the ConfigMap {behind[0]} and takes the edit first"
             held = theirs.rejected.get("Edit")
-            if held and held.sources.get(behind[0]) == wanted[behind[0]] and held.reason != QUEUED:
+            if held and held.sources.get(behind[0]) == wanted[behind[0]] and held.reason not in IN_TURN:
                 return BLOCKED, f"{first}. There, {held.message}"
             return QUEUED, first
     return None

@@ -34,7 +34,7 @@ def of(as_guard: Callable[[Object], Guard]) -> Admission:
         if template.digest(workload["spec"]["template"]) in cleared:
             return None
         command = f"trimtab why {kind.lower()}/{name} -n {objects.namespace(pod)}"
-        return f"it stays until the new pod template has been checked or approved. See `{command}`"
+        return f"it stays until the new pod template has its turn, and has passed so far. See `{command}`"
 
     return Admission(_workload, template.workload_of, mutated, why_kept)
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.copies.pods import Pods
+from trimtab.changes.errors import DEFERRED, FROZEN
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.record import History
 from trimtab.changes.sources import template
@@ -39,9 +40,10 @@ class Situation:
     is_known_good: bool = False  # the change's files have succeeded with the template that comes with it
 
     @property
-    def awaits_approval(self) -> bool:
-        is_asking = any(each.asking for origin, each in self.history.rejected.items() if origin in ("Edit", "Template"))
-        return is_asking and self.is_held
+    def waits_long(self) -> bool:
+        """Whether the template is held for a person or a time, and not only until the next pass."""
+        waiting = (each for origin, each in self.history.rejected.items() if origin in ("Edit", "Template"))
+        return self.is_held and any(each.asking or each.reason in (FROZEN, DEFERRED) for each in waiting)
 
 
 def allot(given: Situation) -> list[Allotment]:
@@ -108,7 +110,7 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     rejected = history.rejected.get("Template")
     is_rejected = rejected is not None and rejected.has_failed and rejected.inputs == given.pods.wanted
     has_failed = is_on_record and not change if running else is_rejected
-    if given.awaits_approval and not running:
+    if given.waits_long and not running:
         return [
             Allotment(pod, history.live, opens=True) if _is_lost(pod, others) else Allotment(pod, None)
             for pod in arriving
@@ -121,9 +123,13 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     # The pod on trial comes first. Beyond the number that stops the rollout, a pod is missing and not replaced.
     ranked = sorted(arriving, key=lambda pod: (not (change and _has(change, pod)), not _is_held(pod)))
     is_taken, found = change is not None and any(_has(change, pod) for pod in arriving), []
+    # A Deployment's steps are held here, and those of the others by `clearance`, so that no pod is kept down.
+    room = (change.run.limit if change and not given.is_known_good else None) or len(ranked)
     for index, pod in enumerate(ranked):
         is_held = protects and not is_free and (given.rolls_at_once is None or index < given.rolls_at_once)
-        if change and (_has(change, pod) or (isolation.is_waiting(pod) and (is_free or not is_taken))):
+        if change and not _has(change, pod) and protects and given.rolls_at_once is None and index >= room:
+            found.append(Allotment(pod, None))
+        elif change and (_has(change, pod) or (isolation.is_waiting(pod) and (is_free or not is_taken))):
             is_taken = True
             is_primary = objects.name(pod) in change.run.method.primaries  # its replicas must reach it for the checks
             found.append(Allotment(pod, change.number, opens=not is_held or is_primary))

@@ -108,4 +108,4 @@ async def _serve(context: Context, workload: str, store: Store | None, *, is_at_
         if isolation.is_waiting(pod) and wanted.keys() >= copies.keys():
             await writing.release(client, pod, number)
     if isolation.is_shut(pod):
-        await writing.open_gate(client, pod)
+        await writing.set_gate(client, pod, is_open=True)

@@ -93,7 +93,7 @@ async def _serve(
                 POD, pod, {"metadata": {"annotations": {isolation.GUARDED_BY: objects.name(context.obj)}}}
             )
         if each.opens and isolation.is_shut(pod):
-            await writing.open_gate(client, pod)
+            await writing.set_gate(client, pod, is_open=True)
     except writing.CopyRefusedError as error:
         await _without_copies(context, observed, pod, str(error))
     except ApiError as error:

@@ -1,4 +1,4 @@
-"""Writing one pod's copies, releasing it, and opening its readiness gate."""
+"""Writing one pod's copies, releasing it, and setting its readiness gate."""
 
 import secrets
 from collections.abc import Mapping
@@ -74,13 +74,13 @@ async def release(client: Client, pod: Object, revision: int) -> None:
     await client.patch_if_unchanged(POD, pod, change)
 
 
-async def open_gate(client: Client, pod: Object) -> None:
-    opened = {"conditions": [{"type": isolation.PROVEN_GATE, "status": "True"}]}
+async def set_gate(client: Client, pod: Object, *, is_open: bool) -> None:
+    status = {"conditions": [{"type": isolation.PROVEN_GATE, "status": str(is_open)}]}
     await client.request(
         "PATCH",
         POD.path(*objects.Key.of(pod), "status"),
         params={"fieldManager": FIELD_MANAGER},
-        body={"metadata": {"uid": objects.uid(pod)}, "status": opened},
+        body={"metadata": {"uid": objects.uid(pod)}, "status": status},
         content_type="application/strategic-merge-patch+json",  # which leaves the kubelet's conditions alone
     )
 

@@ -33,6 +33,10 @@ class Method(_Stored, frozen=True):
     then_restart: bool = False
     tries_first: bool = False  # the first pod is handed the values before the files are written
     watches_each: bool = False
+    then_reload: bool = False  # only the trial takes a start
+    services: dict[str, str] = {}  # by container, the Profile that reloads it
+    secrets: tuple[str, ...] = ()  # the names of those that it reloads for
+    steps: tuple[int, ...] = ()  # the numbers of changed pods at which it is judged again
     in_parallel: bool = False  # after the trial
     replacement: Replacement = "Evict"
     stamp: dict[str, str] = {}  # the annotation that rolls a Deployment
@@ -68,6 +72,8 @@ class Baseline(_Stored, frozen=True):
     edited_at: datetime | None = None  # a pod that has started since then lacks the overrides
     before_edit: tuple[str, ...] | None = None  # if it is known, only these lack an edit that waited in its source
     secrets: dict[str, str] = {}  # digests
+    failing: tuple[str, ...] = ()  # the guard's checks that failed already, and so do not count
+    unanswered: tuple[str, ...] = ()  # and those that could not run
 
 
 class Roll(_Stored, frozen=True):
@@ -92,6 +98,8 @@ class Rollout(_Stored, frozen=True):
     reloaded: tuple[str, ...] = ()  # they may have been given the new values
     mended: dict[str, bool] = {}  # they were unready, and go first. True once they are reloaded
     confirmed: dict[str, int] = {}  # and how often their containers had ended by then
+    judged: int = 0  # how many pods had it when a trial last passed
+    reloaded_at: datetime | None = None  # when pods were last given their turn, or the old files
     watched: str = ""
     watched_until: datetime | None = None
     own_stamp: str | None = None  # what the stamp's annotation was before we set it
@@ -107,7 +115,14 @@ class Rollout(_Stored, frozen=True):
 
     @property
     def action(self) -> Action:
-        return "Restart" if self.has_reloaded_all or self.roll else self.method.action
+        if self.has_reloaded_all or self.roll:
+            return "Restart"
+        return "Reload" if self.method.then_reload and self.judged else self.method.action
+
+    @property
+    def limit(self) -> int | None:
+        """How many pods may have it until it is judged again. None after the last step."""
+        return next((step for step in self.method.steps if step > self.judged), None)
 
     @property
     def then_restart(self) -> bool:

@@ -127,6 +127,8 @@ class TrialVoided(Event):
 class TrialPassed(Event):
     """The pod has lasted, and its checks pass."""
 
+    judged: int = 1  # the pods that this holds for
+
 
 @dataclass(frozen=True, slots=True)
 class ReloadedAll(Event):

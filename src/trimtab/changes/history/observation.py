@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 from dataclasses import dataclass
 
+from trimtab.changes import freeze
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import overrides
@@ -18,6 +19,7 @@ from trimtab.changes.reader import Reader
 from trimtab.changes.sources import secret, template
 from trimtab.changes.targets.base import Target
 from trimtab.kube import objects
+from trimtab.kube.kinds import CONFIG_MAP
 
 
 def store_of(reader: Reader, guard: Guard) -> Store:
@@ -43,6 +45,7 @@ class Observation:
     is_known: bool  # false until a baseline is on record; then the revisions are the files as they are
     watched: list[secret.Watched]
     secrets: secret.Digests
+    frozen: str  # why, if its namespace is
 
     @classmethod
     async def of(
@@ -59,6 +62,7 @@ class Observation:
         files = target.files
         watched = await guard.watched(reader, target.workload)
         secrets = await secret.digests(reader, target.workload, watched)
+        frozen = freeze.why(await reader.read(CONFIG_MAP, freeze.NAME))
         stored = {n: await revisions.load(record.store, history.numbered(n)) for n in {history.live, history.written}}
         running = await revisions.load(record.store, history.running)
         if running and running.sources == sources:
@@ -66,13 +70,13 @@ class Observation:
         stored = {number: each and _rebased(each, history, target, files) for number, each in stored.items()}
         live, written = stored[history.live], stored[history.written]
         if live and written and written.sources == sources:
-            return cls(reader, guard, record, target, live, written, running, files, True, watched, secrets)
+            return cls(reader, guard, record, target, live, written, running, files, True, watched, secrets, frozen)
         base = dict(files)
         if written:  # a file that is still as we wrote it keeps its owner's version
             base |= {k: content for k, content in written.base.items() if written.files.get(k) == files.get(k, ())}
         in_force = await asyncio.to_thread(_rendered_in, target, files, guard.overrides(target))
         found = Revision(sources, base | target.rendered, files, in_force)
-        return cls(reader, guard, record, target, found, found, running, files, False, watched, secrets)
+        return cls(reader, guard, record, target, found, found, running, files, False, watched, secrets, frozen)
 
     @property
     def history(self) -> History:
@@ -94,7 +98,9 @@ class Observation:
     @property
     def checks_templates(self) -> bool:
         """Whether no pod may be replaced for a new pod template until that is cleared."""
-        return self.guard.rules.approval == "Always" or bool(self.target.database_keys)
+        rules = self.guard.rules
+        may_wait = rules.approval == "Always" or self.frozen or rules.window or rules.steps or rules.queries
+        return bool(may_wait or self.target.database_keys)
 
     @property
     def is_held(self) -> bool:

@@ -125,6 +125,7 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
         case events.Rolled(roll, summary, total):
             anew: dict[str, Any] = {
                 "confirmed": {},
+                "judged": 0,
                 "watched": "",
                 "watched_until": None,
                 "verified": False,
@@ -132,11 +133,12 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             }
             return replace(moved("its pod template is rolling out", roll=roll, **anew), summary=summary, total=total)
         case events.Mending(pods):
-            return noted(reloaded=change.run.reloaded + pods, mended=change.run.mended | dict.fromkeys(pods, False))
+            mended = change.run.mended | dict.fromkeys(pods, False)
+            return noted(reloaded=change.run.reloaded + pods, mended=mended, reloaded_at=now)
         case events.Mended(pods):
             return moved("reloaded the unready pods", mended=change.run.mended | dict.fromkeys(pods, True))
         case events.Reloading(pods):
-            return noted(reloaded=change.run.reloaded + pods)
+            return noted(reloaded=change.run.reloaded + pods, reloaded_at=now)
         case events.FoundNoRoom(why):
             return moved(f"evicting a pod for the trial, since {why}", evicts=True)
         case events.Stamping(own):
@@ -144,10 +146,12 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
         case events.Confirmed(exits, what, watched, until):
             trial = {"watched": watched, "watched_until": until} if watched else {}
             return moved(what, confirmed=change.run.confirmed | exits, **trial)
-        case events.TrialVoided() | events.TrialPassed():
+        case events.TrialVoided():
             return noted(watched="", watched_until=None, moved_at=now)
+        case events.TrialPassed(judged):
+            return noted(watched="", watched_until=None, moved_at=now, judged=judged)
         case events.ReloadedAll():
-            return noted(has_reloaded_all=True, confirmed={})
+            return noted(has_reloaded_all=True, confirmed={}, judged=0)
         case events.Verified():
             return noted(verified=True)
         case events.Holding(why):
@@ -160,9 +164,9 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
         case events.Committed():
             replaced = change.run.baseline.unwell or change.run.behind
             idle = "the failing pods were replaced" if replaced else "the pods need no change"
-            return replace(
-                change, message=f"confirmed on {change.total} of {change.total} pods" if change.total else idle
-            )
+            done = f"confirmed on {change.total} of {change.total} pods" if change.total else idle
+            ignored = (f"{name} did not count, since it failed before too" for name in change.run.baseline.failing)
+            return replace(change, message="; ".join((done, *ignored)))
         case events.Reopened(rollout):
             return replace(change, rollout=rollout, ended_at=None)
         case events.TurnedBack(ending, cause, culprit, excerpt):
@@ -176,7 +180,7 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             )
             return replace(turned, ending=ending, culprit=culprit, excerpt=excerpt)
         case events.Restored(pods, was_written):
-            counted = {"restores": change.run.restores + 1, "written": was_written}
+            counted = {"restores": change.run.restores + 1, "written": was_written, "reloaded_at": now}
             return moved("the old files are back", outdated=pods, confirmed={}, **counted)
         case events.Missed(why, behind):
             return noted(cause=f"{change.run.cause}. Going back, {why}", behind=change.run.behind + behind)

@@ -30,7 +30,7 @@ class Rejection(msgspec.Struct, omit_defaults=True):
     """What is asked for and is not live: an edit of a source or of the pod template, or overrides in a spec."""
 
     change: str  # its name
-    reason: str  # Refused, AwaitingApproval, Unanswered, Queued, Blocked, RolledBack, Failed or Contested
+    reason: str  # Refused, AwaitingApproval, Unanswered, RolledBack, Failed, or one from `errors`
     message: str
     inputs: str  # a digest of what decides how it is judged
     asking: str = ""  # the command that approves it
@@ -63,6 +63,14 @@ class Reverts(msgspec.Struct):
 
     times: tuple[datetime, ...]
     by: str
+
+
+class Begun(msgspec.Struct, array_like=True):
+    """A change for an edit of a source."""
+
+    at: datetime
+    source: str  # as `Kind/name`
+    digest: str
 
 
 class Template(msgspec.Struct, omit_defaults=True):
@@ -110,6 +118,7 @@ class History(msgspec.Struct, omit_defaults=True):
     pods_behind: tuple[str, ...] = ()  # the UIDs of pods with unknown content, which the next change replaces
     rejected: dict[Origin, Rejection] = {}
     reverts: Reverts | None = None
+    recent: tuple[Begun, ...] = ()  # oldest first
     probation: Probation | None = None
     secrets: dict[str, str] = {}  # digests of what the pods were last restarted for
     taken: dict[str, str] = {}  # by source, a digest of the content that got through, for workloads that share it

@@ -26,6 +26,7 @@ class Writer:
     def __init__(self, context: Context, found: Record) -> None:
         self.context, self.store, self.history = context, found.store, found.history
         self.secret = found.secret
+        self.rechecks: list[datetime] = []  # when something that waits needs a pass which no watch would cause
         self._saved = msgspec.json.encode(found.history)
 
     @property

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from trimtab.changes import lifecycle
-from trimtab.changes.checks import outsiders, probes, servers
+from trimtab.changes.checks import outsiders, probes, requests, servers
 from trimtab.changes.checks.instance import Instance, texts_of
+from trimtab.changes.checks.prometheus import Prometheus
 from trimtab.changes.errors import LOOK_AGAIN, NotYetError
 from trimtab.changes.files import differences
 from trimtab.changes.history.change import Baseline, Server
@@ -15,6 +16,7 @@ from trimtab.changes.planning import databases, inspection
 from trimtab.changes.planning.plan import Plan
 from trimtab.health import pods
 from trimtab.kube import objects
+from trimtab.kube.objects import Object
 from trimtab.kube.pods import ExecError
 from trimtab.profiles.errors import UnavailableError
 from trimtab.runtime import tasks
@@ -33,6 +35,8 @@ async def take(observed: Observation, plan: Plan) -> tuple[Baseline, dict[str, d
     try:
         witness = next(filter(pods.is_ready, plan.pods), None)
         unseen = await probes.unseen(observed.reader.client, observed.target.template["spec"], witness)
+        if witness:
+            baseline = await _with_checks(baseline, observed, witness)
         for database in plan.databases:
             members = [server.member for server in database.servers]
             followed = next((member for member in members if member.followers), None)  # it stands for them all
@@ -49,6 +53,14 @@ async def take(observed: Observation, plan: Plan) -> tuple[Baseline, dict[str, d
     examined = tuple(each.key for each in plan.databases if each.is_examined and not each.unavailable)
     holding = tuple(objects.uid(server.instance.pod) for server in plan.servers if databases.loses_data(server))
     return replace(baseline, unseen_probes=unseen, databases=examined, servers=working, holding_data=holding), values
+
+
+async def _with_checks(baseline: Baseline, observed: Observation, pod: Object) -> Baseline:
+    rules = observed.guard.rules
+    found = await requests.failures(observed.reader.client, rules.checks, pod)
+    failing = [name for name, failure in found.items() if failure.is_answer]
+    unanswered = tuple(name for name in found if name not in failing)
+    return replace(baseline, failing=(*failing, *await Prometheus(rules).failing(pod)), unanswered=unanswered)
 
 
 async def _values(observed: Observation, plan: Plan, key: str) -> dict[str, dict[str, str]]:

@@ -16,6 +16,9 @@ def of(observed: Observation, plan: Plan) -> str:
     if plan.unwell and not plan.restarts:
         others = ", and reloads the others" if plan.action == "Reload" and len(plan.unwell) < len(plan.pods) else ""
         return f"This replaces the failing {', '.join(map(objects.title, plan.unwell))}{others}."
+    if plan.then_reload:
+        first = "starts an extra pod" if plan.replacement == "Surge" else "restarts one pod"
+        return f"This {first}, since {plan.why_restart}. The others reload."
     if plan.restarts and plan.replacement == "Surge":
         return f"This tries an extra pod, and then restarts {count} pod{'s' * (count > 1)}: {plan.why_restart}."
     if plan.restarts:

@@ -22,6 +22,7 @@ class Findings:
     rejection: str = ""
     live: dict[str, str] = field(default_factory=dict)
     can_confirm_file: bool = True
+    is_served: bool = False  # by a program that a Profile describes, which reloads it whole or not at all
     # The rest is from a database.
     facts: dict[str, Fact] | None = None  # None unless it answered
     similar: Sequence[str] = ()

@@ -17,6 +17,9 @@ class Plan:
     pods: list[Object]
     action: Action = "Nothing"
     then_restart: bool = False
+    then_reload: bool = False  # a start is the only check that its program has, and the other pods reload
+    services: dict[str, str] = field(default_factory=dict)  # by container, the Profile that reloads it
+    secrets: tuple[str, ...] = ()  # the names of those that it reloads for
     keeps_files: bool = False  # it only replaces pods, and so has no revision of its own
     policy: Policy | None = None
     replacement: Replacement = "Evict"

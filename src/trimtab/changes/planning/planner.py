@@ -20,7 +20,7 @@ from trimtab.changes.files.overrides import Override, Overrides
 from trimtab.changes.history import rebasing, revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.revisions import Revision
-from trimtab.changes.planning import approval, databases, inspection, readers, strategy
+from trimtab.changes.planning import approval, databases, inspection, readers, reloads, strategy
 from trimtab.changes.planning.approval import Risk
 from trimtab.changes.planning.inspection import Findings
 from trimtab.changes.planning.plan import Plan
@@ -79,6 +79,7 @@ async def for_overrides(
         await _find_databases(observed, plan)
     found, findings = await _inspected(observed, plan, files, found)
     await asyncio.to_thread(strategy.validate, target, plan, files, found, findings)
+    await _find_services(observed, plan, files, findings)
 
     known = goal or next((r for r in (observed.written, observed.live) if r.files == observed.files), None)
     base = (known.base if known else observed.files) | target.rendered
@@ -107,6 +108,16 @@ async def for_restart(observed: Observation, why: str) -> Plan:
         observed, plan, observed.live.files if observed.history.isolates else observed.files, is_a_repair=True
     )
     strategy.order_for_replicas(observed.target, plan)
+    return plan
+
+
+async def for_secrets(observed: Observation, why: str) -> Plan:
+    """A reload if every program that reads the edited Secrets can, and otherwise a restart."""
+    plan = await for_restart(observed, why)
+    verdict = await reloads.of_secrets(observed, _witness(plan), observed.rotated)
+    if verdict.services and not (verdict.obstacle or plan.unwell or observed.history.pods_behind):
+        names = tuple(title.partition("/")[2] for title in observed.rotated)
+        return Plan(plan.revision, plan.pods, "Reload", services=verdict.services, secrets=names, keeps_files=True)
     return plan
 
 
@@ -164,6 +175,22 @@ async def _inspected(
         if running := _instances(observed, _running(plan), key, findings[key].places[0]):
             await inspection.inspect(findings[key], running[0], [c for c in found if c.key == key], files.get(key, ""))
     return found, findings
+
+
+async def _find_services(observed: Observation, plan: Plan, files: Files, findings: dict[str, Findings]) -> None:
+    """For the files that no database reads and no trigger reloads."""
+    target = observed.target
+
+    def is_plain(key: str) -> bool:
+        program = target.place(key).program
+        return not any(each.concerns(key) for each in plan.databases) and not (program and program.has_trigger)
+
+    keys = list(filter(is_plain, findings)) if target.plain else []
+    verdict = await reloads.of_files(observed, _witness(plan), files, keys)
+    for key in keys:
+        findings[key].is_served = any(p.path and p.container["name"] in verdict.services for p in target.places(key))
+    plan.why_restart = plan.why_restart or verdict.obstacle
+    plan.services, plan.then_reload = verdict.services, verdict.starts_first
 
 
 async def _consult(observed: Observation, plan: Plan, files: Files, *, is_a_repair: bool = False) -> None:

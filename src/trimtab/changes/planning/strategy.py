@@ -60,6 +60,9 @@ def decide(
     programs: list[Program] = []
     for change in found:
         place, learnt = target.place(change.key), findings[change.key]
+        if learnt.is_served:
+            decided.append(replace(change, reloads=True))
+            continue
         program = target.place(change.home).program
         obstacle = validation.obstacle(change, program, learnt)
         is_dynamic = program is not None and validation.is_dynamic(change, program, learnt)
@@ -84,17 +87,23 @@ def decide(
     if not decided:
         return ()
 
+    if plan.why_restart and plan.services and (only := policies.get("")) and only.strategy == "Reload":
+        raise RefusedError(f"the policy {only.name} only reloads, but {plan.why_restart}; remove the policy")
     chosen = next((policy for each in _RESTARTS for policy in policies.values() if policy.strategy == each), None)
     if chosen or plan.why_restart:
         plan.why_restart = plan.why_restart or f"the policy is {chosen and chosen.name}"
         wants_both = (
             chosen.strategy == "ReloadThenRestart" if chosen else all(p.reloads_before_restart for p in programs)
-        )
+        ) and not plan.services
+        plan.services, plan.then_reload = {}, False
         plan.then_restart = wants_both and any(change.reloads for change in decided)
         plan.action, plan.policy = "Reload" if plan.then_restart else "Restart", chosen
+    elif plan.then_reload:
+        plan.action, plan.why_restart = "Restart", "its program has no check but a start"
+        return tuple(decided)
     else:
         plan.action, plan.policy = "Reload", next(iter(policies.values()), None)
-        plan.tries_first = all(program.needs_no_file for program in programs)
+        plan.tries_first = not plan.services and all(program.needs_no_file for program in programs)
 
     return tuple(decided) if plan.action == "Reload" else tuple(replace(c, reloads=False) for c in decided)
 

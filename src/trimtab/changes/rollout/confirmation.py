@@ -11,15 +11,20 @@ from trimtab.changes import isolation
 from trimtab.changes.checks.base import Check, Fail, Finding, Wait
 from trimtab.changes.checks.instance import Instance, texts_of
 from trimtab.changes.checks.probes import Probes
+from trimtab.changes.checks.prometheus import Prometheus
+from trimtab.changes.checks.requests import Requests
 from trimtab.changes.checks.servers import Servers
 from trimtab.changes.containers import without_secrets
 from trimtab.changes.contents import Files
 from trimtab.changes.files import differences
 from trimtab.changes.files.differences import Difference
+from trimtab.changes.guard import Rules
 from trimtab.changes.history.change import Change, Rollout
 from trimtab.changes.history.revisions import Revision
+from trimtab.changes.rollout import reloading
 from trimtab.changes.rollout.steps import Confirm
 from trimtab.changes.targets.base import Target
+from trimtab.health import pods as health
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
@@ -35,6 +40,10 @@ def old_value(change: Difference) -> str | None:
     return change.old if change.was_live is None else change.was_live
 
 
+def _gravest(findings: Iterable[Finding]) -> Finding:
+    return min(filter(None, findings), key=lambda finding: isinstance(finding, Wait), default=None)
+
+
 @dataclass(frozen=True, slots=True)
 class Confirmer:
     client: Client
@@ -43,6 +52,7 @@ class Confirmer:
     live: Files  # what the pods had before
     change: Change
     pods: list[Object]
+    rules: Rules
     _known: dict[tuple[str, str], list[Instance]] = field(default_factory=dict)  # each remembers how it logged in
 
     @property
@@ -53,7 +63,18 @@ class Confirmer:
         return await self._told(self._confirm(pod, step), pod)
 
     async def after_trial(self, pod: Object) -> Finding:
-        return await self._checked(lambda check: check.after_trial(pod), pod)
+        """A step is judged by all the pods that have the change."""
+        changed = [pod, *(p for p in self.pods if self.run.is_confirmed(p) and objects.uid(p) != objects.uid(pod))]
+
+        async def one(each: Object) -> Finding:
+            return await self._checked(lambda check: check.after_trial(each), each)
+
+        if finding := _gravest(await tasks.limited(map(one, changed if self.run.limit else [pod]))):
+            return finding
+        if self.run.roll and self.change.phase == "Trying":  # it has had no traffic yet
+            return None
+        others = [p for p in self.pods if health.is_ready(p) and not (self.run.is_exposed(p) or p in changed)]
+        return await self._told(Prometheus(self.rules).judge(changed, others, self.run.baseline.failing), None)
 
     async def before_eviction(self) -> Finding:
         return await self._checked(lambda check: check.before_eviction(), None)
@@ -64,9 +85,8 @@ class Confirmer:
         async def one(pod: Object) -> Finding:
             return await self._checked(lambda check: check.at_the_end(pod), pod)
 
-        if findings := [finding for finding in await tasks.limited(map(one, self.pods)) if finding]:
-            return next((finding for finding in findings if isinstance(finding, Fail)), findings[0])
-        return await self._checked(lambda check: check.overall(), None)
+        finding = _gravest(await tasks.limited(map(one, self.pods)))
+        return finding or await self._checked(lambda check: check.overall(), None)
 
     @property
     def _is_undo(self) -> bool:
@@ -77,7 +97,11 @@ class Confirmer:
         servers = [
             Servers(self.change, self.pods, functools.partial(self._instances, key=k)) for k in baseline.databases
         ]
-        for check in (Probes(self.client, baseline.unseen_probes), *servers):
+        for check in (
+            Requests(self.client, self.rules.checks, self.run),
+            Probes(self.client, baseline.unseen_probes),
+            *servers,
+        ):
             if finding := await self._told(look(check), pod):
                 return finding
         return None
@@ -109,6 +133,8 @@ class Confirmer:
             if self.run.written and files is not None and not is_fixed and not await instance.has_file(files.get(key)):
                 why = f"waiting for {instance.place.file} to reach pod {objects.name(pod)}"
                 return Wait(why, pod=pod, is_suspect=True)
+        if step.reload and (finding := await reloading.reload(self.client, self.target, self.change, pod)):
+            return finding
         by_file: dict[str, list[Difference]] = defaultdict(list)
         for change in self.revision.differences:
             by_file[change.home].append(change)

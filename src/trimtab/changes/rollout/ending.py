@@ -89,6 +89,7 @@ class Ending:
         change, target, context = self._change, self.observed.target, self.writer.context
         if (roll := change.run.roll) and change.ending == "Failed" and self.pods.wanted == roll.template:
             await holding.put_back(self.observed, roll.earlier)
+            await holding.take_out_of_service(self.observed, change, self.pods)
         if not change.contents and not (roll and change.ending in ("Failed", "Cancelled")):
             await self._unstamp(only_a_trial=True)
             if change.ending == "Failed":
@@ -223,9 +224,11 @@ class Ending:
     def _prove(self) -> None:
         """Note the templates that have worked with the files, and the Secrets that every pod has started with."""
         history, run, pods = self.writer.history, self._change.run, self.pods
-        if run.action == "Restart" and all(not run.roll or run.is_rolled(pod) for pod in pods.everyone):
+        if (run.action == "Restart" or run.method.secrets) and all(
+            not run.roll or run.is_rolled(pod) for pod in pods.everyone
+        ):
             history.secrets |= run.baseline.secrets
-            self.writer.withdraw("Secret", "the pods were restarted")
+            self.writer.withdraw("Secret", "the pods have taken it")
         if run.roll:
             history.template = run.roll.template
             history.prove(run.roll.template, run.roll.holders, pods.templates.values())

@@ -1,6 +1,6 @@
 """The next step of a change that is Trying or Spreading. It is pure, and time is an argument."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.checks.base import Fail, Wait
@@ -48,6 +48,8 @@ def next_step(change: Change, view: View) -> Step:
     pending = [pod for pod in reached if (pod is view.extra or not must_go(pod)) and not run.is_confirmed(pod)]
     if run.action == "Restart" and (arrived := [pod for pod in pending if health.is_ready(pod)]):
         return Confirm(arrived)
+    if pause := _pause(change, view):
+        return pause
     if run.action == "Nothing" and not (leaving or run.behind or run.baseline.unwell):
         return Done()
     if view.extra and objects.condition(view.extra, "PodScheduled").get("reason") == "Unschedulable":
@@ -81,8 +83,30 @@ def confirmed(change: Change, view: View, done: list[Object]) -> events.Confirme
     unseen = [p for p in probes.of(done[0]["spec"]) if p.key in run.baseline.unseen_probes and run.action != "Nothing"]
     is_new = run.action == "Restart" or objects.uid(done[0]) in run.mended
     slow = [probe.seconds_to_fail for probe in unseen if not is_new or probe.kind == "liveness"]
-    seconds = max([DEFAULT_TRIAL_SECONDS[run.action], *slow]) if view.trial_seconds is None else view.trial_seconds
-    return events.Confirmed(exits, what, objects.uid(done[0]), view.now + timedelta(seconds=seconds))
+    has_traffic = run.action != "Nothing" and not (run.roll and change.phase == "Trying")  # by its shut gate
+    until = _trial_end(run, view, [*slow, view.least_trial_seconds * has_traffic])
+    return events.Confirmed(exits, what, objects.uid(done[0]), until)
+
+
+def _trial_end(run: Rollout, view: View, needed: list[float]) -> datetime:
+    seconds = max([DEFAULT_TRIAL_SECONDS[run.action], *needed]) if view.trial_seconds is None else view.trial_seconds
+    return view.now + timedelta(seconds=seconds)
+
+
+def _pause(change: Change, view: View) -> Step | None:
+    """A trial of all the changed pods, once they are as many as the step allows."""
+    run, done = change.run, view.done(change.run)
+    if change.phase != "Spreading" or run.limit is None or len(done) <= run.judged:
+        return None
+    if len(done) < min(run.limit, rollout.desired(view.workload)):
+        return None
+    until = _trial_end(run, view, [view.least_trial_seconds])
+    return events.Confirmed({}, f"{len(done)} of {change.total} pods have it", objects.uid(done[-1]), until)
+
+
+def _room(run: Rollout, view: View) -> int | None:
+    """How many more pods this step takes."""
+    return None if run.limit is None else max(run.limit - len(view.done(run)), 1)
 
 
 def without_room(change: Change, view: View, why: str) -> Step:
@@ -122,7 +146,9 @@ def _trial(run: Rollout, view: View) -> Step | None:
     if pod is None:
         return events.TrialVoided()
     if view.now < run.watched_until:
-        return Wait(f"watching pod {objects.name(pod)}", run.watched_until)
+        count = len(view.done(run))
+        whom = f"{count} pods" if count > 1 and not run.method.watches_each else f"pod {objects.name(pod)}"
+        return Wait(f"watching {whom}", run.watched_until)
     return Judge(pod) if run.action != "Nothing" else events.TrialPassed()
 
 
@@ -166,7 +192,9 @@ def _reload(change: Change, view: View, pending: list[Object]) -> Step:
         return Confirm(pending)
     if change.phase == "Trying":  # a pod that has its files already is the one
         pending = list(filter(change.run.started_with, pending)) or pending
-    batch = order.next_pods(change, pending, view.leaders)[: None if change.phase == "Spreading" else 1]
+    batch = order.next_pods(change, pending, view.leaders)[
+        : _room(change.run, view) if change.phase == "Spreading" else 1
+    ]
     if untold := tuple(uid for uid in map(objects.uid, batch) if uid not in change.run.reloaded):
         return events.Reloading(untold)
     return Confirm(batch, reload=True)
@@ -176,7 +204,7 @@ def _restart(change: Change, view: View, leaving: list[Object]) -> Step:
     run, has_passed = change.run, change.phase == "Spreading"
     if run.action != "Restart" or run.replacement == "Evict":
         at_once = run.method.in_parallel and has_passed
-        return Replace(order.next_pods(change, leaving)[: None if at_once else 1], after_checks=True)
+        return Replace(order.next_pods(change, leaving)[: _room(run, view) if at_once else 1], after_checks=True)
     if run.replacement == "Surge" and not has_passed:
         return Surge()
     if run.own_stamp is None:

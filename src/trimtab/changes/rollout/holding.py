@@ -1,9 +1,12 @@
 """A pod template that has failed: its rollout stays held, or the last good one is put back if the workload asks."""
 
+from trimtab.changes import isolation
+from trimtab.changes.copies import writing
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.sources import template
+from trimtab.health import pods as health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks
@@ -23,6 +26,17 @@ async def put_back(observed: Observation, digest: str) -> None:
     if is_wanted and (good := await stored(observed, digest)):
         change = {"spec": {"template": _merge_patch(target.template, good)}}
         await patching.patch(observed.reader.client, target.kind, target.workload, change)
+
+
+async def take_out_of_service(observed: Observation, change: Change, pods: Pods) -> None:
+    """Shut the gate of a pod that has failed under traffic, if an older one serves."""
+    serves = any(health.is_ready(pod) and not change.run.is_rolled(pod) for pod in pods.everyone)
+    for pod in pods.everyone if serves else ():
+        if (
+            objects.name(pod) == change.culprit
+            and objects.condition(pod, isolation.PROVEN_GATE).get("status") == "True"
+        ):
+            await writing.set_gate(observed.reader.client, pod, is_open=False)
 
 
 async def advice(observed: Observation, change: Change, pods: Pods) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from trimtab.changes import isolation, lifecycle
+from trimtab.changes.checks import prometheus
 from trimtab.changes.checks.base import Fail, Finding, Wait
 from trimtab.changes.copies import admission
 from trimtab.changes.copies.pods import Pods
@@ -62,8 +63,8 @@ class Runner:
 
     @property
     def _confirmer(self) -> confirmation.Confirmer:
-        client, live = self._context.client, self._observed.live.files
-        return confirmation.Confirmer(client, self._target, self._revision, live, self._change, self._pods)
+        client, live, rules = self._context.client, self._observed.live.files, self._observed.guard.rules
+        return confirmation.Confirmer(client, self._target, self._revision, live, self._change, self._pods, rules)
 
     async def step(self) -> datetime | None:
         """Return when the next pass is due, if no watch wakes it sooner."""
@@ -122,8 +123,10 @@ class Runner:
             has_waiting=len(self._pods) < len(self._seen.everyone),
             is_held=self._observed.is_held,
             trial_seconds=self._observed.guard.rules.trial_seconds,
+            least_trial_seconds=prometheus.trial_seconds(self._observed.guard.rules.queries),
             leaders=frozenset(objects.uid(p) for p in self._pods if any(objects.matches(p, s) for s in selectors)),
-            can_reload_back=can_reload_back and bool(reloading or self._run.method.action != "Reload"),
+            can_reload_back=bool(self._run.method.services)
+            or (can_reload_back and bool(reloading or self._run.method.action != "Reload")),
         )
 
     def _note(self, event: Event) -> None:
@@ -145,7 +148,9 @@ class Runner:
             case steps.Confirm():
                 return await self._confirm(step)
             case steps.Judge(pod):
-                return await self._unless(await self._confirmer.after_trial(pod), events.TrialPassed())
+                is_unseen = self._run.roll and self._change.phase == "Trying" and self._observed.guard.rules.queries
+                passed = events.TrialPassed(0 if is_unseen else max(len(self._view.done(self._run)), 1))
+                return await self._unless(await self._confirmer.after_trial(pod), passed)
             case steps.Verify():
                 return await self._unless(await self._confirmer.verify(), events.Verified())
             case steps.Surge():
@@ -238,7 +243,8 @@ class Runner:
         is_blocked = wait.is_blocked and self._change.is_commit and self._change.phase != "RollingBack"
         if self._run.blocked and not is_blocked:
             self._note(events.Moved(wait.why))
-        moved_at, now, seconds = self._run.moved_at, self._context.now, self._observed.guard.rules.deadline_seconds
+        moved_at = max(self._run.moved_at, self._run.watched_until or self._run.moved_at)
+        now, seconds = self._context.now, self._observed.guard.rules.deadline_seconds
         deadline, is_stuck = moved_at + timedelta(seconds=seconds), wait.is_suspect and now >= moved_at + _STUCK_AFTER
         self._note(events.Waiting(wait.why, is_stuck, is_blocked, is_overdue=is_blocked and now >= deadline))
         if wait.until:

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from trimtab.changes import lifecycle
 from trimtab.changes.checks.base import Fail, Wait
+from trimtab.changes.history.change import Rollout
 from trimtab.changes.history.events import Event
 from trimtab.health import pods as health
 from trimtab.health import rollout
@@ -25,12 +26,17 @@ class View:
     has_waiting: bool = False  # there are more pods, which we have yet to release
     is_held: bool = False  # its controller may not replace a pod for the template that it has
     trial_seconds: float | None = None
+    least_trial_seconds: float = 0  # what its checks need, unless the guard says how long
     leaders: frozenset[str] = frozenset()  # the pods whose reload changes the others too
     can_reload_back: bool = True
 
     @property
     def everyone(self) -> list[Object]:
         return [*self.pods, self.extra] if self.extra else self.pods
+
+    def done(self, run: Rollout) -> list[Object]:
+        """Its own pods that have confirmed the change."""
+        return list(filter(run.is_confirmed, self.pods))
 
     @property
     def is_paused(self) -> bool:

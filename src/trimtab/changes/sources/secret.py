@@ -33,5 +33,9 @@ def differing(old: Digests, new: Digests) -> tuple[str, ...]:
     return titles({key: new[key] for key in old.keys() & new.keys() if old[key] != new[key]})
 
 
+def within(title: str, found: Digests) -> Digests:
+    return {key: digest for key, digest in found.items() if key.rpartition("/")[0] == title}
+
+
 def titles(found: Digests) -> tuple[str, ...]:
     return tuple(sorted({key.rpartition("/")[0] for key in found}))

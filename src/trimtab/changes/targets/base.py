@@ -3,7 +3,7 @@
 import abc
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from trimtab.changes import contents, isolation
@@ -18,6 +18,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import POD, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.profiles import PROFILES
+from trimtab.profiles.plain.server import Plain
 from trimtab.runtime import names
 from trimtab.runtime.apply import patching
 
@@ -36,6 +37,7 @@ class Target(abc.ABC):
     mounts: tuple[Mount, ...]
     sources: dict[str, Source]  # by name
     profiles: tuple[str, ...] = ()  # of the databases that run in it, with a file in its sources or without
+    plain: dict[str, Plain] = field(default_factory=dict)  # by container, the Profile of the program in it
     overlay: Files | None = None  # what stands in for their files, while only the pods' copies may be written
 
     @abc.abstractmethod
@@ -79,7 +81,7 @@ class Target(abc.ABC):
     def rolls_at_once(self) -> int | None:
         """How many unready pods stop its controller's rollout. None if it keeps its old pods however many there are."""
         pace = dig(self.workload, "spec", "updateStrategy", "rollingUpdate", default={})
-        counts = (str(pace.get(field, 0)) for field in ("maxUnavailable", "maxSurge"))
+        counts = (str(pace.get(name, 0)) for name in ("maxUnavailable", "maxSurge"))
         total = rollout.desired(self.workload)
         return max(1, sum(math.ceil(int(n[:-1]) * total / 100) if n.endswith("%") else int(n) for n in counts))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trimtab.changes.programs import Program
 from trimtab.kube import references
-from trimtab.kube.kinds import CONFIG_MAP
+from trimtab.kube.kinds import CONFIG_MAP, SECRET
 from trimtab.kube.objects import Object
 
 
@@ -63,6 +63,13 @@ class Place:
 def config_map_volumes(workload: Object) -> Iterator[tuple[str, Object]]:
     """Each volume's name, with each reference to a ConfigMap that it has."""
     return references.in_volumes(CONFIG_MAP, workload["spec"]["template"]["spec"])
+
+
+def secret_mounts(workload: Object) -> list[Mount]:
+    """Those of its Secrets' volumes."""
+    found = references.in_volumes(SECRET, workload["spec"]["template"]["spec"])
+    named = ((volume, each | {"name": each.get("secretName") or each.get("name", "")}) for volume, each in found)
+    return [Mount(each["name"], volume, each, lambda file: None) for volume, each in named]
 
 
 def config_map_variables(workload: Object) -> Iterator[Object]:

@@ -72,6 +72,37 @@ def unguard(
     connected(lambda c: guarding.unguard(c, target, namespace or c.credentials.namespace, yes=yes), kubeconfig, context)
 
 
+def freeze(
+    reason: Annotated[str, typer.Option(help="Why. Every change that waits quotes it.")] = "",
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Hold every new change of the namespace's guarded workloads. Of several edits, the last one waits.
+
+    An edited Secret cannot be held, and neither can an edit for pods that share their ConfigMaps.
+
+    \b
+    Examples:
+      trimtab freeze -n shop --reason "the sale"
+    """
+    from trimtab.cli import guarding
+
+    connected(lambda c: guarding.freeze(c, namespace or c.credentials.namespace, reason), kubeconfig, context)
+
+
+def unfreeze(namespace: Namespace = None, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
+    """Let the changes that a freeze has held begin.
+
+    \b
+    Examples:
+      trimtab unfreeze -n shop
+    """
+    from trimtab.cli import guarding
+
+    connected(lambda c: guarding.unfreeze(c, namespace or c.credentials.namespace), kubeconfig, context)
+
+
 def approve(
     target: Annotated[
         str,

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from trimtab import windows
 from trimtab.environments import api
 from trimtab.environments.api import EnvironmentStatus
 from trimtab.environments.execution import plans
 from trimtab.environments.scheduling import transitions
 from trimtab.environments.scheduling.steps import Observed, Step
-from trimtab.environments.spec import schedule
 from trimtab.environments.spec.environment import Environment
 from trimtab.kube import objects
 from trimtab.runtime.status import State
@@ -132,7 +132,7 @@ def _waiting(
 
 
 def _closed(step: Step, now: datetime) -> Blocker | None:
-    opening = schedule.opening(step.windows, now)
+    opening = windows.opening(step.windows, now)
     if opening is None:
         problem = "spec.infra.schedule and its addons.schedule are never open together; change one"
         return Blocker(State.STALLED, "InvalidSpec", f"{step.name} can never run: {problem}")

@@ -11,8 +11,8 @@ from trimtab.environments.execution import plans
 from trimtab.environments.results import outputs
 from trimtab.environments.spec.environment import Environment, has_addons
 from trimtab.environments.spec.inputs import Inputs
-from trimtab.environments.spec.schedule import Window
 from trimtab.kube.objects import Object
+from trimtab.windows import Window
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,12 +9,12 @@ from typing import Any
 
 from trimtab.environments import api
 from trimtab.environments.spec import vaults
-from trimtab.environments.spec.schedule import Window
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import durations, names
 from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
+from trimtab.windows import Window
 
 # They would add arguments behind our back, or move the provider cache to where another namespace has its own.
 _RESERVED = re.compile(r"TF_CLI_ARGS.*|TF_DATA_DIR|TF_PLUGIN_CACHE_DIR")

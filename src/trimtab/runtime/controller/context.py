@@ -135,7 +135,7 @@ class Context:
         label = marks.INSTANCE if marks.INSTANCE in labels else next(iter(labels), None)
         await self._subscribe(kind, namespace, f"{label}={labels[label]}" if label else ANY_NAME)
         if not selector and (cache := self._services.read_caches.get(kind)):
-            return cache.within(namespace)
+            return cache.within(namespace if kind.namespaced else "")
         query = Query(kind, namespace, labels=objects.label_selector(selector), metadata_only=metadata_only)
         return await self.client.select(query)
 

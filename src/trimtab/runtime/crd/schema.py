@@ -66,6 +66,8 @@ def _schema(type_: types.Type) -> Object:
             return _given(type="string", pattern=type_.pattern, maxLength=type_.max_length)
         case types.IntType():
             return _given(type="integer", minimum=type_.ge, maximum=type_.le)
+        case types.FloatType():
+            return _given(type="number", minimum=type_.ge)
         case types.AnyType():
             return {_ANYTHING: True}
         case types.BoolType():

@@ -1,14 +1,15 @@
-"""Opting a workload in and out."""
+"""Opting a workload in and out, and freezing a namespace."""
 
 import contextlib
 import time
 
+from trimtab.changes import freeze as freezes
 from trimtab.changes.api import GUARD
 from trimtab.errors import TrimtabError
 from trimtab.guards import reloader
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
-from trimtab.kube.kinds import Kind
+from trimtab.kube.kinds import CONFIG_MAP, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, status
 from trimtab.runtime.status import State
@@ -68,6 +69,16 @@ async def until_replaced(client: Client, default: Object, own: Object) -> None:
                     f"{objects.title(own)} has not taken the place of {objects.title(default)}, so nothing was set. "
                     f"See `trimtab why {objects.title(own).lower()}`"
                 )
+
+
+async def freeze(client: Client, namespace: str, reason: str) -> None:
+    await client.apply(CONFIG_MAP, freezes.manifest(namespace, reason))
+
+
+async def unfreeze(client: Client, namespace: str) -> bool:
+    """Whether it was frozen."""
+    found = await client.get(CONFIG_MAP, namespace, freezes.NAME)
+    return found is not None and await client.delete(CONFIG_MAP, found)
 
 
 async def _annotate(client: Client, kind: Kind, workload: Object, value: str | None) -> None:

@@ -119,7 +119,7 @@ async def _drafted(reader: lookup.Reader, workload: Object, hints: Hints, defaul
 async def _program(reader: lookup.Reader, workload: Object, hints: Hints) -> Program:
     if hints.format:
         return Program(hints.format)
-    found = (hints.engine,) if hints.engine else (await recognition.recognise(reader, workload)).profiles
+    found = (hints.engine,) if hints.engine else (await recognition.recognise(reader, workload, (), None)).profiles
     if len(found) != 1:
         titles = [profile.title for profile in PROFILES.values() if not found or profile.name in found]
         seen = (

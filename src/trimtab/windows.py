@@ -1,4 +1,4 @@
-"""Cron windows, in which steps may start. The syntax is robfig/cron's, with ranges that may wrap."""
+"""Cron windows, in which steps or restarts may begin. The syntax is robfig/cron's, with ranges that may wrap."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from trimtab.runtime.failures import InvalidError
 LEAD = timedelta(minutes=10)  # a window is open while its next minute is nearer than this
 HORIZON_YEARS = 5  # takes in a leap day
 
-_SECOND, _DAY = timedelta(seconds=1), timedelta(days=1)
+_SECOND, _MINUTE, _DAY = timedelta(seconds=1), timedelta(minutes=1), timedelta(days=1)
 _ZONE_PREFIX = re.compile(r"\s*(?:CRON_)?TZ=(\S*)")
 _TERM = re.compile(r"(?:[*?]|(?P<first>\w{1,9})(?:-(?P<last>\w{1,9}))?)(?:/(?P<step>\d{1,9}))?", re.ASCII)
 
@@ -59,6 +59,10 @@ class Window:
         # In UTC, since Python compares and subtracts two times of one zone by their wall clocks.
         edge = next(self._minutes_after(now)).astimezone(UTC) - LEAD
         return now if now.astimezone(UTC) > edge else edge + _SECOND
+
+    def begins_at(self, now: datetime) -> datetime:
+        """With no lead: `now` itself within one of its minutes, and else the next of those."""
+        return max(now, next(self._minutes_after(now - _MINUTE)).astimezone(UTC))
 
     def _minutes_after(self, moment: datetime) -> CronSim:
         return CronSim(self.expression, moment.astimezone(self.zone))

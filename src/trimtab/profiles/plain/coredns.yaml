@@ -1,0 +1,9 @@
+apiVersion: trimtab.dev/v1alpha1
+kind: Profile
+metadata: {name: coredns}
+spec:
+  title: CoreDNS
+  images: [coredns]
+  reload: {byItself: true, requiresLine: '^\s*reload\b'}
+  # By default it looks every 15 to 45 s.
+  confirm: {log: Reloading complete, failure: Restart failed|Corefile parse failed, timeout: 50s}
