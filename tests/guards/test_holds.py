@@ -70,6 +70,14 @@ async def test_a_freeze_holds_an_edit_and_a_template_but_no_secret(hooked):
     await app.serves("2")
     await app.reaches("Ready")
 
+    await trimtab("freeze", *within(hooked))
+    await app.until(lambda status: "template" in status["isolation"])
+    await app.commit(checksum="3")
+    await app.reaches("Frozen", "the pod template by")
+    await trimtab("unfreeze", *within(hooked))
+    await app.reaches("Ready")
+    assert {objects.annotations(pod)["checksum"] for pod in await app.pods()} == {"3"}
+
 
 async def test_a_source_that_flaps_is_held_and_named(hooked):
     app = await Isolated.start(hooked, workload(DEPLOYMENT, 1))

@@ -3,14 +3,16 @@
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import names
+from trimtab.runtime import marks, names
 
 NAME = "trimtab-freeze"
+
+_OURS = {marks.PREFIX + "freeze": "true"}  # so that no pattern of Reloader's takes it for a source
 
 
 def manifest(namespace: str, reason: str) -> Object:
     head = {"apiVersion": CONFIG_MAP.api_version, "kind": CONFIG_MAP.name}
-    return head | {"metadata": {"namespace": namespace, "name": NAME}, "data": {"reason": reason}}
+    return head | {"metadata": {"namespace": namespace, "name": NAME, "labels": _OURS}, "data": {"reason": reason}}
 
 
 def why(config_map: Object | None) -> str:

@@ -53,7 +53,7 @@ class WorkloadGuard(Guard):
             raise RefusedError(str(error)) from None
 
     @functools.cached_property
-    def _rules(self) -> Rules:
+    def rules(self) -> Rules:
         spec = self.spec
         deadline = durations.seconds(spec.progress_deadline) or 1
         return Rules(
@@ -67,10 +67,6 @@ class WorkloadGuard(Guard):
             secret_changes=self._settings.max_secret_changes,
             prometheus=self._settings.prometheus_url,
         )
-
-    @property
-    def rules(self) -> Rules:
-        return self._rules
 
     @property
     def is_changing(self) -> bool:

@@ -100,7 +100,9 @@ class Observation:
         """Whether no pod may be replaced for a new pod template until that is cleared."""
         rules = self.guard.rules
         may_wait = rules.approval == "Always" or self.frozen or rules.window or rules.steps or rules.queries
-        return bool(may_wait or self.target.database_keys)
+        # A controller that was refused backs off for minutes, and only being cleared wakes it.
+        was_refused = self.has_new_template and (told := self.guard.isolation) and told.template
+        return bool(may_wait or was_refused or self.target.database_keys)
 
     @property
     def is_held(self) -> bool:

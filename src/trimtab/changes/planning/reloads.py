@@ -73,12 +73,13 @@ async def of_secrets(observed: Observation, pod: Object | None, titles: Sequence
         if secret is None or name in as_variables:
             return Verdict()
         edited += [_File(mount, key) for mount in own for key in secret.get("data", ())]
-    return await _verdict(observed, pod, edited, is_checked=False, may_start=False)
+    verdict = await _verdict(observed, pod, edited, is_checked=False)
+    if any(observed.target.plain[name].spec.reload.by_itself for name in verdict.services):
+        return Verdict(obstacle="nothing shows that a program which reloads by itself watches a Secret too")
+    return Verdict(verdict.services, verdict.obstacle)
 
 
-async def _verdict(
-    observed: Observation, pod: Object | None, edited: list[_File], *, is_checked: bool, may_start: bool = True
-) -> Verdict:
+async def _verdict(observed: Observation, pod: Object | None, edited: list[_File], *, is_checked: bool) -> Verdict:
     target, spec = observed.target, observed.target.template["spec"]
     readers = [
         (each, own)
@@ -102,7 +103,7 @@ async def _verdict(
         verdict.starts_first |= profile.spec.reload.by_itself or not profile.spec.check
     if observed.has_new_template:
         obstacles.append("its pod template has changed too")
-    verdict.obstacle, verdict.starts_first = next(iter(obstacles), ""), verdict.starts_first and may_start
+    verdict.obstacle = next(iter(obstacles), "")
     return verdict
 
 

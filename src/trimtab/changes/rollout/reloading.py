@@ -59,8 +59,7 @@ async def _by_itself(profile: Plain, change: Change, container: Container) -> Fi
     is_undo, turn = change.phase == "RollingBack", run.reloaded_at or now
     if not is_undo and run.has_started_anew(pod) and not run.started_without(pod):
         return None
-    is_shared = not isolation.copies(pod) or run.method.secrets
-    since = change.started_at - _SINCE_THE_EDIT if is_shared and not is_undo else turn
+    since = turn if is_undo or isolation.copies(pod) else change.started_at - _SINCE_THE_EDIT
     has_reloaded, failure = profile.said(await container.log((now - since).total_seconds()))
     if failure and not is_undo:
         return Fail(f"the reload of pod {objects.name(pod)} failed: {failure}", pod)
