@@ -9,8 +9,9 @@ from trimtab.changes.checks import prometheus
 from trimtab.changes.controller import holds
 from trimtab.changes.guard import Rules
 from trimtab.changes.history.record import Begun, History
-from trimtab.changes.planning import pace
+from trimtab.changes.planning import launching, pace
 from trimtab.guards import guard
+from trimtab.profiles.base import Profile
 from trimtab.runtime.failures import InvalidError
 from trimtab.windows import Window
 
@@ -77,9 +78,25 @@ def test_a_window_is_open_in_its_own_minutes_and_no_others(minutes, opening):
 
 @pytest.mark.parametrize(
     ("earlier", "minutes"),
-    [("bab", None), ("abab", 6), ("bcdefghij", None), ("bcdefghijk", 0.5), ("a" + "b" * 8, None)],
+    [("bab", None), ("ababa", None), ("abab", 6), ("bcdefghij", None), ("bcdefghijk", 0.5), ("a" + "b" * 8, None)],
 )
 def test_a_source_flaps_if_it_keeps_coming_back_or_never_rests(earlier, minutes):
     times = [NOW - timedelta(minutes=min(len(earlier) - index, 9.5)) for index in range(len(earlier))]
     history = History(recent=tuple(Begun(at, "x", digest) for at, digest in zip(times, earlier, strict=True)))
     assert holds.flaps_until(history, "x", "a", NOW) == (minutes and NOW + timedelta(minutes=minutes))
+
+
+@pytest.mark.parametrize(
+    ("changed", "expected"),
+    [
+        ({"image": "other", "env": [{"name": "POSTGRES_DATABASE", "value": "shop"}]}, []),
+        ({"args": ["--appendonly", "no"]}, ["its command or arguments"]),
+        ({"env": [{"name": "PGDATA", "value": "/elsewhere"}]}, ["the variable PGDATA"]),
+        ({"volumeMounts": [{"name": "data", "mountPath": "/data", "subPath": "x"}]}, ["what is mounted at /data/db"]),
+        ({"name": "renamed"}, ["its container"]),
+    ],
+)
+def test_what_a_template_changes_about_the_start_of_a_server(changed, expected):
+    old = {"name": "db", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    specs = ({"containers": [each]} for each in (old, old | changed))
+    assert list(launching.differences(*specs, "db", "/data/db", Profile.launch_variables)) == expected

@@ -34,8 +34,8 @@ def of_kind(found, kind):
 
 
 def seen_by(configuration):
-    hook, second = configuration["webhooks"]
-    assert hook["namespaceSelector"] == second["namespaceSelector"]
+    hook, *others = configuration["webhooks"]
+    assert [other["namespaceSelector"] for other in others] == [hook["namespaceSelector"]] * 2
     return {term["operator"]: term["values"] for term in hook["namespaceSelector"]["matchExpressions"]}
 
 

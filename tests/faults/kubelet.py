@@ -75,7 +75,7 @@ class Kubelet:
             return hashlib.sha256(program.mounted.encode()).hexdigest()
         if command[0] == "cat":
             return _SOCKETS
-        if "postgres" in command:  # a search for the programs that Trimtab knows
+        if {"postgres", "nginx"}.intersection(command):  # a search for the programs that Trimtab knows
             return ""
         if command[:-1] == READ_BACK:
             return _value(program.live, command[-1])

@@ -7,16 +7,19 @@ from tests.support.databases import Database, Writer, bitnami, postgres, redis
 from tests.support.databases.manifests import PASSWORD
 from tests.support.guarded import OPTED_IN, Guarded, change
 from tests.support.isolated import Isolated
+from tests.support.programs import operating
 from tests.support.space import eventually
 from trimtab.changes import lifecycle
 from trimtab.changes.api import CHANGE, GUARD
 from trimtab.health.pods import is_ready
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, POD, STATEFUL_SET
+from trimtab.runtime import marks
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
 
 TEXT = redis.FILES["redis.conf"]
+KEPT = TEXT.replace("appendonly no", "appendonly yes")
 LOSSY = TEXT.replace("200mb", "5mb")
 
 
@@ -162,6 +165,23 @@ def stamp(space, value):
     return space.edit(STATEFUL_SET, {"spec": {"template": {"metadata": {"annotations": {"checksum": value}}}}})
 
 
+async def test_a_loss_stays_held_while_the_operator_is_away(idle_node, load_image, chosen):
+    db = await Database.start(idle_node, load_image, redis.replicated({"redis.conf": KEPT}, replicas=1))
+    async with operating(idle_node, chosen=chosen, webhook=True):
+        app = await annotated(idle_node, "app", "redis.conf")
+        await db.query("app-0", "SET kept 1")
+        lives, path = await app.lives(), "/spec/template/spec/containers/0/volumeMounts/1/subPath"
+        await idle_node.edit(STATEFUL_SET, [{"op": "add", "path": path, "value": "redis"}])
+        await app.reaches("AwaitingApproval", "changes what is mounted at /data")
+    await idle_node.edit(POD, {"metadata": {"annotations": {"wake": "its controller"}}}, "app-0")
+    await app.was_kept('failed calling webhook "held.trimtab.dev"')
+    async with operating(idle_node, chosen=chosen, webhook=True):
+        await idle_node.edit(STATEFUL_SET, [{"op": "remove", "path": path}])
+        await app.reaches("Ready")
+        assert marks.HELD not in objects.labels(await idle_node.get(POD, "app-0"))
+    assert (await app.lives(), await db.query("app-0", "GET kept")) == (lives, "1")
+
+
 async def test_a_template_that_would_empty_a_redis_waits_until_that_has_persistence(hooked, load_image):
     db = await Database.start(hooked, load_image, redis.replicated(replicas=1))
     app = await annotated(hooked, "app", "redis.conf")
@@ -174,7 +194,7 @@ async def test_a_template_that_would_empty_a_redis_waits_until_that_has_persiste
     await app.settled(2)
     assert (await app.lives(), await db.query("app-0", "CONFIG GET hz")) == (lives, "hz\n20")
 
-    await app.edit_text(TEXT.replace("appendonly no", "appendonly yes") + "hz 20\n")  # as the message advises
+    await app.edit_text(KEPT + "hz 20\n")  # as the message advises
     await app.reaches("Ready", "with the files of revision")
     assert (await app.changed_since(lives), await db.query("app-0", "GET kept")) == (["app-0"], "1")
 

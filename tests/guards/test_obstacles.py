@@ -6,7 +6,7 @@ from tests.support import build
 from tests.support.component import BUDGET, FILE, TEXT
 from tests.support.isolated import GOOD, Isolated, workload
 from tests.support.space import eventually, message
-from trimtab.changes import isolation
+from trimtab.changes import freeze, isolation
 from trimtab.changes.api import GUARD
 from trimtab.changes.copies import keeper
 from trimtab.kube import objects
@@ -127,3 +127,40 @@ async def test_a_guard_with_a_mistake_leaves_the_workload_to_the_default_one(hoo
     await hooked.edit(GUARD, {"spec": {"configMaps": ["conf"]}}, "mine")
     await hooked.reaches("Failed", "mine", "Its rollout is held", GUARD)
     await hooked.gone(GUARD, app.guard)
+
+
+async def test_a_good_edit_is_not_lost_with_a_bad_one_of_another_config_map(hooked):
+    def other(text):
+        return hooked.apply(build.manifest(CONFIG_MAP, "other", data={"MODE": text}), CONFIG_MAP)
+
+    manifest = workload(DEPLOYMENT)
+    (container,) = manifest["spec"]["template"]["spec"]["containers"]
+    container["envFrom"] = [{"configMapRef": {"name": "other"}}]
+    container["command"][-1] = '[ "$MODE" != bad ] || exit 1; ' + container["command"][-1]
+    await other("good")
+    app = await Isolated.start(hooked, manifest, approval="Always")
+    await other("bad")
+    await app.commit(GOOD)
+
+    async def is_taken_out():
+        history = await app.history()
+        return history.overlay is not None and FILE in history.changes[0].summary
+
+    await eventually(is_taken_out)
+    await other("better")
+    await hooked.edit(GUARD, {"spec": {"approval": "Never"}}, app.guard)
+    await app.serves("2")
+    assert await app.run("sh", "-c", "echo $MODE") == ["better"] * 2
+
+
+async def test_the_only_pod_with_a_template_that_fails_a_check_is_not_ready_and_is_mended_in_a_freeze(hooked):
+    check = {"exec": {"command": ["test", "!", "-e", "/dev/shm/broken"]}}
+    app = await Isolated.start(hooked, workload(replicas=1), checks=[check])
+    await run_first(app, "touch /dev/shm/broken; ")
+    await app.reaches("Failed", "No pod of an earlier template is left")
+    await app.whole()
+    await hooked.apply(freeze.manifest(hooked.name, ""), CONFIG_MAP)
+    await app.until(lambda status: "template" in status["isolation"])
+    await app.reaches("Failed")
+    await run_first(app, "true; ")
+    await app.reaches("Ready", "revision 3 is live")

@@ -129,7 +129,7 @@ async def test_an_administrators_own_profile_is_a_few_lines(hooked, load_image):
     made = await hooked.client.apply(PROFILE, build.manifest(PROFILE, name, spec=spec))
     try:
         await hooked.edit(GUARD, {"spec": {"profile": name}}, app.guard)
-        await app.reaches("InvalidTarget", f"there is no valid profile {name}")
+        await app.reaches("InvalidTarget", f"there is no profile {name}, or it is invalid")
         spec |= {"check": 'nginx -t -c "$ROOT/etc/nginx/nginx.conf"', "confirm": {"newWorkers": True}}
         await hooked.client.apply(PROFILE, build.manifest(PROFILE, name, spec=spec))
         await hooked.edit(GUARD, {"spec": {"profile": None}}, app.guard)

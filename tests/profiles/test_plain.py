@@ -49,11 +49,13 @@ def test_the_staged_copy_leads_to_itself_copies_no_key_and_is_removed(tmp_path):
     folder, root = tmp_path / "a.b #$(x)", tmp_path / "scratch"
     (folder / "..data").mkdir(parents=True)
     (folder / "main").write_text(f"include {folder}/part; keep {folder}-other/x /mnt{folder}\n")
+    (tmp_path / "beside").mkdir()
+    (tmp_path / "beside/file").touch()
     for name in ("key", "gone", "part"):
         (folder / name).write_text("old\n")
     files = {f"{folder}/part": f"\xff{folder}".encode("latin-1"), f"{folder}/gone": None, f"{folder}/empty": b""}
     arguments, lines = staging.given(str(root), [str(folder)], files)
-    look = 'cd "$ROOT$roots"; ls -A; cat main part; test -L key'
+    look = 'cd "$ROOT$roots"; ls -A; cat main part; test -L key && test -f ../beside/file'
     done = subprocess.run(
         ["sh", "-c", staging.SCRIPT + look, "sh", *arguments], input=lines.encode(), capture_output=True
     )
@@ -62,4 +64,4 @@ def test_the_staged_copy_leads_to_itself_copies_no_key_and_is_removed(tmp_path):
         0,
         f"empty\nkey\nmain\npart\n{main}\n\xff{root}{folder}",
     )
-    assert ((folder / "part").read_text(), root.exists()) == ("old\n", False)
+    assert ((folder / "part").read_text(), root.exists(), (tmp_path / "beside/file").exists()) == ("old\n", False, True)

@@ -68,11 +68,11 @@ class Isolated(Guarded):
 
         await eventually(do_all, ignoring=Exception)
 
-    async def was_kept(self):
+    async def was_kept(self, saying="it stays until the new pod"):
         """Wait until its controller has been refused the deletion of a pod."""
 
         async def is_told():
-            return any("it stays until the new pod" in each.get("message", "") for each in await self.space.all(EVENT))
+            return any(saying in each.get("message", "") for each in await self.space.all(EVENT))
 
         await eventually(is_told)
 

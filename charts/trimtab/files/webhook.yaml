@@ -33,3 +33,24 @@ webhooks:
   matchConditions:
   - name: by-a-controller
     expression: request.userInfo.username in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller', 'system:serviceaccount:kube-system:daemon-set-controller']
+- name: held.trimtab.dev
+  admissionReviewVersions:
+  - v1
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - DELETE
+    resources:
+    - pods
+  failurePolicy: Fail
+  sideEffects: None
+  timeoutSeconds: 3
+  matchConditions:
+  - name: by-a-controller
+    expression: request.userInfo.username in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:statefulset-controller', 'system:serviceaccount:kube-system:replicaset-controller', 'system:serviceaccount:kube-system:daemon-set-controller']
+  objectSelector:
+    matchLabels:
+      trimtab.dev/held: 'true'

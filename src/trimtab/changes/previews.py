@@ -61,5 +61,7 @@ def _carried_out(plans: list[tuple[Observation, Plan]]) -> Preview:
             message = f"{objects.title(target.workload)}: {consequences.of(observed, plan)}"
             is_reload = plan.action == "Reload" and not plan.restarts and not plan.unwell
             preview.costs.append(Cost("reload" if is_reload else "restart", message, rollout.desired(target.workload)))
+        if observed.frozen and plan.action != "Nothing" and not plan.keeps_files:
+            preview.remarks.append(f"it would wait: {observed.frozen}")
         preview.remarks.extend([*consequences.risks(observed, plan), *plan.warnings])
     return preview

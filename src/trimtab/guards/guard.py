@@ -127,9 +127,10 @@ class WorkloadGuard(Guard):
             self.recognised = None
             return
         self._known = await profiles.known(reader)
-        if name and name not in self._known:
-            choices = ", ".join(sorted((*PROFILES, *self._known)))
-            raise RefusedError(f"spec.profile: there is no valid profile {name}; use one of {choices}")
+        try:
+            profiles.check_name(name, self._known)
+        except InvalidError as error:
+            raise RefusedError(str(error)) from None
         wanted = [self._known[name]] if name else list(self._known.values())
         self.recognised = await recognition.recognise(reader, workload, wanted, self.recognised, is_named=bool(name))
 
@@ -204,6 +205,8 @@ def _problems_of(check: Check, at: str) -> Iterator[InvalidError]:
         return
     if (query.max is None and query.min is None) == (query.max_ratio is None):
         yield InvalidError(f"{at}.prometheus", "give max or min, or else maxRatio")
+    if query.max is not None and query.min is not None and query.min > query.max:
+        yield InvalidError(f"{at}.prometheus.min", "is above max, so no value passes; lower it")
     if stray := prometheus.stray_variable(query.query):
         yield InvalidError(
             f"{at}.prometheus.query", f'{stray} stands outside quotes; write a matcher such as pod="$pod"'

@@ -1,15 +1,18 @@
 """What the controllers would do, for `diff`, `render` and `validate`."""
 
 from trimtab.changes import previews as engine
-from trimtab.guards import controllers, guard, requests
+from trimtab.guards import controllers, guard, profiles, requests
 from trimtab.guards.guard import WorkloadGuard
 from trimtab.kube.objects import dig
 from trimtab.runtime.preview import Preview, PreviewContext
 
 
 async def of_guard(context: PreviewContext) -> Preview:
-    guard.checked(context.obj)
-    return Preview() if context.is_offline else await engine.of_guard(context, WorkloadGuard(context.obj))
+    spec = guard.checked(context.obj)
+    if context.is_offline:
+        return Preview()
+    profiles.check_name(spec.profile, await profiles.known(context))
+    return await engine.of_guard(context, WorkloadGuard(context.obj))
 
 
 async def of_change(context: PreviewContext) -> Preview:

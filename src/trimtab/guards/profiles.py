@@ -1,6 +1,7 @@
 """The Profiles that a Guard can use, and reporting on one."""
 
 import contextlib
+from collections.abc import Collection
 
 from trimtab.changes.reader import Reader
 from trimtab.kube import objects
@@ -28,6 +29,13 @@ async def known(reader: Reader) -> dict[str, Plain]:
         with contextlib.suppress(InvalidError):  # its own status says so
             found[objects.name(obj)] = _checked(obj)
     return found
+
+
+def check_name(name: str, among: Collection[str]) -> None:
+    """Raises InvalidError."""
+    if name not in ("", *PROFILES, *among):
+        choices = ", ".join(sorted((*PROFILES, *among)))
+        raise InvalidError("spec.profile", f"there is no profile {name}, or it is invalid; use one of {choices}")
 
 
 async def reconcile(context: Context) -> Outcome:

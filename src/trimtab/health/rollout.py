@@ -115,7 +115,7 @@ def refusal(obj: Object, pods: list[Object], events: list[Object]) -> Cause | No
         message, since = event["message"], event["metadata"]["creationTimestamp"]
     else:
         failure = objects.condition(obj, "ReplicaFailure")
-        if failure.get("status") != "True":
+        if failure.get("status") != "True" or failure.get("reason") == "FailedDelete":
             return None
         message, since = failure["message"], failure["lastTransitionTime"]
 

@@ -131,6 +131,8 @@ class Profile(abc.ABC):
     """Whether it starts with options that a running server cannot be asked about. Then only `errors` can tell."""
     memory_parameter: ClassVar[str] = ""
     """The one whose whole size the server allocates."""
+    launch_variables: ClassVar[str] = r"DATA(?!BASE)|_DIR$|FLAGS$|ARGS$|_AOF_|_RDB_|REPLICATION_MODE"
+    """Matches the variables by which its images choose the data's place, its persistence or its role."""
     link_credentials: ClassVar[frozenset[str]] = frozenset()
     """While one of these changes, a replica cannot connect again until its primary has the change too."""
 

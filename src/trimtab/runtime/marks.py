@@ -21,6 +21,7 @@ KEEP = PREFIX + "keep"  # annotation: the object holds data, and outlives its ow
 CONFIG_HASH = PREFIX + "config-hash"  # annotation on a pod template: a hash of the files that the pods read at start
 REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubelet update its files
 NOTIFIED = PREFIX + "notified"  # annotation on one of our kinds: a hash of what people were last told about it
+HELD = PREFIX + "held"  # label of a pod that its controller may not delete, even while no operator answers
 FINALIZER = PREFIX + "finalizer"
 
 MANAGED_SELECTOR = f"{MANAGED}=true"

@@ -54,7 +54,7 @@ class Edit:
             return changes[-1] if is_behind and state == State.READY.value else guard
         if state == State.READY.value:
             return None if self.is_due else guard
-        is_stale = objects.condition(guard, "Ready") == objects.condition(self.guard, "Ready")
+        is_stale = _complaint(guard) == _complaint(self.guard)
         if state == State.STALLED.value and is_stale and any(each.differs for each in self.given):
             return guard if elapsed > (_JUDGING if self.is_due and self.is_new else _REACTION) else None
         return guard
@@ -92,6 +92,12 @@ def _read_by(guard: Object, workload: Object, written: dict[str, Operation]) -> 
         named = (each for each in written.values() if each.obj["kind"] in ("ConfigMap", "Secret"))
         titles |= {objects.title(e.obj) for e in named if reloader.triggers(workload, e.kind, e.obj, is_used=False)}
     return [written[title] for title in sorted(titles & written.keys())]
+
+
+def _complaint(guard: Object) -> tuple[str, str]:
+    """Without the later sentences, which follow the pods."""
+    ready = objects.condition(guard, "Ready")
+    return ready.get("reason", ""), ready.get("message", "").partition(". ")[0]
 
 
 def _rolls(before: Object, after: Object) -> bool:

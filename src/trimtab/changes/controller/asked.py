@@ -90,16 +90,16 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
             return True
         if await clearance.is_needed_for(observed, plan):
             continue
+        summary = differences.summary(plan.revision.differences)
         risks = consequences.to_approve(observed, plan, has_waited=change.phase == "AwaitingApproval")
         if approval.is_given(request.obj, token := approval.token(risks, observed.target.title)):
             is_undo = request.revision is not None
             if not is_undo and (hold := holds.of(observed, plan, "Request", writer.context.now)):
-                writer.advance(change, events.Checking(f"it waits, since {hold.why}"))
+                writer.advance(change, events.Checking(f"it waits, since {hold.why}", summary))
                 writer.rechecks += filter(None, [hold.until])
                 continue
             await beginning.begin(writer, observed, change, plan, request if request.is_restart else None)
             return True
-        summary = differences.summary(plan.revision.differences)
         if not request.is_change:  # its own controller has seen to approval, so things have changed since
             why = f"nobody has agreed to this: {' '.join(risk.text for risk in risks)} Nothing was changed"
             writer.advance(change, events.Checking(), events.Refused(why, summary))

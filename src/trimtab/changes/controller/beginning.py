@@ -78,7 +78,7 @@ async def begin(
         revision=number,
     )
     run = Rollout(method, baseline, writer.context.now, behind=history.pods_behind)
-    rotated = observed.rotated if plan.restarts and change.origin in ("Edit", "Secret") else ()
+    rotated = observed.rotated if (plan.restarts or plan.secrets) and change.origin in ("Edit", "Secret") else ()
     parts = ["restart" if restart else differences.summary(found), *(f"{title} edited" for title in rotated)]
     summary = ", ".join(filter(None, parts)) or NO_CHANGE
     for name in baseline.failing:

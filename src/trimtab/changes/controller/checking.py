@@ -28,7 +28,7 @@ from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Rejection
 from trimtab.changes.history.writer import Writer
-from trimtab.changes.planning import approval, consequences, planner
+from trimtab.changes.planning import approval, consequences, launching, planner
 from trimtab.changes.planning.approval import Risk
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.rollout import holding
@@ -120,11 +120,11 @@ class Checker:
         approvers = filter(None, (guard.obj, self.writer.context.children.get(CHANGE, change.name)))
         if any(approval.is_given(obj, token) for obj in approvers):
             hold = holds.of(self.observed, plan, self.origin, context.now)
-            return dataclasses.replace(self._held(hold), is_harmless=not named, risks=named) if hold else plan
-        summary = differences.summary(plan.revision.differences) or plan.why_restart
-        if self.origin == "Template":
-            live = await holding.stored(self.observed, self.observed.history.template)
-            summary = template.summary(live, self.observed.target.template)
+            if hold is None:
+                return plan
+            summary = await self._summary_of(plan)
+            return dataclasses.replace(self._held(hold), summary=summary, is_harmless=not named, risks=named)
+        summary = await self._summary_of(plan)
         is_harmless = all(risk.kind == DOWNTIME for risk in risks)
         asking = approval.asking(guard.obj, risks, token)
         return Objection(approval.AWAITING, "", summary, asking, not is_harmless, is_harmless, named)
@@ -137,7 +137,7 @@ class Checker:
         if objection.asking:
             event, words = events.Held(objection.asking, objection.summary), "waits for approval"
         elif objection.reason in (UNANSWERED, BLOCKED, FLAPPING, *IN_TURN):
-            event, words = events.Checking(objection.cause), f"waits: {objection.cause}"
+            event, words = events.Checking(objection.cause, objection.summary), f"waits: {objection.cause}"
         message = words if objection.reason == rejections.REVERTED else f"{rejections.subject(change)} {words}"
 
         known = self.known
@@ -160,6 +160,12 @@ class Checker:
         rejection.inputs, rejection.is_due = rejections.inputs(self.origin, observed), False
         return rejection
 
+    async def _summary_of(self, plan: Plan) -> str:
+        if self.origin == "Template":
+            live = await holding.stored(self.observed, self.observed.history.template)
+            return template.summary(live, self.observed.target.template)
+        return differences.summary(plan.revision.differences) or plan.why_restart
+
     def _held(self, hold: holds.Hold) -> Objection:
         self.writer.rechecks += filter(None, [hold.until])
         return Objection(hold.reason, hold.why, is_harmless=True)
@@ -171,12 +177,27 @@ class Checker:
         if self.origin == "Secret":
             return await planner.for_secrets(observed, why)
         if self.origin == "Template":
-            return await planner.for_template(observed)
+            plan = await planner.for_template(observed)
+            plan.risks += await self._of_its_launch(plan)
+            return plan
         is_along = self.origin == "Edit" and observed.rotated and "Secret" not in observed.history.rejected
         plan = await planner.for_overrides(observed, wanted, why_restart=why if is_along else "")
-        if not plan.restarts and await clearance.is_needed_for(observed, plan):
-            plan.risks += (await planner.for_template(observed)).risks
+        if await clearance.is_needed_for(observed, plan):
+            restart = plan if plan.restarts else await planner.for_template(observed)
+            plan.risks = [*dict.fromkeys((*plan.risks, *restart.risks)), *await self._of_its_launch(restart)]
         return plan
+
+    async def _of_its_launch(self, plan: Plan) -> list[Risk]:
+        live, new = await holding.stored(self.observed, self.observed.history.template), self.observed.target.template
+        for server in (server for server in plan.servers if not server.member.is_empty):
+            old, name = live or server.instance.pod, server.instance.place.container["name"]
+            found = launching.differences(
+                old["spec"], new["spec"], name, server.member.data, server.profile.launch_variables
+            )
+            if what := " and ".join(found):
+                loss = f"{server.profile.title} may come up without the data that pod {server.pod} has"
+                return [Risk("launch", f"It changes {what}, so {loss}.")]
+        return []
 
     @property
     def _is_from_a_spec(self) -> bool:

@@ -9,7 +9,7 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import History
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.sources import template
-from trimtab.runtime import tasks
+from trimtab.runtime import marks, tasks
 from trimtab.runtime.apply import volumes
 
 
@@ -20,7 +20,14 @@ async def follow(observed: Observation, pods: Pods) -> None:
         history.cleared = ""
     if observed.has_new_template or not history.cleared:
         client, digest = observed.reader.client, None if _is_paused(history, pods) else history.cleared or None
-        await tasks.limited(volumes.annotate(client, pod, isolation.CLEARED_FOR, digest) for pod in pods.released)
+        await tasks.limited(volumes.mark(client, pod, isolation.CLEARED_FOR, digest) for pod in pods.released)
+
+
+async def secure(observed: Observation, pods: Pods) -> None:
+    """While a loss waits for approval, the webhook must refuse even when we are away."""
+    is_at_stake = observed.is_held and any(each.asking and each.risks for each in observed.history.rejected.values())
+    client, value = observed.reader.client, "true" if is_at_stake else None
+    await tasks.limited(volumes.mark(client, pod, marks.HELD, value, "labels") for pod in pods.released)
 
 
 def _is_paused(history: History, pods: Pods) -> bool:

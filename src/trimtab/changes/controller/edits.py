@@ -218,6 +218,8 @@ class Edits:
     async def _take_out(self, held: Rejection, versions: tuple[Files, ...]) -> bool:
         """Of the sources that nobody has written since that was decided."""
         target, files = self.observed.target, self.observed.target.files
+        if self._is_isolated and files not in versions and target.overlay is None and files != self.observed.live.files:
+            held.versions = {}  # one source has been edited again, so they are all judged together once more
         due = {
             name
             for name, source in target.sources.items()

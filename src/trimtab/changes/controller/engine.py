@@ -112,6 +112,7 @@ async def _pass(context: Context, guard: Guard, queue: Sequence[Request]) -> Res
     outcome = await _step(writer, observed, queue, pods)
     outcome = dataclasses.replace(outcome, conditions=(report.isolated(history, observed.target, pods.everyone),))
     await writer.save()
+    await clearance.secure(observed, pods)
     context.shared(holds.Turns).note(context, history)
     await recovery.note_history(context)
     outcome = await _published(writer, queue, outcome)

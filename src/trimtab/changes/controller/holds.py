@@ -8,7 +8,7 @@ from trimtab.changes.errors import DEFERRED, FLAPPING, FROZEN, QUEUED
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Begun, History
 from trimtab.changes.planning.plan import Plan
-from trimtab.changes.sources import secret
+from trimtab.changes.sources import secret, template
 from trimtab.kube import objects
 from trimtab.kube.objects import Key, dig
 from trimtab.runtime import marks, names
@@ -35,7 +35,7 @@ def of(observed: Observation, plan: Plan, origin: Origin, now: datetime) -> Hold
         return None
     if hold := _flapping(observed, plan, origin, now):
         return hold
-    if origin == "Secret":
+    if origin == "Secret" or (origin == "Template" and _is_a_way_back(observed, plan)):
         return None
     if observed.frozen:
         return Hold(FROZEN, observed.frozen)
@@ -46,15 +46,26 @@ def of(observed: Observation, plan: Plan, origin: Origin, now: datetime) -> Hold
     return None
 
 
+def _is_a_way_back(observed: Observation, plan: Plan) -> bool:
+    """To a template that has run, or from one that has failed on every pod."""
+    history = observed.history
+    has_good_pod = any(history.template_of(template.holder(pod)) for pod in plan.pods)
+    return template.digest(observed.target.template) in history.templates or not has_good_pod
+
+
 def note(observed: Observation, plan: Plan, origin: Origin, now: datetime) -> None:
     """That a change begins."""
     history = observed.history
-    new = [Begun(now, *pair) for pair in _versions(observed, plan, origin).items()] if plan.action != "Nothing" else []
+    last = {each.source: each.digest for each in history.recent}  # another try of one edit is no further edit
+    versions = _versions(observed, plan, origin) if plan.action != "Nothing" else {}
+    new = [Begun(now, source, digest) for source, digest in versions.items() if last.get(source) != digest]
     history.recent = (*(each for each in history.recent if each.at > now - FLAP_SPAN), *new)
 
 
 def flaps_until(history: History, source: str, digest: str, now: datetime) -> datetime | None:
     own = [each for each in history.recent if each.source == source and each.at > now - FLAP_SPAN]
+    if own and own[-1].digest == digest:
+        return None
     same = [each for each in own if each.digest == digest]
     ends = [found[-most].at + FLAP_SPAN for found, most in ((own, _CHANGES), (same, _RETURNS)) if len(found) >= most]
     return max(ends, default=None)

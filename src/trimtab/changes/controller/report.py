@@ -102,7 +102,12 @@ def for_the_webhook(observed: Observation) -> Isolation | None:
     history = observed.history
     if not history.template or (rules := observed.guard.isolates(observed.target)) is None:
         return None
-    proven = tuple(sorted(holder for each in history.templates.values() for holder in each.holders))
+    free = [
+        each
+        for digest, each in history.templates.items()
+        if digest == history.template or not observed.checks_templates
+    ]
+    proven = tuple(sorted(holder for each in free for holder in each.holders))
     obstacle = history.obstacle.why if history.obstacle else ""
     return Isolation(rules.only, rules.leaves, proven, obstacle, history.template * observed.checks_templates)
 

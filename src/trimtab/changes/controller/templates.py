@@ -122,6 +122,8 @@ def _has_got_through(observed: Observation, pods: Pods) -> bool:
     """As when every older pod was lost, and the template works with the last good files."""
     if observed.has_other_sources:  # then the template is what has brought the bad files
         return False
+    if observed.guard.rules.checks:  # and ready pods do not show that these pass
+        return False
     is_alone = all(pods.template_of(pod) == pods.wanted and not isolation.is_shut(pod) for pod in pods.everyone)
     has_crashed = any(map(lifecycle.exits, pods.everyone))  # such a pod is ready between two crashes
     return pods.roll is not None and is_alone and not has_crashed and rollout.is_complete(observed.target.workload)

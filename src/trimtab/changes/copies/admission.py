@@ -7,7 +7,8 @@ from trimtab.changes import isolation, lifecycle, targets
 from trimtab.changes.guard import Guard
 from trimtab.changes.sources import template
 from trimtab.kube import objects
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, Query
+from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks
 from trimtab.runtime.controller.definition import Admission
@@ -33,10 +34,25 @@ def of(as_guard: Callable[[Object], Guard]) -> Admission:
         cleared = (rules.template, objects.annotations(pod).get(isolation.CLEARED_FOR))
         if template.digest(workload["spec"]["template"]) in cleared:
             return None
+        if await _is_surplus(client, workload, pod):
+            return None
         command = f"trimtab why {kind.lower()}/{name} -n {objects.namespace(pod)}"
-        return f"it stays until the new pod template has its turn, and has passed so far. See `{command}`"
+        return f"it stays until the new pod template may go on. See `{command}`"
 
     return Admission(_workload, template.workload_of, mutated, why_kept)
+
+
+async def _is_surplus(client: Client, workload: Object, pod: Object) -> bool:
+    """Whether it would go for a scale-down alone."""
+    wanted, index = workload["spec"].get("replicas"), template.index_of(pod)
+    if index is not None:
+        return bool(index >= dig(workload, "spec", "ordinals", "start", default=0) + wanted)
+    if dig(workload, "spec", "strategy", "type") != "RollingUpdate":
+        return False
+    everyone = await client.select(
+        Query(POD, objects.namespace(pod), objects.label_selector(workload["spec"]["selector"]))
+    )
+    return bool(sum(lifecycle.has_run(p) and template.holder(p) == template.holder(pod) for p in everyone) > wanted)
 
 
 def new_token() -> str:

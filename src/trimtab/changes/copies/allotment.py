@@ -142,8 +142,8 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
 
 def _is_lost(pod: Object, others: list[Object]) -> bool:
     """Whether it stands in for one that no rollout has deleted, since that begins at the highest ordinal."""
-    own, *rest = (int(objects.labels(each).get("apps.kubernetes.io/pod-index", -1)) for each in (pod, *others))
-    return 0 <= own < max(rest, default=0)
+    own = template.index_of(pod)
+    return own is not None and any(own < (template.index_of(each) or 0) for each in others)
 
 
 def _is_held(pod: Object) -> bool:

@@ -19,6 +19,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, POD, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks
+from trimtab.runtime.apply import volumes
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.controller.definition import Controller
 from trimtab.runtime.status import Outcome, State
@@ -50,6 +51,7 @@ async def _reconcile(guards: Kind, is_guarded: IsGuarded, context: Context) -> O
     if not is_at_work:
         workload = await context.read(targets.KINDS[kind], name, metadata_only=True)
         if workload is None or not is_guarded(workload, guard):
+            await volumes.mark(context.client, pod, marks.HELD, None, "labels")
             await _serve(context, title, None, is_at_work=False)
             return _DONE
     if context.now < due:

@@ -25,6 +25,7 @@ class Checking(Event):
     """Its turn has come, or its checks cannot run yet."""
 
     why: str = ""
+    summary: str = ""
 
 
 @dataclass(frozen=True, slots=True)

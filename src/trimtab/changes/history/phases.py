@@ -106,7 +106,9 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
     match event:
         case events.Found(contents):
             return replace(change, contents=contents, summary="the files as they were found", message="it is live")
-        case events.Checking(why) | events.Withdrawn(why):
+        case events.Checking(why, summary):
+            return replace(change, message=why, summary=summary or change.summary)
+        case events.Withdrawn(why):
             return replace(change, message=why)
         case events.Refused(why, summary) | events.Held(why, summary):
             return replace(change, message=why, summary=summary)
@@ -181,7 +183,9 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             return replace(turned, ending=ending, culprit=culprit, excerpt=excerpt)
         case events.Restored(pods, was_written):
             counted = {"restores": change.run.restores + 1, "written": was_written, "reloaded_at": now}
-            return moved("the old files are back", outdated=pods, confirmed={}, **counted)
+            return moved(
+                "the old files are back" if change.contents else "stopping it", outdated=pods, confirmed={}, **counted
+            )
         case events.Missed(why, behind):
             return noted(cause=f"{change.run.cause}. Going back, {why}", behind=change.run.behind + behind)
         case events.Undone(note) | events.Replaced(note) | events.GivenUp(note):

@@ -47,7 +47,9 @@ async def advice(observed: Observation, change: Change, pods: Pods) -> str:
     state = "Its rollout is held, and the older pods keep their files"
     if all(map(change.run.is_rolled, pods.everyone)):
         state = "No pod of an earlier template is left, and new ones get the last good files"
-    return f"{state}. Correct it, or run `{'helm rollback' if change.by == 'helm' else undo}`"
+    if change.by == "helm":  # which takes a failed rollout for a good release
+        return f"{state}. Correct it, or run `helm rollback` with the number of the last release that worked"
+    return f"{state}. Correct it, or run `{undo}`"
 
 
 async def _holder(observed: Observation, digest: str) -> Object | None:

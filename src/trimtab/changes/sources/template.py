@@ -47,6 +47,12 @@ def holder(pod: Object) -> str:
     return f"{owner['name']}-{hashed}" if owner.get("kind") == DAEMON_SET.name else hashed
 
 
+def index_of(pod: Object) -> int | None:
+    """Its ordinal in a StatefulSet."""
+    index = objects.labels(pod).get("apps.kubernetes.io/pod-index", "")
+    return int(index) if index.isdecimal() else None
+
+
 def holder_kind(workload: Object) -> Kind:
     return REPLICA_SET if workload["kind"] == DEPLOYMENT.name else CONTROLLER_REVISION
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 # A file is copied only if it names a path that must lead to the copy. Any other is linked, so a key stays where it is.
 # Each new file is two lines of the input: its path and its content in base64, or a dash if it is removed.
+# All around them is linked for relative paths, and last, so that nothing is written through a link.
 SCRIPT = r"""
 ROOT=$1 moving=$2 roots=$3; shift 3
 umask 077; mkdir "$ROOT" || exit 126
@@ -23,6 +24,9 @@ done || exit 126
 while IFS= read -r path && read -r content; do
   mkdir -p "$ROOT${path%/*}" && rm -f "$ROOT$path" || exit 126
   [ "$content" = - ] || printf %s "$content" | base64 -d > "$ROOT$path" || exit 126
+done
+printf '%s\n' "$roots" | while IFS= read -r above; do
+  while [ -n "$above" ]; do above=${above%/*}; ln -s "$above"/* "$ROOT$above/" 2> /dev/null; done
 done
 """
 FAILED = 126

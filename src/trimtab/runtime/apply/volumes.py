@@ -13,15 +13,15 @@ async def refresh(client: Client, pod: Object, token: str) -> None:
 
     Repeating a token does nothing. Files mounted by `subPath` never change.
     """
-    await annotate(client, pod, marks.REFRESH, token)
+    await mark(client, pod, marks.REFRESH, token)
 
 
-async def annotate(client: Client, pod: Object, key: str, value: str | None) -> None:
+async def mark(client: Client, pod: Object, key: str, value: str | None, among: str = "annotations") -> None:
     """Unless it has that value, or is gone."""
-    if objects.annotations(pod).get(key) == value:
+    if objects.dig(pod, "metadata", among, key) == value:
         return
     try:
-        await client.patch(POD, pod, {"metadata": {"annotations": {key: value}}})
+        await client.patch(POD, pod, {"metadata": {among: {key: value}}})
     except ApiError as error:
         if error.code != 404:
             raise

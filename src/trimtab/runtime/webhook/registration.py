@@ -8,11 +8,11 @@ import structlog
 from yarl import URL
 
 from trimtab.kube import objects
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError, KubeError
-from trimtab.kube.kinds import MUTATING_WEBHOOKS
+from trimtab.kube.kinds import MUTATING_WEBHOOKS, POD
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks, names
+from trimtab.runtime import marks, names, tasks
 from trimtab.runtime.settings import Webhook
 from trimtab.runtime.webhook import certificates
 
@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 TIMEOUT_SECONDS = 3
 
+_HELD = {"matchLabels": {marks.HELD: "true"}}
 _CONTROLLERS = [
     "system:kube-controller-manager",  # unless it runs each with an account of its own
     *(f"system:serviceaccount:kube-system:{each}-controller" for each in ("statefulset", "replicaset", "daemon-set")),
@@ -42,7 +43,12 @@ def hooks() -> list[Object]:
         }
 
     by_a_controller = {"name": "by-a-controller", "expression": f"request.userInfo.username in {_CONTROLLERS}"}
-    return [hook("pods", "CREATE"), hook("rollouts", "DELETE") | {"matchConditions": [by_a_controller]}]
+    deletion = {"matchConditions": [by_a_controller]}
+    return [
+        hook("pods", "CREATE"),
+        hook("rollouts", "DELETE") | deletion,
+        hook("held", "DELETE") | deletion | {"failurePolicy": "Fail", "objectSelector": _HELD},
+    ]
 
 
 def configuration(webhook: Webhook, port: int, bundle: str) -> Object:
@@ -73,15 +79,26 @@ async def keep(client: Client, webhook: Webhook, port: int, tls: ssl.SSLContext)
         log.info("registered the webhook", name=objects.name(manifest))
         await asyncio.Future()
     except asyncio.CancelledError:  # also during the write, which may have gone through
-        await _withdraw(client, objects.name(manifest))
+        await _withdraw(client, webhook, manifest)
         raise
 
 
-async def _withdraw(client: Client, name: str) -> None:
+async def _withdraw(client: Client, webhook: Webhook, manifest: Object) -> None:
+    name = objects.name(manifest)
+    fix = f"kubectl delete mutatingwebhookconfiguration {name}"
     try:
         async with asyncio.timeout(_REMOVAL_SECONDS):
-            await client.request("DELETE", MUTATING_WEBHOOKS.path(name=name))
+            if await _holds_a_pod(client, webhook):
+                await client.apply(MUTATING_WEBHOOKS, manifest | {"webhooks": manifest["webhooks"][-1:]})
+                log.warning("a part of the webhook stays, since it keeps a rollout from losing data", to_remove=fix)
+            else:
+                await client.request("DELETE", MUTATING_WEBHOOKS.path(name=name))
     except (KubeError, TimeoutError) as error:
         if not (isinstance(error, ApiError) and error.code == 404):
-            fix = f"kubectl delete mutatingwebhookconfiguration {name}"
             log.warning("cannot remove the webhook", error=str(error) or "no answer in time", fix=fix)
+
+
+async def _holds_a_pod(client: Client, webhook: Webhook) -> bool:
+    places: list[str | None] = [*webhook.namespaces] or [None]
+    queries = (Query(POD, namespace, objects.label_selector(_HELD), metadata_only=True) for namespace in places)
+    return any(await tasks.limited(map(client.select, queries)))

@@ -9,6 +9,7 @@ import structlog
 
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime import marks
 from trimtab.runtime.telemetry import metrics
 
 log = structlog.get_logger()
@@ -75,18 +76,24 @@ def patch(pod: Object, wanted: Object) -> list[Object]:
 async def _decide(request: _Request, admitter_for: AdmitterFor) -> tuple[str, Object]:
     """The result to count, and the fields of the response."""
     admitter, given = admitter_for(request.namespace), request.object or request.old_object
+    if admitter is None and given and request.operation == "DELETE" and marks.HELD in given.metadata.get("labels", ()):
+        return _kept("it holds data that a new pod template would lose, and no operator is leading")
     if admitter is None or given is None:
         return "unserved", {}
     metadata = given.metadata | {"namespace": request.namespace}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": given.spec, "status": given.status}
     if request.operation == "DELETE" and (why := await admitter.why_kept(pod)):
-        return "kept", {"allowed": False, "status": {"code": 403, "message": why}}
+        return _kept(why)
     if request.operation == "CREATE" and (wanted := admitter.mutated(pod)) and (operations := patch(pod, wanted)):
         return "mutated", {
             "patchType": "JSONPatch",
             "patch": base64.b64encode(msgspec.json.encode(operations)).decode(),
         }
     return "unchanged", {}
+
+
+def _kept(why: str) -> tuple[str, Object]:
+    return "kept", {"allowed": False, "status": {"code": 403, "message": why}}
 
 
 def _operations(part: str, pod: Object, wanted: Object, fields: list[str]) -> Iterator[Object]:
