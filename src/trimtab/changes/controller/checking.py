@@ -92,17 +92,21 @@ class Checker:
         except RefusedError as error:
             is_urgent, is_hasty = isinstance(error, HarmfulError), isinstance(error, RejectedFilesError)
             return Objection("Refused", str(error), is_urgent=is_urgent, may_be_hasty=is_hasty)
-        guard, change, known = self.observed.guard, self.change, self.known
+        return (await self._turn(plan) if self.origin == "Edit" else None) or await self._agreed(plan)
+
+    async def _turn(self, plan: Plan) -> Objection | None:
+        """If another workload, or its own pod template, must go before the edit."""
         edited = {each.key.partition("/")[0] for each in plan.revision.differences}
-        if (
-            self.origin == "Edit"
-            and self.observed.history.template
-            and (turn := await turns.wait(self.observed, edited))
-        ):
+        if self.observed.history.template and (turn := await turns.wait(self.observed, edited)):
             return Objection(*turn, is_harmless=True)
-        if self.origin == "Edit" and self.observed.has_new_template and plan.primary_first and plan.primaries:
+        if self.observed.has_new_template and plan.primary_first and plan.primaries:
             why = "it must restart the primary first, so it follows once the new pod template has rolled out"
             return Objection(QUEUED, why, is_urgent=True, awaits_template=True)
+        return None
+
+    async def _agreed(self, plan: Plan) -> Plan | Objection:
+        """Approval comes before a window or a freeze, so that nobody has to give it at night."""
+        guard, change, known = self.observed.guard, self.change, self.known
         earlier = known.risks if known and self.origin != "Template" else {}  # which never empties a server by itself
         named = earlier | {risk.kind: risk.text for risk in plan.risks if not risk.is_blind}
         plan.risks = [*(Risk(*pair) for pair in named.items()), *(risk for risk in plan.risks if risk.is_blind)]
@@ -119,7 +123,7 @@ class Checker:
         token = approval.token(risks, [change.name, change.started_at])  # so that an approval counts once
         approvers = filter(None, (guard.obj, self.writer.context.children.get(CHANGE, change.name)))
         if any(approval.is_given(obj, token) for obj in approvers):
-            hold = holds.of(self.observed, plan, self.origin, context.now)
+            hold = holds.of(self.observed, plan, self.origin, self.writer.context.now)
             if hold is None:
                 return plan
             summary = await self._summary_of(plan)
@@ -188,16 +192,8 @@ class Checker:
         return plan
 
     async def _of_its_launch(self, plan: Plan) -> list[Risk]:
-        live, new = await holding.stored(self.observed, self.observed.history.template), self.observed.target.template
-        for server in (server for server in plan.servers if not server.member.is_empty):
-            old, name = live or server.instance.pod, server.instance.place.container["name"]
-            found = launching.differences(
-                old["spec"], new["spec"], name, server.member.data, server.profile.launch_variables
-            )
-            if what := " and ".join(found):
-                loss = f"{server.profile.title} may come up without the data that pod {server.pod} has"
-                return [Risk("launch", f"It changes {what}, so {loss}.")]
-        return []
+        live = await holding.stored(self.observed, self.observed.history.template)
+        return launching.risks(plan.servers, live, self.observed.target.template)
 
     @property
     def _is_from_a_spec(self) -> bool:

@@ -4,10 +4,24 @@ No check of the files sees it, and it can bring the server up empty.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from trimtab.changes.planning.approval import Risk
+from trimtab.changes.planning.databases import Server
 from trimtab.kube.objects import Object
 from trimtab.profiles import container
+
+
+def risks(servers: Sequence[Server], live: Object | None, new: Object) -> list[Risk]:
+    """`live` is the pod template that they run. Where Kubernetes no longer has it, their pods stand in."""
+    for server in (server for server in servers if not server.member.is_empty):
+        old, name, profile = live or server.instance.pod, server.instance.place.container["name"], server.profile
+        if what := " and ".join(
+            differences(old["spec"], new["spec"], name, server.member.data, profile.launch_variables)
+        ):
+            loss = f"{profile.title} may come up without the data that pod {server.pod} has"
+            return [Risk("launch", f"It changes {what}, so {loss}.")]
+    return []
 
 
 def differences(old: Object, new: Object, name: str, data: str, variables: str) -> Iterator[str]:
