@@ -24,8 +24,9 @@ async def follow(observed: Observation, pods: Pods) -> None:
 
 
 async def secure(observed: Observation, pods: Pods) -> None:
-    """While a loss waits for approval, the webhook must refuse even when we are away."""
-    is_at_stake = observed.is_held and any(each.asking and each.risks for each in observed.history.rejected.values())
+    """While a database's template waits for approval, the webhook must refuse even when we are away."""
+    is_asking = any(each.asking for each in observed.history.rejected.values())
+    is_at_stake = is_asking and observed.is_held and observed.target.database_keys
     client, value = observed.reader.client, "true" if is_at_stake else None
     await tasks.limited(volumes.mark(client, pod, marks.HELD, value, "labels") for pod in pods.released)
 
