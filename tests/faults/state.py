@@ -67,10 +67,10 @@ def of(world, keep=lambda obj: True):
             found[objects.title(obj)] = _essence(obj)
     for alike in (each for each in found.values() if isinstance(each, list)):  # whose names are chance
         alike.sort(key=json.dumps)
+    found = json.loads(_UID.sub(lambda uid: titles.get(uid[0], "GONE"), json.dumps(found)))
     if CLUSTER.name in world.mirror.kinds:
         found = _whichever_pod_was_asked(everything, found)
     text = json.dumps(_without_true_copies(everything, found)).replace(world.space.name, "NAMESPACE")
-    text = _UID.sub(lambda uid: titles.get(uid[0], "GONE"), text)
     return json.loads(without_chance(_TIME.sub("TIME", text)))
 
 
