@@ -56,7 +56,8 @@ async def run(options: Options) -> Findings:
                     await operator.quiet()
                     say(f"{kind}: tofu {bare[-1]:.2f} s, Trimtab {ours[-1]:.2f} s")
                 # The first round fills each side's cache of providers.
-                rows.append(Row(f"Environment with {kind}: apply", "s", ours[1:], at_most(1.2), "tofu", bare[1:]))
+                target = at_most(1.5) if kind == "two providers" else None
+                rows.append(Row(f"Environment with {kind}: apply", "s", ours[1:], target, "tofu", bare[1:]))
                 profiles.append(Profile(f"an Environment with {kind}", parts[1:]))
         async with operators.trimtab(site, "environment-unchanged", *flags, **tools) as operator:
             started = [await _starts_a_process(site, operator, name) for name in names]

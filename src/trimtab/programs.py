@@ -54,6 +54,7 @@ DEBIAN = {
     "prometheus": "prometheus",  # conda-forge has no promtool; this build has no Kubernetes discovery
     "promtool": "prometheus",
     "runc": "runc libseccomp2",
+    "ssh": "openssh-client libgssapi-krb5-2 libkrb5-3 libk5crypto3 libkrb5support0 libkeyutils1",
 }
 
 # Where distributions keep CNI plugins, which are never on PATH.

@@ -293,14 +293,15 @@ async def test_other_plans_need_no_az(az):
     assert not az.calls
 
 
-async def test_pools_that_stay_get_the_planned_bounds(az):
+async def test_a_pool_is_paused_unless_the_plan_changes_its_bounds(az):
     await apply(
         pool_change("a"),
         pool_change("b", max_count=5),
         pool_change("c", auto_scaling_enabled=False),
         pool_change("d", "delete create"),
+        pool_change("e", min_count=0),
     )
-    assert az.steps == ["off a", "off b", "off c", "off d", "on a 1 3", "on b 1 5"]
+    assert az.steps == ["off a", "off c", "off d", "on a 1 3"]
 
 
 async def test_a_destroy_finds_the_cluster_by_its_whole_name(az):
@@ -311,9 +312,7 @@ async def test_a_destroy_finds_the_cluster_by_its_whole_name(az):
 async def test_a_failed_apply_restores_every_pool_that_is_left(az):
     az.answer("--enable-cluster-autoscaler --name=gone", error="ERROR: (NotFound) no such pool")
     with pytest.raises(PassingError, match=r"^the apply failed$"):
-        await apply(
-            pool_change("gone", "delete"), pool_change("a", max_count=5), failure=PassingError("the apply failed")
-        )
+        await apply(pool_change("gone", "delete"), pool_change("a"), failure=PassingError("the apply failed"))
     assert az.steps == ["off gone", "off a", "on gone 1 3", "on a 1 3"]
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 
 from tests.support import terraform
-from tests.support.programs import killed_after, start, trimtab
+from tests.support.programs import killed_after, start
 from tests.support.space import message
 from tests.support.terraform import THINGS, last_run, said
 from trimtab.environments.execution import runs
@@ -50,30 +50,6 @@ async def test_an_apply_that_outlasts_its_timeout_is_stopped(site):
     await site.apply(timeout="1s")
     async with site.operating():
         assert "Raise spec.infra.timeout" in message(await site.reaches("Failed", "stopped after 1 s"))
-
-
-async def test_a_killed_runner_leaves_a_lock_that_is_named_and_removed_only_on_request(site, tmp_path):
-    note_pids = f"echo $$ $PPID > {tmp_path}/pids; "
-    site.repository.commit(
-        {"main.tf": terraform.gated(tmp_path).replace('"echo', f'"{note_pids.replace("$$", "$$$")}echo')}
-    )
-    await site.apply()
-    async with site.operating():
-        await terraform.started(tmp_path)
-        runner = runs.Run.of(await site.space.get(SECRET, runs.secret_name("app"))).report.pid
-        os.kill(runner, signal.SIGKILL)
-        os.killpg(int((tmp_path / "pids").read_text().split()[-1]), signal.SIGKILL)
-        await site.reaches("Failed", "interrupted: the runner ended with signal 9")
-        (tmp_path / "open").touch()
-
-        locked = await site.reaches("Failed", "the state is locked")
-        lease = await site.space.get(LEASE, "lock-tfstate-default-app")
-        lock = locked["status"]["lock"]
-        assert (lock["id"], lock["operation"]) == (lease["spec"]["holderIdentity"], "Apply")
-        assert f"{lock['holder']} has held the lock {lock['id']} for " in message(locked)
-
-        assert lock["id"] in (await trimtab(*site.command("env", "unlock", "app"))).out
-        assert "lock" not in (await site.reaches("Ready"))["status"]
 
 
 async def test_an_apply_outlives_a_killed_runner_and_the_next_run_waits_for_it(site, tmp_path):

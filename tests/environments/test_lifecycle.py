@@ -150,7 +150,7 @@ async def test_an_approval_covers_the_inputs_and_changes_and_is_used_once(site):
 
         site.repository.commit({"README.md": "unrelated"})
         replanned = await site.at_rest()
-        assert (last_run(replanned), replanned["status"]["plan"]) == (2, first["status"]["plan"])
+        assert (last_run(replanned), replanned["status"]["plan"]["id"]) == (2, first["status"]["plan"]["id"])
 
         # The approval and a change that the plan does not show arrive together.
         change = {"metadata": {"annotations": {marks.APPROVE: first["status"]["plan"]["id"]}}}
@@ -169,11 +169,11 @@ async def test_an_approval_covers_the_inputs_and_changes_and_is_used_once(site):
         applied = await site.reaches("Ready")
         assert said(applied).endswith("added=2 changed=0 deleted=0")
 
-        # With its state gone, the very same plan comes up again. The annotation is still there, and is used up.
+        # With its state gone, the very same changes come up again. The annotation is still there, and is used up.
         await site.space.delete(SECRET, "tfstate-default-app")
         assert (await trimtab(*site.command("env", "reset", "app", "--step", "Infra"))).code == 0
         lost = await site.reaches("AwaitingApproval", "the state that was once applied has gone missing")
-        assert lost["status"]["plan"]["id"] == third["status"]["plan"]["id"]
+        assert lost["status"]["plan"]["changes"] == third["status"]["plan"]["changes"]
         assert last_run(await site.at_rest()) == last_run(lost)
         assert (await trimtab(*site.command("env", "approve", "app"))).code == 0
         await site.reaches("Ready")

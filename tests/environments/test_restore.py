@@ -104,11 +104,31 @@ async def test_an_approval_that_was_spent_after_the_backup_does_not_count_again(
     await backups.restore(site.space, saved, "reversed")
     async with site.operating():
         waiting = await site.reaches("AwaitingApproval", AFTER_A_RESTORE)
-        assert (waiting["status"]["plan"]["id"], journal(site)) == (plan, ["+a"])
+        assert waiting["status"]["plan"]["id"] != plan
+        assert journal(site) == ["+a"]
         # A person can still decide to apply it again.
         assert (await trimtab(*site.command("env", "approve", "app"))).code == 0
         await site.reaches("Ready")
     assert journal(site) == ["+a", "+a"]
+
+
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+async def test_without_its_state_an_old_approval_makes_nothing_twice(site, tmp_path, has_checkpoint):
+    site.repository.commit({"main.tf": journaled(tmp_path)})
+    await site.apply(budget={"addLimit": 0})
+    async with site.operating():
+        await site.reaches("AwaitingApproval")
+        await site.env("approve", "app")
+        await site.reaches("Ready")
+    saved = [obj for obj in await backups.backup(site.space, KINDS) if objects.name(obj) not in (STATE, RUN)]
+    if not has_checkpoint:  # as when the Environment comes from git, and only the Secrets from the backup
+        del named(saved, "app")[0]["metadata"]["annotations"][api.CHECKPOINT]
+
+    await after_a_disaster(site)
+    await backups.restore(site.space, saved)
+    async with site.operating():
+        await site.reaches("AwaitingRestore" if has_checkpoint else "AwaitingApproval", "missing")
+    assert journal(site) == ["+a"]
 
 
 async def test_a_restore_whose_state_never_comes_can_go_on_and_destroys_nothing_in_silence(site):

@@ -15,7 +15,7 @@ from aiohttp import web
 from tests.support.terraform import Repository
 from trimtab import programs
 from trimtab.environments import api
-from trimtab.environments.code import sources
+from trimtab.environments.code import sources, submodules
 from trimtab.environments.code.revisions import Revisions
 from trimtab.environments.errors import RunError
 from trimtab.environments.settings import EnvironmentSettings
@@ -58,6 +58,99 @@ async def test_a_digest_follows_the_area_and_not_the_place_or_the_history(reposi
     assert sources.digest(repository.folder, "infra", FIELD) != before
 
 
+MODULES = {
+    "envs/prod/main.tf": 'module "db" {\r\n  size = 1\r\n  source="../../modules/db"\r\n}\r\n',
+    "envs/prod/net.tf.json": '{"module": {"net": {"source": "../../modules/net"}}}',
+    "envs/test/main.tf": 'module "other" { source = "../../modules/other" }',
+    "modules/db/main.tf": 'module "disk" { source = "../disk" }\nmodule "self" { source = "./" }',
+    "modules/db/templates/init.sh": "",
+    "modules/disk/main.tofu": 'module "far" { source = "git::https://example.com/far?ref=${var.v}" }',
+    "modules/net/main.tf": 'resource "a" "b" { source = "${path.module}/file" }',
+    "modules/other/main.tf": "",
+    "common/providers.tf": "",
+    "README": "",
+}
+
+
+@pytest.mark.parametrize("area", ["envs/prod", "common"])
+def test_a_digest_follows_the_modules_in_use_wherever_the_area_points(tmp_path, area):
+    code = Repository(tmp_path / "code")
+    code.commit(MODULES)
+    (code.folder / "envs/prod/providers.tf").symlink_to("../../common/providers.tf")
+
+    def counts(name):
+        before = sources.digest(code.folder, area, FIELD, "envs/prod")
+        with (code.folder / name).open("a") as file:
+            file.write("\n")
+        return sources.digest(code.folder, area, FIELD, "envs/prod") != before
+
+    assert {name for name in MODULES if not counts(name)} == {"envs/test/main.tf", "modules/other/main.tf", "README"}
+    for computed in ("local.where", '"../../modules/${var.which}"', '"${local.top}/other"'):
+        code.commit({"envs/prod/any.tf": f'module "any" {{\n  source = {computed}\n}}'})
+        assert counts("modules/other/main.tf")
+
+
+def test_a_root_module_above_the_area_does_not_bring_in_the_whole_source(tmp_path):
+    code = Repository(tmp_path / "code")
+    code.commit({"main.tf": "", "infra/a.tf": ""})
+    before = sources.digest(code.folder, "infra", FIELD, "")
+    code.commit({"README": "", "docs/a.md": ""})
+    assert sources.digest(code.folder, "infra", FIELD, "") == before
+    code.commit({"prod.auto.tfvars": ""})
+    assert sources.digest(code.folder, "infra", FIELD, "") != before
+
+
+async def test_submodules_come_at_their_pinned_commits_and_only_from_allowed_places(repository, tmp_path):
+    inner, outer = Repository(tmp_path / "inner"), Repository(tmp_path / "outer")
+    inner.commit({"a.tf": "pinned"})
+    for parent, url, path in ((repository, "../inner", "deep"), (outer, repository.url, "modules/my db")):
+        parent.git("-c", "protocol.file.allow=always", "submodule", "add", url, path)
+        parent.commit({})
+    inner.commit({"a.tf": "later"})
+    await sources.fetch(api.Source(url=outer.url), tmp_path / "all", FIELD, [tmp_path])
+    assert (tmp_path / "all/modules/my db/deep/a.tf").read_text() == "pinned"
+
+    with pytest.raises(RunError, match=r"submodule modules/my db: .*--source-root.*skipSubmodules"):
+        await sources.fetch(api.Source(url=outer.url), tmp_path / "refused", FIELD, [outer.folder])
+    await sources.fetch(api.Source(url=outer.url, skip_submodules=True), tmp_path / "none", FIELD)
+    assert list((tmp_path / "none/modules/my db").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("parent", "url", "fetched_from", "gets_token"),
+    [
+        ("https://git.example/a/b.git", "../c.git", "https://git.example/a/c.git", True),
+        ("https://git.example/a/b.git", "git@git.example:d/e.git", "https://git.example/d/e.git", True),
+        ("git@git.example:a/b.git", "../../d/e.git", "git@git.example:d/e.git", True),
+        ("ssh://git@git.example:2222/a/b", "https://git.example/d/e", "ssh://git@git.example:2222/d/e", True),
+        ("https://git.example/a/b", "https://git.example:8443/d", "https://git.example:8443/d", False),
+        (
+            "https://git.example/a/b",
+            "https://git.example@other.example/d",
+            "https://git.example@other.example/d",
+            False,
+        ),
+    ],
+)
+def test_a_submodule_gets_the_token_only_on_its_parents_server(parent, url, fetched_from, gets_token):
+    found = submodules.source(api.Source(url=parent, token="t0ken"), url, "abc")
+    assert (found.url, found.ref, found.token == "t0ken") == (fetched_from, "abc", gets_token)
+
+
+async def test_the_log_starts_after_the_base_and_says_when_it_cannot(repository, tmp_path):
+    async def log(base, ref=""):
+        shutil.rmtree(tmp_path / "tree", ignore_errors=True)
+        return await sources.fetch(api.Source(url=repository.url, ref=ref), tmp_path / "tree", FIELD, base=base)
+
+    newest = repository.commit({}, "third \x1b[2J")
+    assert [commit.subject for commit in (await log(repository.first)).since] == ["third  [2J", "change"]
+    assert ((await log(newest, "v1")).since, (await log("0" * 40)).since) == ((), None)
+    for _ in range(60):
+        repository.git("commit", "--allow-empty", "--message=more")
+    long = await log(repository.first)
+    assert (len(long.since), long.has_more) == (50, True)
+
+
 def test_no_path_reaches_beyond_the_roots(repository, tmp_path):
     (root := tmp_path / "root").mkdir()
     (root / "link").symlink_to(repository.folder)
@@ -91,7 +184,9 @@ async def test_a_token_goes_over_https_and_into_no_message(repository, tmp_path,
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     repository.git("update-server-info")
-    accepted = {f"Basic {base64.b64encode(login).decode()}" for login in (b"t0ken:", b"me:p@ss/w:rd")}
+    # Both GitLab and GitHub take a token as the password. In a URL, it is sent as it is written.
+    logins = (b"oauth2:glpat-t0ken", b"x-access-token:ghs_t0ken", b"t0ken:", b"me:p@ss/w:rd")
+    accepted = {f"Basic {base64.b64encode(login).decode()}" for login in logins}
 
     async def serve(request):
         if request.headers.get("Authorization") not in accepted:
@@ -102,7 +197,8 @@ async def test_a_token_goes_over_https_and_into_no_message(repository, tmp_path,
     await web.TCPSite(server, "127.0.0.1", 0, ssl_context=tls).start()
     url = f"https://127.0.0.1:{server.addresses[0][1]}/code.git"
     try:
-        for login in ({"token": "t0ken\n"}, {"token": "me:p@ss/w:rd"}, {"url": url.replace("//", "//t0ken@")}):
+        tokens = ({"token": token} for token in ("glpat-t0ken\n", "ghs_t0ken", "me:p@ss/w:rd"))
+        for login in (*tokens, {"url": url.replace("//", "//t0ken@")}):
             assert await fetched(tmp_path, **{"url": url} | login) == "second"
         with pytest.raises(RunError) as refusal:
             await fetched(tmp_path, url=url.replace("//", "//me:rotated@"))

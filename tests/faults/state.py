@@ -48,7 +48,7 @@ _SALTED = {
 _UNORDERED = {"pods", "progressDetails"}  # they are in the order of the pods' names
 _BORROWED = ("ConfigMap", "Deployment", "HealthScope")
 _MAINS = (DEPLOYMENT.name, STATEFUL_SET.name)
-_RANDOM = {"key", "password", "url"}
+_RANDOM = {"key", "password", "url", "lineage"}
 
 
 def of(world, keep=lambda obj: True):
@@ -162,8 +162,8 @@ def _essence(obj):
     if obj["kind"] == CLUSTER.name and objects.condition(obj, OPERATION).get("status") == "True":
         # It is absent until a pass has seen a change under way, and a quick one can slip by.
         essence["status"]["conditions"] = [c for c in essence["status"]["conditions"] if c["type"] != OPERATION]
-    if objects.name(obj).endswith("-trimtab-log"):
-        del essence["data"]  # it has timings, and a page for each try
+    if objects.name(obj).endswith(("-trimtab-log", "-trimtab-plans")):
+        del essence["data"]  # it has timings or random ids, and a page for each try
     return essence
 
 

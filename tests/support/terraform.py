@@ -8,13 +8,15 @@ import shutil
 import subprocess
 
 from tests.support import build
-from tests.support.programs import operating
+from tests.support.programs import operating, trimtab
+from tests.support.proxy import write_kubeconfig
 from tests.support.space import eventually, ready
 from trimtab import features, programs
 from trimtab.environments import api
 from trimtab.environments.settings import EnvironmentSettings
-from trimtab.kube.kinds import CONFIG_MAP, SECRET
+from trimtab.kube.kinds import CONFIG_MAP, SECRET, SERVICE_ACCOUNT
 from trimtab.runtime import status
+from trimtab.runtime.permissions import READ
 
 PROVIDERS = {"local": "2.9.0", "random": "3.9.0", "kubernetes": "3.1.0"}
 
@@ -36,6 +38,12 @@ resource "terraform_data" "{name}" {{
   provisioner "local-exec" {{ command = "echo x >> {folder}/starts; until [ -e {folder}/open ]; do sleep 0.1; done" }}
 }}
 """
+
+
+def noise(kibibytes):
+    """A resource whose input is that large, and does not compress."""
+    parts = f'[for n in setproduct(range({kibibytes}), range(16)) : base64sha512("${{n[0]}}/${{n[1]}}")]'
+    return f'resource "terraform_data" "large" {{ input = join("", {parts}) }}\n'
 
 
 async def started(folder):
@@ -74,13 +82,13 @@ class Repository:
             command, cwd=self.folder, env=env, check=True, capture_output=True, text=True
         ).stdout.strip()
 
-    def commit(self, files):
+    def commit(self, files, message="change"):
         for name, text in files.items():
             path = self.folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink() if text is None else path.write_text(text)
         self.git("add", "--all")
-        self.git("commit", "--message=change", "--allow-empty")
+        self.git("commit", f"--message={message}", "--allow-empty")
         return self.git("rev-parse", "HEAD")
 
 
@@ -149,8 +157,29 @@ class Site:
     async def log(self):
         return "\n".join((await self.space.get(CONFIG_MAP, "app-trimtab-log"))["data"].values())
 
+    async def env(self, *arguments):
+        """What `trimtab env` prints, if it succeeds."""
+        done = await trimtab(*self.command("env", *arguments))
+        assert done.code == 0, done.err
+        return done.out
+
     def command(self, *arguments):
         return (*arguments, "-n", self.space.name, "--kubeconfig", self.space.cluster.kubeconfig)
+
+
+async def reader(space, path):
+    """The kubeconfig of somebody who may read Environments, and nothing else."""
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
+    rule = {"apiGroups": [api.ENVIRONMENT.group], "resources": [api.ENVIRONMENT.plural], "verbs": list(READ)}
+    binding = {
+        "roleRef": {"kind": "Role", "name": "reader"},
+        "subjects": [{"kind": "ServiceAccount", "name": "reader"}],
+    }
+    account = build.manifest(SERVICE_ACCOUNT, "reader")
+    await space.put(account, rbac | {"kind": "Role", "rules": [rule]}, rbac | {"kind": "RoleBinding"} | binding)
+    answer = await space.client.request("POST", SERVICE_ACCOUNT.path(space.name, "reader", "token"), body={"spec": {}})
+    user = {"token": json.loads(answer)["status"]["token"]}
+    return write_kubeconfig(path, space.client.credentials.server, user, **{"insecure-skip-tls-verify": True})
 
 
 def last_run(obj):

@@ -1253,7 +1253,9 @@ features:
       verbs:
       - create
       - get
+      - list
       - patch
+      - watch
     install:
     - apiGroups:
       - apiextensions.k8s.io

@@ -11,7 +11,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import dig
 from trimtab.kubeblocks.api import REQUEST_KINDS
-from trimtab.views import environment, guarded, lookup
+from trimtab.views import guarded, lookup, plans
 from trimtab.views.actions import approvals
 
 _KINDS = (*rollout.KINDS, *guarded.KINDS, CHANGE, *REQUEST_KINDS, ENVIRONMENT)
@@ -20,8 +20,8 @@ _KINDS = (*rollout.KINDS, *guarded.KINDS, CHANGE, *REQUEST_KINDS, ENVIRONMENT)
 async def approve(client: Client, target: str, namespace: str, wait_for: float | None) -> bool:
     kind, obj = await lookup.named(client, target, _KINDS, namespace)
     if kind == ENVIRONMENT:
-        if plan := environment.plan(obj):
-            show.print_plan(plan)
+        if reading := await plans.waiting(client, obj):
+            show.print_plan(reading)
         await actions.approve(client, obj, None)
     else:
         question = await approvals.of(client, kind, obj)

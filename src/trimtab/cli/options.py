@@ -16,6 +16,12 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
+class PlanFormat(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    MARKDOWN = "markdown"
+
+
 class LogFormat(StrEnum):
     JSON = "json"
     TEXT = "text"

@@ -1,7 +1,7 @@
 """What several commands print alike."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import typer
@@ -27,6 +27,13 @@ def console() -> Console:
 def print_data(value: object, output: Format) -> None:
     plain = msgspec.to_builtins(value)
     typer.echo(manifests.as_json(plain) if output is Format.JSON else manifests.as_yaml([plain]), nl=False)
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [heading, *([cell if cell.isprintable() else ascii(cell) for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(heading))]
+    for line in lines:
+        console().print("   ".join(map(str.ljust, line, widths)).rstrip())
 
 
 @contextlib.contextmanager

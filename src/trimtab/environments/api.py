@@ -14,6 +14,8 @@ ENVIRONMENT = Kind("clusterops.mmlt.nl/v1", "Environment", "environments", ("env
 
 # Annotations that users set.
 UNLOCK = marks.PREFIX + "unlock"
+APPROVER = marks.PREFIX + "approved-by"  # the plan's id, a space, and the user
+PREVIEW = "preview." + marks.PREFIX  # followed by a name of the user's choice; the value is a ref
 CHECKPOINT = marks.PREFIX + "checkpoint"
 RUNNER = marks.PREFIX + "runner"  # on a ServiceAccount
 
@@ -43,9 +45,11 @@ class Source(Model):
     token: str = ""
     """For https, a token or user:password. For ssh, a private key. Takes a vault reference."""
     area: str = ""
-    """Only a change in this part of the source reruns a step."""
+    """Only a change in this part of the source, or in a Terraform module that is in use, reruns a step."""
     known_hosts: str = ""
     """(Trimtab) For ssh, the server's lines from a known_hosts file."""
+    skip_submodules: bool = False
+    """(Trimtab) Leave the folders of git submodules empty."""
 
 
 class Budget(Model):
@@ -150,7 +154,7 @@ class Variable(Model):
     name: str
     """The environment variable's name."""
     value: str = ""
-    """Its value. Takes a vault reference."""
+    """Its value. Takes a vault reference, except in a Job's template."""
     value_from: ValueFrom | None = None
     """Where to read the value instead."""
 
@@ -165,6 +169,45 @@ class Drift(Model):
 class Dependency(Model):
     name: str
     """An Environment in the same namespace."""
+
+
+class PullSecret(Model):
+    name: str
+    """A Secret in the Environment's namespace."""
+
+
+class JobUser(Model):
+    run_as_user: Annotated[int, Meta(ge=1)] | None = None
+    """The user id. It cannot be root's."""
+    run_as_group: Annotated[int, Meta(ge=0)] | None = None
+    """The group id."""
+    fs_group: Annotated[int, Meta(ge=0)] | None = None
+    """The group that owns the volumes."""
+
+
+class JobTemplate(Model):
+    labels: dict[str, str] = field(default_factory=dict)
+    """For the Job and its pod, such as azure.workload.identity/use."""
+    annotations: dict[str, str] = field(default_factory=dict)
+    """For the pod."""
+    resources: dict[str, Any] = field(default_factory=dict)
+    """As in a container. The default is a request of 100m and 256Mi."""
+    node_selector: dict[str, str] = field(default_factory=dict)
+    """As in a pod."""
+    tolerations: tuple[dict[str, Any], ...] = ()
+    """As in a pod."""
+    affinity: dict[str, Any] = field(default_factory=dict)
+    """As in a pod."""
+    priority_class_name: str = ""
+    """As in a pod."""
+    image_pull_secrets: tuple[PullSecret, ...] = ()
+    """As in a pod."""
+    env: tuple[Variable, ...] = ()
+    """As in a container. git and OpenTofu get the proxy variables and TF_CLI_CONFIG_FILE from it."""
+    ca_bundle: KeyReference | None = None
+    """A key of a ConfigMap with the certificate authorities that git and OpenTofu trust, as PEM."""
+    security_context: JobUser | None = None
+    """The default is 65534 for all three ids. An empty one leaves them to the platform, as OpenShift wants."""
 
 
 class Infra(Model):
@@ -191,7 +234,7 @@ class Infra(Model):
     vars: dict[str, Any] = field(default_factory=dict)
     """(Trimtab) Terraform variables of any type. They win over varsFrom."""
     vars_from: tuple[ValuesFrom, ...] = ()
-    """(Trimtab) Terraform variables, one for each key. A later entry wins."""
+    """(Trimtab) Terraform variables, one for each key. A list or a map is written as JSON. A later entry wins."""
     env: tuple[Variable, ...] = ()
     """(Trimtab) Environment variables for OpenTofu and its providers. They win over envFrom."""
     env_from: tuple[ValuesFrom, ...] = ()
@@ -206,6 +249,8 @@ class Infra(Model):
     """(Trimtab) The ServiceAccount of the Jobs. It needs the annotation trimtab.dev/runner: "true"."""
     timeout: str = ""
     """(Trimtab) How long one step may take, such as 2h. The default is the operator's --run-timeout."""
+    job: JobTemplate | None = None
+    """(Trimtab) What the Jobs need in order to run in this cluster."""
 
 
 class Pool(Model):
@@ -312,7 +357,7 @@ class StepStatus(Model):
 
 class ResourceChange(Model):
     action: str
-    """create, update, replace, delete, import, forget, move or output."""
+    """create, update, replace, delete, import, forget, move, output, or OpenTofu's word for any other."""
     address: str
     """The resource, or the output."""
     attributes: tuple[str, ...] = ()
@@ -336,6 +381,57 @@ class Plan(Model):
     """How many more there are."""
     held_because: tuple[str, ...] = ()
     """Why it needs approval."""
+    run: int = 0
+    """The run that made it."""
+    commit: str = ""
+    """The commit that was planned."""
+    unrecorded: tuple[str, ...] = ()
+    """The resources of status.killedApply that the state lacks, and that this plan does not import."""
+
+
+class Creation(Model):
+    address: str
+    """The resource."""
+    progress: Literal["Begun", "Made"]
+    """One that was begun may or may not exist."""
+    id: str = ""
+    """Its id, if OpenTofu told it."""
+    replaces: bool = False
+    """It takes the place of another, which the state may still hold."""
+
+
+class KilledApply(Model):
+    resources: tuple[Creation, ...] = ()
+    """What it was creating, up to the last 500."""
+    may_lack_some: bool = False
+    """The runner died too, or the list was cut, so other resources may have been begun."""
+
+
+class PastRun(Model):
+    number: int
+    """It counts up."""
+    step: str
+    """The step's name."""
+    result: str
+    """Applied, Unchanged, Waiting, Drifted, Previewed, Unlocked, Done, Failed or Interrupted."""
+    ended_at: datetime
+    """When its result was recorded."""
+    started_at: datetime | None = None
+    """When it was asked for."""
+    message: str = ""
+    """How it ended."""
+    commit: str = ""
+    """The commit that it fetched."""
+    plan: str = ""
+    """The id of its plan."""
+    changes: str = ""
+    """The counts of its plan."""
+    approved_by: str = ""
+    """The user that the approval named, and the program that wrote it."""
+    preview: str = ""
+    """For a preview, the name in the annotation that asked for it."""
+    ref: str = ""
+    """For a preview, the ref."""
 
 
 class Lock(Model):
@@ -355,7 +451,15 @@ class EnvironmentStatus(Status):
     plan: Plan | None = None
     """(Trimtab) The plan that waits for approval, or that would correct drift."""
     lock: Lock | None = None
-    """(Trimtab) The lock on the state that the last run ran into."""
+    """(Trimtab) The lock on the state, unless a run of this Environment is under way and holds it."""
+    killed_apply: KilledApply | None = None
+    """(Trimtab) An apply was killed before it could save the state. Nothing more is applied without approval."""
+    history: tuple[PastRun, ...] = ()
+    """(Trimtab) The last runs, the oldest first."""
+    last_apply: int = 0
+    """(Trimtab) The number of the last run that may have applied something. Each gives later plans new ids."""
+    last_applied_commit: str = ""
+    """(Trimtab) The commit that the infrastructure last matched."""
     outputs: dict[str, Any] = field(default_factory=dict)
     """(Trimtab) The outputs that are not sensitive."""
     last_run: int = 0

@@ -6,13 +6,14 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from trimtab.environments import api, launchers, restoring, tracking
+from trimtab.environments import api, launchers, locks, restoring, tracking
 from trimtab.environments.code.revisions import Revisions
-from trimtab.environments.execution import runs
+from trimtab.environments.execution import reviews, runs
 from trimtab.environments.execution.runs import Request, Run
+from trimtab.environments.requests import Requests
 from trimtab.environments.results import outputs, publishing, store
 from trimtab.environments.results.store import Store
-from trimtab.environments.scheduling import decisions, dependencies, steps, transitions
+from trimtab.environments.scheduling import decisions, dependencies, errands, steps, transitions
 from trimtab.environments.scheduling.decisions import Blocker, Decision
 from trimtab.environments.scheduling.steps import Observed, Step
 from trimtab.environments.settings import EnvironmentSettings
@@ -85,6 +86,8 @@ class _Pass:
             await self._follow(run)
             if not run.request.only_check:  # a look at drift does not make a sound Environment unready
                 return self._running(run.request.step)
+        else:
+            self.record = replace(self.record, lock=await locks.current(context, self.record))
 
         with step("cannot plan"):
             environment = Environment.of(context.obj)
@@ -100,8 +103,12 @@ class _Pass:
         self.record = transitions.aligned(self.record, planned, self._now)
         if any(not each.cluster and self.record.steps[each.name].state == transitions.READY for each in planned):
             await self._publish(environment, stored, is_settled=True)
+            if stored.secrets is None:  # no run has said which of them the state holds
+                stored = dataclasses.replace(stored, secrets=reviews.to_hide(given.secrets, given.variables, given.env))
+                await context.children.apply([stored.secret(environment.name, self._settings.labels)])
 
-        outcome = await self._act(environment, given, observed, planned, is_busy=run is not None)
+        requests = Requests(context, environment, given, observed, stored)
+        outcome = await self._act(requests, planned, is_busy=run is not None)
         return dataclasses.replace(outcome, unsupported=_not_acted_on(environment, every_step, planned))
 
     def announce(self) -> None:
@@ -120,6 +127,8 @@ class _Pass:
     async def _sync_store(self, environment: Environment) -> Store:
         children = self._context.children
         stored = Store.of(children.get(SECRET, store.secret_name(environment.name)))
+        if stored.lineage and not self.record.last_run:
+            self.record = replace(self.record, state_lineage=stored.lineage)
         await children.apply([stored.secret(environment.name, self._settings.labels)])
         if stored.outputs is not None:
             self.record = replace(self.record, outputs=outputs.shown(stored.outputs))
@@ -138,7 +147,7 @@ class _Pass:
 
     async def _observe(self, environment: Environment, given: Inputs, stored: Store) -> Observed:
         context, revisions = self._context, self._context.shared(Revisions)
-        code = await revisions.of(context.obj, given.infra.source, "spec.infra.source", self._now)
+        code = await revisions.of(context.obj, given.infra.source, "spec.infra.source", self._now, given.infra.main)
         addons = {
             cluster.name: await revisions.of(
                 context.obj, cluster.addons.source, environment.source_of(cluster), self._now
@@ -152,9 +161,8 @@ class _Pass:
             stored.key, code, addons, kubeconfigs, has_azure=context.shared(inputs.SharedCredentials).azure is not None
         )
 
-    async def _act(
-        self, environment: Environment, given: Inputs, observed: Observed, planned: list[Step], *, is_busy: bool
-    ) -> Outcome:
+    async def _act(self, requests: Requests, planned: list[Step], *, is_busy: bool) -> Outcome:
+        environment = requests.environment
         if not planned:
             problem = "the operator's --allowed-steps has none of its steps"
             return self._blocked([Blocker(State.STALLED, "StepNotAllowed", problem)])
@@ -167,10 +175,10 @@ class _Pass:
             )
             self.record, approval = replace(self.record, last_handled_approval=approval), ""
 
-        decision = decisions.decide(environment, self.record, planned, observed, approval, self._now)
+        decision = decisions.decide(environment, self.record, planned, requests.observed, approval, self._now)
         self.wake_at += [decision.next_check, *(blocker.until for blocker in decision.blockers)]
-        if decision.start and not is_busy:
-            await self._start(self._request(environment, given, observed, decision, approval))
+        if not is_busy and (request := await self._next(requests, planned[0], decision, approval)):
+            await self._start(request)
         if decision.start and not decision.only_check:
             return self._running(decision.start.name)
         if decision.blockers:
@@ -178,8 +186,23 @@ class _Pass:
         if self._unpublished:
             self.wake_at.append(self._now + _RETRY_AFTER if self._unpublished.retry else None)
             return status.of_failure(self._unpublished)
-        more = "destroyed" if environment.destroy else self.record.drift
-        return Outcome(State.READY, "Ready", "; ".join(filter(None, (decisions.tally(self.record), more))))
+        more = ["destroyed" if environment.destroy else self.record.drift, _lock_note(environment, self.record.lock)]
+        return Outcome(State.READY, "Ready", "; ".join(filter(None, (decisions.tally(self.record), *more))))
+
+    async def _next(self, requests: Requests, first: Step, decision: Decision, approval: str) -> Request | None:
+        """A lock goes before the step that it would stop. A preview delays no step, only a look at drift."""
+        errand = (
+            None if first.cluster or first.source.problem else errands.first(objects.annotations(self._context.obj))
+        )
+        is_step_due = decision.start and not decision.only_check
+        if errand and (errand.unlock or not is_step_due):
+            return requests.for_errand(first, self.record, errand)
+        if decision.start is None:
+            return None
+        if decision.only_check:
+            return requests.for_drift(decision.start, self.record)
+        with step("cannot start the run"):
+            return await requests.for_step(decision.start, self.record, approval)
 
     async def _start(self, request: Request) -> None:
         with step("cannot start the run"):
@@ -189,53 +212,6 @@ class _Pass:
                 raise OutdatedError
             (secret,) = await self._context.children.apply([runs.secret(request)])
         await self._follow(Run.of(secret))
-
-    def _request(
-        self, environment: Environment, given: Inputs, observed: Observed, decision: Decision, approval: str
-    ) -> Request:
-        chosen, record = decision.start, self.record
-        assert chosen
-        entry = record.steps[chosen.name]
-        request = Request(
-            number=record.last_run + 1,
-            runner=self._settings.runner_for(in_cluster=self._context.client.credentials.in_cluster),
-            environment=environment.name,
-            step=chosen.name,
-            type=chosen.type,
-            hash=chosen.hash,
-            inputs=chosen.inputs,
-            timeout=environment.timeout or self._settings.run_timeout,
-            infra=given.infra,
-            clusters=tuple(c for c in given.clusters if chosen.cluster in ("", c.name)),
-            source_digest=chosen.source.digest,
-            secrets=given.secrets,
-            labels=dict(self._settings.labels),
-            azure_login=self._context.shared(inputs.SharedCredentials).azure,
-        )
-        if chosen.cluster:
-            (cluster,) = request.clusters
-            return replace(
-                request,
-                source=cluster.addons.source if chosen.type == "Addons" else None,
-                source_field=environment.source_of(cluster),
-                kubeconfig=observed.kubeconfigs[chosen.cluster],
-                preflight_image=self._settings.preflight_image,
-            )
-        return replace(
-            request,
-            source=given.infra.source,
-            source_field="spec.infra.source",
-            variables=given.variables,
-            env=given.env,
-            key=observed.key,
-            only_check=decision.only_check,
-            approval="" if decision.only_check else approval,
-            unlock=self._notes.get(api.UNLOCK, ""),
-            needs_approval=not decision.only_check and (entry.state == transitions.READY or entry.needs_approval),
-            inherited=record.inherited,
-            restored=record.restored,
-            state_lineage=record.state_lineage,
-        )
 
     def _running(self, name: str) -> Outcome:
         entry = self.record.steps[name]
@@ -250,6 +226,13 @@ class _Pass:
         message = "; ".join([*counted, *(blocker.message for blocker in blockers)])
         is_routine = worst.reason in (decisions.AWAITING_WINDOW, "DependencyNotReady")
         return Outcome(worst.state, worst.reason, message, is_routine=is_routine)
+
+
+def _lock_note(environment: Environment, lock: api.Lock | None) -> str:
+    if lock is None:
+        return ""
+    fix = f"If that run is dead, run `trimtab env unlock {environment.name}`"
+    return f"the state is locked by {lock.holder or 'somebody'}, with the lock {lock.id}. {fix}"
 
 
 def _not_acted_on(environment: Environment, every_step: list[Step], planned: list[Step]) -> tuple[str, ...]:

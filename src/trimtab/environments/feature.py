@@ -14,6 +14,7 @@ from trimtab.health.permissions import EXAMINING
 from trimtab.kube import objects
 from trimtab.kube.kinds import (
     CONFIG_MAP,
+    LEASE,
     POD,
     SECRET,
     SERVICE_ACCOUNT,
@@ -80,5 +81,5 @@ FEATURE = Feature(
     ),
     settings=EnvironmentSettings,
     check=_check,
-    permissions=(*EXAMINING, Permission(SERVICE_ACCOUNT, READ)),
+    permissions=(*EXAMINING, Permission(SERVICE_ACCOUNT, READ), Permission(LEASE, READ)),
 )

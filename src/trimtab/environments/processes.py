@@ -30,6 +30,9 @@ class Finished:
 
 def minimal_environment(home: Path) -> dict[str, str]:
     inherited = {name: os.environ[name] for name in (*_INHERITED, *_PROXIES) if name in os.environ}
+    if api_server := os.environ.get("KUBERNETES_SERVICE_HOST"):  # it holds the state, and no proxy can reach it
+        direct = ",".join(filter(None, (inherited.get("NO_PROXY") or inherited.get("no_proxy"), api_server)))
+        inherited |= {"NO_PROXY": direct, "no_proxy": direct}
     return inherited | {"HOME": str(home), "TMPDIR": str(home)}
 
 
@@ -76,6 +79,9 @@ async def run(
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
             raise
+        if process.returncode and process.returncode < 0:  # its providers would go on, with nobody to hear of it
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
         return Finished(
             process.returncode or 0, *(_read(f, at).decode(errors="replace") for f, at in ((out, lines.end), (err, 0)))
         )

@@ -13,7 +13,6 @@ from trimtab.environments.scheduling.decisions import Blocker
 from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
-from trimtab.runtime import marks
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.crd.models import Model
 from trimtab.runtime.failures import step
@@ -31,6 +30,7 @@ class Checkpoint(Model):
     state_secret: str = ""
     state_lineage: str = ""
     inherited: bool = False
+    last_applied_commit: str = ""
 
 
 def earlier_checkpoint(obj: Object) -> Checkpoint | None:
@@ -54,7 +54,8 @@ def recovered(context: Context, record: EnvironmentStatus) -> EnvironmentStatus 
         record,
         restored=True,
         last_run=checkpoint.last_run + 1,  # one may have been under way, and its log is worth keeping
-        last_handled_approval=objects.annotations(context.obj).get(marks.APPROVE, ""),
+        last_apply=checkpoint.last_run + 1,
+        last_applied_commit=checkpoint.last_applied_commit,
         state_secret=checkpoint.state_secret,
         state_lineage=checkpoint.state_lineage,
         inherited=checkpoint.inherited,
@@ -69,7 +70,7 @@ async def blocker(context: Context, record: EnvironmentStatus) -> Blocker | None
         if await context.read(SECRET, record.state_secret, metadata_only=True):
             return None
     fix = f"Restore that too; to go on without it, remove the annotation {api.CHECKPOINT}"
-    problem = f"it was restored from a backup, and waits for its state, Secret/{record.state_secret}"
+    problem = f"it was restored from a backup, and waits for its state, Secret/{record.state_secret}, which is missing"
     return Blocker(State.RECONCILING, AWAITING_RESTORE, f"{problem}. {fix}")
 
 
@@ -85,6 +86,7 @@ async def save(context: Context, record: EnvironmentStatus) -> None:
         record.state_secret,
         record.state_lineage,
         record.inherited,
+        record.last_applied_commit,
     )
     text = msgspec.json.encode(checkpoint).decode()
     if objects.annotations(obj).get(api.CHECKPOINT) != text:

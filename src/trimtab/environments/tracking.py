@@ -8,12 +8,12 @@ import msgspec
 from trimtab.environments import api, launchers
 from trimtab.environments.api import EnvironmentStatus
 from trimtab.environments.code.revisions import Revisions
-from trimtab.environments.execution import runs
+from trimtab.environments.execution import reviews, runs, unsaved
 from trimtab.environments.execution.runs import Report, Request, Result, Run
 from trimtab.environments.launchers.base import Liveness
-from trimtab.environments.results import store
+from trimtab.environments.results import plans, store
 from trimtab.environments.results.store import Store
-from trimtab.environments.scheduling import transitions
+from trimtab.environments.scheduling import errands, history, transitions
 from trimtab.environments.settings import EnvironmentSettings
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
@@ -38,6 +38,7 @@ async def current(context: Context, record: EnvironmentStatus) -> Run | None:
     """The run whose result the status does not have yet. An earlier or a stale one is cleared away."""
     secret = context.children.get(SECRET, runs.secret_name(objects.name(context.obj)))
     if secret is None:
+        await _clear_pushed_state(context)
         return None
     try:
         run = None if has_stale_run(context) else Run.of(secret)
@@ -63,18 +64,48 @@ async def follow(context: Context, run: Run, record: EnvironmentStatus, now: dat
     if run.report and run.report.log:
         await context.children.apply([store.log(context.children.get(CONFIG_MAP, store.log_name(name)), run)])
     if run.result is None:
-        if run.report and run.report.state_secret:
+        if run.report and run.report.state_secret and not request.is_errand:
             record = msgspec.structs.replace(record, state_secret=run.report.state_secret)
         progress = run.report.progress if run.report else liveness.detail
         return Progress(transitions.running(record, request, progress or "starting", now), liveness.look_again)
 
-    if run.result.outputs is not None:
-        stored = Store.of(context.children.get(SECRET, store.secret_name(name)))
-        await context.children.apply([replace(stored, outputs=run.result.outputs).secret(name, request.labels)])
     if run.result.ending == "outdated":
         context.shared(Revisions).forget(context.obj)
     longest_pause = timedelta(seconds=context.settings.of(EnvironmentSettings).sync_period)
-    return Progress(transitions.finished(record, request, run.result, now, longest_pause), look_again=now)
+    record = transitions.finished(record, request, run.result, now, longest_pause)
+    record = msgspec.structs.replace(record, history=history.with_run(record.history, run, now))
+    if run.report and run.result.ending == "done" and run.result.outputs is not None:
+        record = msgspec.structs.replace(record, last_applied_commit=run.report.commit)
+    await _keep(context, request, run.result, record)
+    if key := errands.annotation(request, objects.annotations(context.obj)):
+        with step("cannot remove the annotation"):
+            await context.patch({"metadata": {"annotations": {key: None}}})
+    return Progress(record, look_again=now)
+
+
+async def _keep(context: Context, request: Request, result: Result, record: EnvironmentStatus) -> None:
+    """Store the parts of a result that are secret."""
+    name, children = request.environment, context.children
+    if result.outputs is not None or result.may_have_applied:
+        stored = Store.of(children.get(SECRET, store.secret_name(name)))
+        given = {*reviews.to_hide(request.secrets, request.variables, request.env), *request.earlier_secrets}
+        stored = replace(
+            stored,
+            outputs=stored.outputs if result.outputs is None else result.outputs,
+            secrets=tuple(sorted(given)) if result.state_secrets is None else result.state_secrets,
+            lineage=record.state_lineage,
+        )
+        await children.apply([stored.secret(name, request.labels)])
+    if result.review:
+        earlier, listed = children.get(SECRET, plans.secret_name(name)), [each.number for each in record.history]
+        waiting = record.plan.run if record.plan else 0
+        await children.apply([plans.with_review(earlier, result.review, name, request.labels, listed, waiting)])
+
+
+async def _clear_pushed_state(context: Context) -> None:
+    children = context.children
+    for piece in [child for child in children.all() if unsaved.is_piece(child) and not child.get("data")]:
+        await children.delete(piece)
 
 
 async def _ensure(context: Context, run: Run) -> Liveness:
@@ -106,8 +137,13 @@ async def _is_overtaken(context: Context, request: Request) -> bool:
 async def _closed(context: Context, run: Run, detail: str) -> Run:
     """Write the result in the runner's place. This fails if the runner has written anything that we have not seen."""
     if run.report is None:
-        result = Result(ending="passing", message=f"the runner did not start: {detail}")
+        report = Report(at=context.now, result=Result(ending="passing", message=f"the runner did not start: {detail}"))
     else:
-        result = Result(ending="interrupted", message=f"interrupted: {detail}", may_have_applied=True)
-    report = Report(at=context.now, log=run.report.log if run.report else (), result=result)
+        result = Result(
+            ending="interrupted",
+            message=f"interrupted: {detail}",
+            may_have_applied=not run.request.only_check,
+            killed_apply=run.report.creations,
+        )
+        report = msgspec.structs.replace(run.report, at=context.now, result=result)
     return Run.of(await context.client.patch_if_unchanged(SECRET, run.secret, runs.reporting(report)))

@@ -11,14 +11,14 @@ kind: Role
 metadata:
   name: trimtab-runner
 rules:
-  # To read the request, and report.
+  # To read the request, to report, and to keep a state that the backend does not take.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, patch]
+    verbs: [get, patch, create]
   # To keep and lock the state. Code with a backend of its own needs neither.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, create, update]
+    verbs: [list, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

@@ -30,7 +30,7 @@ def build(archive: Path, name: str = IMAGE, *, files: dict[str, bytes | Path] | 
     return images.build(
         name,
         archive,
-        programs=[python, git, helpers / "git-remote-http", programs.find("tofu"), programs.find("cue")],
+        programs=[python, git, helpers / "git-remote-http", *programs.find_all("tofu", "cue", "ssh").values()],
         files={**content, **_launchers(python), **(files or {})},
         entrypoint=["python", "-m", "trimtab"],
         command=[],

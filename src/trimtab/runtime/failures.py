@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from trimtab.errors import TrimtabError
 from trimtab.kube.errors import ApiError, KubeError
 
+# How a server-side apply refuses a field that the kind lacks, and a value such as a quantity that does not parse.
+_MALFORMED = ("failed to create typed patch object", "failed to convert new object")
+
 
 class OutdatedError(Exception):
     """The pass acted on a view that is no longer true. Nothing is wrong: read again, and decide again."""
@@ -53,7 +56,7 @@ def step(name: str) -> Iterator[None]:
         code = error.code if isinstance(error, ApiError) else None
         if code == 409 or (isinstance(error, ApiError) and error.is_namespace_terminating):
             raise OutdatedError from error
-        if code == 500 and "failed to create typed patch object" in str(error):  # a field that the kind lacks
+        if code == 500 and any(sign in str(error) for sign in _MALFORMED):
             code = 422
         # Even a refusal is retried: it can hang on a quota, a policy or a port that somebody else holds.
         reason = {400: "Refused", 413: "Refused", 422: "Refused", 403: "Forbidden"}.get(code or 0)

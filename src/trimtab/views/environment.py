@@ -1,4 +1,4 @@
-"""An Environment's waiting plan, and its outputs."""
+"""An Environment's past runs, and its outputs."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
+from trimtab.runtime import names
 from trimtab.views import lookup
+
+_GIST_BYTES = 120
 
 
 async def find(client: Client, namespace: str | None, name: str) -> Object:
@@ -19,8 +22,14 @@ async def find(client: Client, namespace: str | None, name: str) -> Object:
     return obj
 
 
-def plan(obj: Object) -> api.Plan | None:
-    return transitions.opened(obj).plan
+def history(obj: Object) -> tuple[api.PastRun, ...]:
+    return transitions.opened(obj).history
+
+
+def gist(run: api.PastRun) -> str:
+    """One short line."""
+    said = run.changes if run.changes and run.result not in ("Failed", "Interrupted") else run.message
+    return names.clipped(" ".join((f"{run.ref}: {said}" if run.ref else said).split()), _GIST_BYTES)
 
 
 async def outputs(client: Client, obj: Object, *, with_sensitive: bool) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`trimtab config get`, `history` and `explain`."""
 
 import difflib
-from collections.abc import Iterable, Sequence
 
 from trimtab import redaction
 from trimtab.cli import printing
@@ -33,7 +32,7 @@ async def values(
         [r.file, r.name, "(unset)" if r.value is None else r.value, "yes" if r.override else "", _by_pod(r.live, total)]
         for r in rows
     ]
-    return _print_table(["FILE", "NAME", "VALUE", "OVERRIDE", "LIVE" if names else ""], table)
+    return printing.print_table(["FILE", "NAME", "VALUE", "OVERRIDE", "LIVE" if names else ""], table)
 
 
 async def history(
@@ -53,7 +52,7 @@ async def history(
         ]
         for r in reversed(revisions)
     ]
-    return _print_table(["REVISION", "STARTED", "RESULT", "ORIGIN", "CHANGE"], table)
+    return printing.print_table(["REVISION", "STARTED", "RESULT", "ORIGIN", "CHANGE"], table)
 
 
 def explanation(engine: str, name: str, output: Format | None) -> None:
@@ -82,7 +81,7 @@ def explanation(engine: str, name: str, output: Format | None) -> None:
     if output:
         return printing.print_data(given, output)
     shown = {key: ", ".join(value) if isinstance(value, list) else str(value) for key, value in given.items()}
-    return _print_table([f"{shown.pop('name')}", ""], ([f"  {key}:", value] for key, value in shown.items()))
+    return printing.print_table([f"{shown.pop('name')}", ""], ([f"  {key}:", value] for key, value in shown.items()))
 
 
 def _by_pod(live: dict[str, str], total: int) -> str:
@@ -90,10 +89,3 @@ def _by_pod(live: dict[str, str], total: int) -> str:
     if len(set(live.values())) == 1:
         return f"{next(iter(live.values()))} on {count} pod{'s' if total > 1 else ''}"
     return ", ".join(f"{pod}: {value}" for pod, value in live.items())
-
-
-def _print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [heading, *([cell if cell.isprintable() else ascii(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(heading))]
-    for line in lines:
-        printing.console().print("   ".join(map(str.ljust, line, widths)).rstrip())

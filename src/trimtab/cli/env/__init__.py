@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trimtab.cli.connection import connected
-from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output, Timeout, Wait
+from trimtab.cli.options import Kubeconfig, KubeContext, Namespace, Output, PlanFormat, Timeout, Wait, seconds
 
 if TYPE_CHECKING:
     from trimtab.kube.client import Client
@@ -18,23 +18,65 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The Environment.")]
 @app.command()
 def plan(
     name: Name,
+    ref: Annotated[
+        str | None, typer.Option(metavar="BRANCH", help="Plan this branch, tag or commit instead, and apply nothing.")
+    ] = None,
+    run: Annotated[int | None, typer.Option(metavar="NUMBER", help="Show the plan of this past run.")] = None,
+    output: Annotated[
+        PlanFormat | None, typer.Option("--output", "-o", help="Print for a program, or for a pull request.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(parser=seconds, metavar="DURATION", help="How long --ref waits.", show_default="10m")
+    ] = 600,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show the plan that waits for approval or would correct drift, or preview another commit.
+
+    \b
+    Examples:
+      trimtab env plan staging
+      trimtab env plan staging --ref resize -o markdown
+      trimtab env plan staging --run 12
+    """
+    from trimtab.cli.env import actions, show
+    from trimtab.views import environment, plans
+
+    if ref is not None and run is not None:
+        raise typer.BadParameter("give only one of --ref and --run")
+
+    async def work(client: "Client") -> None:
+        obj = await environment.find(client, namespace, name)
+        if ref is not None:
+            show.plan(await actions.preview(client, obj, ref, timeout), output)
+        elif run is not None:
+            show.plan(await plans.of_run(client, obj, run), output)
+        else:
+            await show.waiting_plan(client, obj, output)
+
+    connected(work, kubeconfig, context)
+
+
+@app.command()
+def history(
+    name: Name,
     namespace: Namespace = None,
     output: Output = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show the plan that waits for approval, or that would correct drift.
+    """List the last runs, with each one's commit, plan, result and approver.
 
     \b
     Examples:
-      trimtab env plan staging
-      trimtab env plan staging -o json
+      trimtab env history staging
     """
     from trimtab.cli.env import show
     from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        show.plan(await environment.find(client, namespace, name), output)
+        show.history(await environment.find(client, namespace, name), output)
 
     connected(work, kubeconfig, context)
 
@@ -99,8 +141,16 @@ def reset(
 
 
 @app.command()
-def unlock(name: Name, namespace: Namespace = None, kubeconfig: Kubeconfig = None, context: KubeContext = None) -> None:
-    """Remove the state lock that the status names. Be sure first that its holder is dead.
+def unlock(
+    name: Name,
+    lock_id: Annotated[
+        str | None, typer.Argument(metavar="[LOCK]", help="The lock's id.", show_default="the one in the status")
+    ] = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Remove the lock on the state. Be sure first that its holder is dead.
 
     \b
     Examples:
@@ -110,7 +160,7 @@ def unlock(name: Name, namespace: Namespace = None, kubeconfig: Kubeconfig = Non
     from trimtab.views import environment
 
     async def work(client: "Client") -> None:
-        await actions.unlock(client, await environment.find(client, namespace, name))
+        await actions.unlock(client, await environment.find(client, namespace, name), lock_id)
 
     connected(work, kubeconfig, context)
 

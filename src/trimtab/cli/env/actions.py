@@ -7,6 +7,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
 from trimtab.views.actions import environment
+from trimtab.views.plans import Reading
 
 
 async def approve(client: Client, obj: Object, plan_id: str | None) -> None:
@@ -20,6 +21,11 @@ async def reset(client: Client, obj: Object, step: str | None) -> None:
     typer.echo(f"Reset {', '.join(steps)}." if steps else f"No step of {objects.title(obj)} has failed.")
 
 
-async def unlock(client: Client, obj: Object) -> None:
-    lock = await environment.unlock(client, obj)
-    typer.echo(f"The next run removes the lock {lock.id} of {lock.holder}, and no other.")
+async def unlock(client: Client, obj: Object, lock_id: str | None) -> None:
+    lock = await environment.unlock(client, obj, lock_id)
+    typer.echo(f"The next run removes the lock {lock.id}{f' of {lock.holder}' * bool(lock.holder)}, and no other.")
+
+
+async def preview(client: Client, obj: Object, ref: str, timeout: float) -> Reading:
+    typer.echo(f"Planning {ref}. Nothing is applied.", err=True)
+    return await environment.preview(client, obj, ref, timeout)

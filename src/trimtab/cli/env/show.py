@@ -1,42 +1,71 @@
 """The `env` commands that read."""
 
+import re
 from collections.abc import Iterator
 
 import typer
 from rich.text import Text
 
 from trimtab.cli import printing
-from trimtab.cli.options import Format
-from trimtab.environments import api
-from trimtab.environments.execution import plans
+from trimtab.cli.options import Format, PlanFormat
+from trimtab.environments.execution.plans import counts
 from trimtab.errors import TrimtabError
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object
 from trimtab.runtime.crd.models import as_text
-from trimtab.views import environment
+from trimtab.views import environment, plans
+from trimtab.views.plans import Reading
 
-_SIGNS = {
-    "delete": ("-", "red"),
-    "replace": ("-/+", "red"),
-    "update": ("~", "yellow"),
-    "create": ("+", "green"),
-}
+_SIGN = re.compile(r" *(-/\+|\+/-|[-+~]) ")
+_STYLES = {"-": "red", "-/+": "red", "+/-": "red", "~": "yellow", "+": "green"}
 
 
-def plan(obj: Object, output: Format | None) -> None:
-    waiting = environment.plan(obj)
-    if output:
-        printing.print_data(waiting, output)
-    elif waiting is None:
-        typer.echo(f"{objects.title(obj)} has no plan that waits.")
+async def waiting_plan(client: Client, obj: Object, output: PlanFormat | None) -> None:
+    if reading := await plans.waiting(client, obj):
+        plan(reading, output)
+    elif output in (PlanFormat.JSON, PlanFormat.YAML):
+        printing.print_data(None, Format(output))
     else:
-        print_plan(waiting)
-        typer.echo(f"To apply it: trimtab env approve {objects.name(obj)} {waiting.id}")
+        typer.echo(f"{objects.title(obj)} has no plan that waits.")
 
 
-def print_plan(waiting: api.Plan) -> None:
-    printing.console().print(Text("\n").join(_lines(waiting)))
+def plan(reading: Reading, output: PlanFormat | None) -> None:
+    if output is PlanFormat.MARKDOWN:
+        typer.echo(plans.as_markdown(reading), nl=False)
+    elif output:
+        printing.print_data(plans.as_data(reading), Format(output))
+    else:
+        print_plan(reading)
+        if reading.is_waiting:
+            lead = "If none of them exists, apply it as it is" if reading.imports else "To apply it"
+            typer.echo(f"{lead}: trimtab env approve {reading.environment} {reading.plan.id}")
+
+
+def print_plan(reading: Reading) -> None:
+    printing.console().print(Text("\n").join(_lines(reading)))
+
+
+def history(obj: Object, output: Format | None) -> None:
+    runs = environment.history(obj)
+    if output:
+        return printing.print_data(runs, output)
+    if not runs:
+        return typer.echo(f"{objects.title(obj)} has no run on record.", err=True)
+    rows = [
+        [
+            str(run.number),
+            objects.format_time(run.ended_at),
+            run.step,
+            run.commit[:10],
+            run.plan,
+            run.result,
+            run.approved_by,
+            environment.gist(run),
+        ]
+        for run in reversed(runs)
+    ]
+    return printing.print_table(["RUN", "ENDED", "STEP", "COMMIT", "PLAN", "RESULT", "APPROVED BY", "DETAIL"], rows)
 
 
 async def outputs(client: Client, obj: Object, key: str | None, output: Format | None, *, with_sensitive: bool) -> None:
@@ -56,13 +85,15 @@ async def outputs(client: Client, obj: Object, key: str | None, output: Format |
         typer.echo(f"{objects.title(obj)} shows no outputs.{hint}", err=True)
 
 
-def _lines(waiting: api.Plan) -> Iterator[Text]:
-    yield Text.assemble((f"Plan {waiting.id}", "bold"), f": {plans.counts(waiting)}")
-    for change in waiting.changes:
-        sign, style = _SIGNS.get(change.action, ("", "dim"))
-        cause = f"  ({', '.join(change.attributes)})" if change.attributes else ""
-        yield Text.assemble((f"{sign:>4} {change.action:8}", style), change.address, (cause, "dim"))
-    if waiting.omitted:
-        yield Text(f"     and {waiting.omitted} more", "dim")
-    for reason in waiting.held_because:
-        yield Text(f"It waits: {reason}.")
+def _lines(reading: Reading) -> Iterator[Text]:
+    yield Text.assemble((reading.title, "bold"), f": {counts(reading.plan)}")
+    yield from map(Text, plans.commit_lines(reading.review.log))
+    listed = list(plans.change_lines(reading.plan))  # last, so that what is most destructive cannot scroll away
+    for part in filter(None, (reading.review.text.splitlines(), listed)):
+        yield Text()
+        yield from (Text(line, _STYLES[sign[1]] if (sign := _SIGN.match(line)) else "") for line in part)
+    yield Text()
+    yield from map(Text, (*reading.gaps, *reading.holds))
+    if reading.imports:
+        yield Text("\nSo that nothing is made twice, add this to the root module and commit it:\n")
+        yield Text(f"{reading.imports}\n")

@@ -98,7 +98,7 @@ class Tour:
         await self._guide.client.patch(ENVIRONMENT, environment, change)
         waiting = await self._await_environment("AwaitingApproval")
         self._guide.command(f"trimtab env plan {_ENVIRONMENT}")
-        show_env.plan(waiting, None)
+        await show_env.waiting_plan(self._guide.client, waiting, None)
 
         self._guide.heading("Approve that plan", f"trimtab env approve {_ENVIRONMENT}")
         await actions.approve(self._guide.client, waiting, None)

@@ -61,11 +61,19 @@ def _pauses(plan: Object) -> Iterator[tuple[Pool, Pause]]:
             # Afterwards the plan's bounds hold, or the next plan would have to set them again.
             stays = change["change"]["actions"] == ["update"]
             after = _bounds(before | dig(change, "change", "after", default={})) if stays else None
-            yield _pool(change, before["name"]), Pause(bounds, after)
+            # azurerm sends only what differs, and refuses new bounds for a pool whose autoscaler it finds off.
+            if not (stays and _sets_bounds(change)):
+                yield _pool(change, before["name"]), Pause(bounds, after)
     for change in _changed(plan, _CLUSTER, "delete"):
         for before in _before(change).get("default_node_pool") or ():
             if bounds := _bounds(before):
                 yield _pool(change, before["name"]), Pause(bounds, None)
+
+
+def _sets_bounds(change: Object) -> bool:
+    after, unknown = (dig(change, "change", part, default={}) for part in ("after", "after_unknown"))
+    before = _before(change)
+    return any(unknown.get(key) or after.get(key) not in (None, before.get(key)) for key in ("min_count", "max_count"))
 
 
 def _bounds(pool: Object) -> Bounds | None:

@@ -13,6 +13,8 @@ from urllib.parse import quote, unquote
 
 from trimtab import programs
 from trimtab.environments import api, processes
+from trimtab.environments.code import commits, submodules
+from trimtab.environments.code.commits import Commit, Log
 from trimtab.environments.errors import PassingError
 from trimtab.redaction import HIDDEN, Redactor
 
@@ -28,6 +30,12 @@ class GitError(PassingError):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(problem)
         self.field = field  # of the source
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    log: Log
+    submodules: dict[str, api.Source]  # by their folders, which are still empty
 
 
 def is_ssh(url: str) -> bool:
@@ -56,25 +64,48 @@ async def tip(source: api.Source) -> str:
         return await git.run("ls-remote", "--", git.url, source.ref or "HEAD", f"{source.ref}^{{}}")
 
 
-async def check_out(source: api.Source, into: Path) -> None:
-    """Fill the empty folder with the ref's files, and no `.git`."""
+async def check_out(source: api.Source, into: Path, base: str = "") -> Checkout:
+    """Fill the empty folder with the ref's files, and no `.git`. `base` is the commit from which the log starts."""
+    depth = f"--depth={commits.MAX_LISTED + 2 if base else 1}"
     async with _session(source) as git:
         await git.run("init", "--quiet", "--bare", git.repository)
-        try:
-            await git.run("fetch", "--depth=1", "--no-tags", "--", git.url, source.ref or "HEAD")
-            commit = "FETCH_HEAD"
-        except GitError:  # an abbreviated commit, or a server that cannot cut history short
-            await git.run(
-                "fetch", "--tags", "--", git.url, "+refs/heads/*:refs/heads/*", "HEAD" if not source.ref else ""
-            )
-            commit = source.ref or "FETCH_HEAD"
-        try:
-            await git.run("rev-parse", "--verify", f"{commit}^{{commit}}")
-        except GitError:
-            branches = (await git.run("for-each-ref", "--count=10", "--format=%(refname:short)", "refs/heads")).split()
-            problem = f"{git.url} has no branch, tag or commit {source.ref or 'HEAD'}"
-            raise GitError("ref", f"{problem}; its branches include {', '.join(branches) or '(none)'}") from None
-        await git.run(f"--work-tree={into}", "checkout", "--force", f"{commit}^{{commit}}")
+        head = await _fetch(git, source.ref, depth)
+        await git.run(f"--work-tree={into}", "checkout", "--force", head.id)
+        log = await _log(git, head, base, depth) if base else Log(head)
+        has_submodules = not source.skip_submodules and (into / ".gitmodules").is_file()
+        return Checkout(log, await _submodules(git, source, head) if has_submodules else {})
+
+
+async def _fetch(git: "_Git", ref: str, depth: str) -> Commit:
+    try:
+        await git.run("fetch", depth, "--no-tags", "--", git.url, ref or "HEAD")
+        commit = "FETCH_HEAD"
+    except GitError:  # an abbreviated commit, or a server that cannot cut history short
+        await git.run("fetch", "--tags", "--", git.url, "+refs/heads/*:refs/heads/*", "" if ref else "HEAD")
+        commit = ref or "FETCH_HEAD"
+    try:
+        return commits.parse(await git.run("log", "-1", commits.FORMAT, f"{commit}^{{commit}}", "--"))[0]
+    except GitError:
+        branches = (await git.run("for-each-ref", "--count=10", "--format=%(refname:short)", "refs/heads")).split()
+        problem = f"{git.url} has no branch, tag or commit {ref or 'HEAD'}"
+        raise GitError("ref", f"{problem}; its branches include {', '.join(branches) or '(none)'}") from None
+
+
+async def _log(git: "_Git", head: Commit, base: str, depth: str) -> Log:
+    try:
+        if not (await git.run("rev-list", "-1", "--ignore-missing", "--end-of-options", base)).strip():
+            await git.run("fetch", depth, "--no-tags", "--", git.url, base)
+        printed = await git.run("log", f"-{commits.MAX_LISTED + 1}", commits.FORMAT, head.id, f"^{base}", "--")
+    except GitError:  # the history was rewritten, or it is another repository
+        return Log(head, base)
+    found = commits.parse(printed)
+    return Log(head, base, tuple(found[: commits.MAX_LISTED]), has_more=len(found) > commits.MAX_LISTED)
+
+
+async def _submodules(git: "_Git", source: api.Source, head: Commit) -> dict[str, api.Source]:
+    urls = submodules.declared(await git.run("config", "--null", "--list", "--blob", f"{head.id}:.gitmodules"))
+    entries = re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]*)", await git.run("ls-tree", "-rdz", head.id))
+    return {path: submodules.source(source, urls[path], commit) for commit, path in entries if path in urls}
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,4 +191,10 @@ def _login(source: api.Source) -> str:
     if parts is None:
         return ""
     is_safe = parts["scheme"].lower() == "https://" or _LOOPBACK.fullmatch(parts["host"])
-    return source.token.strip() if source.token and is_safe else unquote(parts["login"] or "")
+    if not (token := source.token.strip()) or not is_safe:
+        return unquote(parts["login"] or "")
+    if ":" in token:
+        return token
+    # GitHub's apps and GitLab's OAuth tokens need these names. Their other tokens take any.
+    named = unquote(parts["login"] or "").partition(":")[0]
+    return f"{named or ('x-access-token' if token.startswith(('gh', 'github_')) else 'oauth2')}:{token}"

@@ -44,13 +44,14 @@ class Revisions:
         self._period = timedelta(seconds=settings.of(EnvironmentSettings).sync_period)
         self._known: dict[str, dict[str, _Known]] = {}  # by the Environment's UID, then by source
 
-    async def of(self, obj: Object, source: api.Source, field: str, now: datetime) -> Revision:
-        key, occasion = names.digest([models.encode(source), field]), _occasion(obj)
+    async def of(self, obj: Object, source: api.Source, field: str, now: datetime, main: str | None = None) -> Revision:
+        """`main` is the folder of the root module, if the source is Terraform code."""
+        key, occasion = names.digest([models.encode(source), field, main]), _occasion(obj)
         last = self._known.get(objects.uid(obj), {}).get(key)
         if last and last.occasion == occasion and now < last.until:
             return last.revision
         try:
-            tip, digest = await self._look(source, field, last)
+            tip, digest = await self._look(source, field, main, last)
             revision, pause = Revision(digest), self._period
         except RunError as error:
             tip, revision = "", Revision(problem=str(error), is_passing=isinstance(error, PassingError))
@@ -66,10 +67,10 @@ class Revisions:
     def forget(self, obj: Object) -> None:
         self._known.pop(objects.uid(obj), None)
 
-    async def _look(self, source: api.Source, field: str, last: _Known | None) -> tuple[str, str]:
+    async def _look(self, source: api.Source, field: str, main: str | None, last: _Known | None) -> tuple[str, str]:
         folder = await asyncio.to_thread(sources.allowed_folder, source, self._roots, field)
         if folder and source.type == "local":
-            return "", await asyncio.to_thread(sources.digest, folder, source.area, field)
+            return "", await asyncio.to_thread(sources.digest, folder, source.area, field, main)
         try:
             tip = await git.tip(source)
         except git.GitError as error:
@@ -78,8 +79,8 @@ class Revisions:
             return tip, last.revision.digest
         scratch = Path(tempfile.mkdtemp(prefix="trimtab-source-"))
         try:
-            await sources.fetch(source, scratch / "tree", field)
-            return tip, await asyncio.to_thread(sources.digest, scratch / "tree", source.area, field)
+            await sources.fetch(source, scratch / "tree", field, self._roots)
+            return tip, await asyncio.to_thread(sources.digest, scratch / "tree", source.area, field, main)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
 

@@ -4,11 +4,12 @@ import asyncio
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trimtab.environments import api
-from trimtab.environments.code import git, paths
+from trimtab.environments.code import git, modules, paths
+from trimtab.environments.code.commits import Log
 from trimtab.environments.errors import PassingError, RunError
 
 _LEFT_OUT = (".git", ".terraform")
@@ -38,31 +39,48 @@ def allowed_folder(source: api.Source, roots: Iterable[Path], field: str) -> Pat
     return folder
 
 
-async def fetch(source: api.Source, into: Path, field: str) -> None:
-    """`into` must not exist yet, so no file of an earlier revision can stay."""
+async def fetch(source: api.Source, into: Path, field: str, roots: Sequence[Path] = (), base: str = "") -> Log:
+    """`into` must not exist yet, so no file of an earlier revision can stay. The log starts from the commit `base`."""
     try:
         if source.type == "local":
             ignore = shutil.ignore_patterns(*_LEFT_OUT)
             await asyncio.to_thread(shutil.copytree, source.url, into, symlinks=True, ignore=ignore)
             await asyncio.to_thread(_make_writable, into)
-        else:
-            await asyncio.to_thread(into.mkdir)
-            await git.check_out(source, into)
+            return Log()
+        await asyncio.to_thread(into.mkdir)
+        checkout = await git.check_out(source, into, base)
+        await _fill_submodules(checkout, into, field, roots if folder_of(source) else ())
     except git.GitError as error:
         raise PassingError(f"{field}.{error.field}: {error}") from error
     except OSError as error:
         raise PassingError(f"{field}.url: cannot copy {source.url}: {error}") from error
+    return checkout.log
 
 
-def digest(tree: Path, area: str, field: str) -> str:
-    """Of the names, the contents and the executable bits of the files in the area. It blocks."""
-    top = paths.within(tree, area.lstrip("/"), f"{field}.area")
+async def _fill_submodules(checkout: git.Checkout, tree: Path, field: str, roots: Sequence[Path]) -> None:
+    """One that is left empty could make a plan delete what it describes, so any failure is the source's."""
+    waiting = [(Path(path), source) for path, source in checkout.submodules.items()]
+    while waiting:
+        path, source = waiting.pop()
+        try:
+            await asyncio.to_thread(allowed_folder, source, roots, field)
+            inner = await git.check_out(source, await asyncio.to_thread(paths.within, tree, path, field))
+        except RunError as error:
+            problem = f"cannot fetch the submodule {path}: {str(error).removeprefix(f'{field}.url: ')}"
+            raise PassingError(f"{field}: {problem}. To go on without any, set skipSubmodules") from error
+        waiting += [(path / name, each) for name, each in inner.submodules.items()]
+
+
+def digest(tree: Path, area: str, field: str, main: str | None = None) -> str:
+    """Of the names, contents and executable bits of the files in the area, and of those that `main` uses. It blocks."""
+    top, tree = paths.within(tree, area.lstrip("/"), f"{field}.area"), tree.resolve()
     if not top.exists():
         raise RunError(f"{field}.area: the source has no {area}; correct it, or remove it to follow the whole source")
+    root = None if main is None or top == tree else paths.within(tree, main.lstrip("/"), "spec.infra.main")
     total = hashlib.sha256()
     try:
-        for path in files(top):
-            total.update(b"%s\0%s\0" % (os.fsencode(path.relative_to(top)), fingerprint(path)))
+        for path in (*files(top), *(modules.used(tree, root, top, files) if root and root.is_dir() else ())):
+            total.update(b"%s\0%s\0" % (os.fsencode(os.path.relpath(path, top)), fingerprint(path)))
     except OSError as error:
         raise PassingError(f"{field}.url: cannot read {error.filename}: {error.strerror}") from error
     return total.hexdigest()

@@ -14,6 +14,7 @@ MAX_CHANGES = 100
 DESTROY_LIMIT = 99
 
 _MOST_DESTRUCTIVE_FIRST = ("delete", "replace", "forget", "update", "create", "import", "move", "output")
+_CHANGES_NOTHING = {"no-op", "read", "open", "renew", "close"}  # the last three are an ephemeral resource's
 _MAX_ATTRIBUTES = 8
 _MAX_ADDRESS_BYTES = 300
 
@@ -26,9 +27,8 @@ def keyed_digest(key: bytes, value: object) -> str:
 def summarize(plan: Object, inputs: object, key: bytes, redact: Callable[[str], str]) -> api.Plan:
     resources = [entry for entry in plan.get("resource_changes") or () if _action(entry)]
     outputs = {name: how for name, how in (plan.get("output_changes") or {}).items() if how["actions"] != ["no-op"]}
-    changes = sorted(
-        _changes(resources, outputs, redact), key=lambda c: (_MOST_DESTRUCTIVE_FIRST.index(c.action), c.address)
-    )
+    ranks = {action: rank for rank, action in enumerate(_MOST_DESTRUCTIVE_FIRST)}
+    changes = sorted(_changes(resources, outputs, redact), key=lambda c: (ranks.get(c.action, -1), c.address))
     actions = [entry["change"]["actions"] for entry in resources]
     planned = sorted(
         ([e["address"], e.get("deposed", ""), e.get("previous_address"), e["change"]] for e in resources),
@@ -39,7 +39,7 @@ def summarize(plan: Object, inputs: object, key: bytes, redact: Callable[[str], 
         add=sum("create" in each for each in actions),
         change=sum("update" in each for each in actions),
         delete=sum("delete" in each for each in actions),
-        other=sum(change.action in ("forget", "import", "move", "output") for change in changes),
+        other=sum(change.action not in ("create", "update", "replace", "delete") for change in changes),
         changes=tuple(changes[:MAX_CHANGES]),
         omitted=max(0, len(changes) - MAX_CHANGES),
     )
@@ -62,7 +62,9 @@ def objections(
         ("deleted", plan.delete, "deleteLimit", None if is_destroy else budget.delete_limit),  # there, a password
     )
     over = [f"{verb} {n} exceeds {name} {limit}" for verb, n, name, limit in limits if limit is not None and n > limit]
+    unknown = sorted({change.action for change in plan.changes} - set(_MOST_DESTRUCTIVE_FIRST))
     found = {
+        f"it has an action that Trimtab does not know: {', '.join(unknown)}": bool(unknown),
         f"plan limits exceeded: {', '.join(over)}": bool(over),
         f"it deletes or replaces {plan.delete}, and there is no deleteLimit": plan.delete > 0
         and budget.delete_limit is None,
@@ -79,9 +81,13 @@ def counts(plan: api.Plan) -> str:
     return f"{plan.add} to add, {plan.change} to change, {plan.delete} to delete{other}"
 
 
+def shown_address(address: str, redact: Callable[[str], str]) -> str:
+    return names.clipped(redact(address), _MAX_ADDRESS_BYTES)
+
+
 def _changes(resources: list[Object], outputs: Object, redact: Callable[[str], str]) -> Iterator[api.ResourceChange]:
     for entry in resources:
-        action, address = _action(entry), names.clipped(redact(entry["address"]), _MAX_ADDRESS_BYTES)
+        action, address = _action(entry), shown_address(entry["address"], redact)
         yield api.ResourceChange(action, address, tuple(_attributes(action, entry["change"])[:_MAX_ATTRIBUTES]))
     for name in outputs:
         yield api.ResourceChange("output", name)
@@ -89,17 +95,17 @@ def _changes(resources: list[Object], outputs: Object, redact: Callable[[str], s
 
 def _action(entry: Object) -> str:
     """Empty if nothing happens to the resource."""
-    actions = set(entry["change"]["actions"]) - {"no-op", "read"}
-    if len(actions) > 1:
+    actions = set(entry["change"]["actions"]) - _CHANGES_NOTHING
+    if actions in ({"create", "delete"}, {"create", "forget"}):
         return "replace"
     if actions:
-        return str(actions.pop())
+        return "+".join(sorted(actions))
     return "import" if "importing" in entry["change"] else "move" if "previous_address" in entry else ""
 
 
 def _attributes(action: str, change: Object) -> list[str]:
     if action == "replace":
-        return sorted({str(path[0]) for path in change.get("replace_paths") or ()})
+        return sorted({str(path[0]) for path in change.get("replace_paths") or () if path})
     if action != "update":
         return []
     before: dict[str, Any] = change.get("before") or {}

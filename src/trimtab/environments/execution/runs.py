@@ -12,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from trimtab.environments import api, azure
+from trimtab.environments.execution.reviews import Review
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
@@ -33,22 +34,38 @@ class Request(msgspec.Struct, kw_only=True):
     clusters: tuple[api.Cluster, ...] = ()  # for a cluster's step, only that one
     source: api.Source | None = None
     source_field: str = ""
-    source_digest: str = ""
+    source_digest: str = ""  # empty if any will do
+    source_roots: tuple[str, ...] = ()
     variables: dict[str, Any] = {}
     env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()
+    earlier_secrets: tuple[str, ...] = ()  # which a plan could show as old values
     labels: dict[str, str] = {}
     key: bytes = b""
-    only_check: bool = False  # plan, and apply nothing
+    only_check: bool = False  # apply nothing, and leave the step as it is
+    preview: str = ""  # such a run is for this preview,
+    unlock: str = ""  # or removes this lock, or else looks for drift
     approval: str = ""
-    unlock: str = ""
+    approver: str = ""
     needs_approval: bool = False  # whatever the budget says
     inherited: bool = False
     restored: bool = False
     state_lineage: str = ""
+    last_apply: int = 0
+    last_applied_commit: str = ""
+    killed_apply: api.KilledApply | None = None
     kubeconfig: Object | None = None  # of the step's cluster
     preflight_image: str = ""
     azure_login: azure.Login | None = None
+
+    @property
+    def is_errand(self) -> bool:
+        """Whether a person asked for it, beside the steps."""
+        return self.only_check and bool(self.preview or self.unlock)
+
+    @property
+    def source_ref(self) -> str:
+        return self.source.ref if self.source else ""
 
     def __repr__(self) -> str:
         return f"Request({self.number}, {self.step})"
@@ -73,11 +90,14 @@ class Result(msgspec.Struct, kw_only=True):
     ending: Ending
     message: str
     may_have_applied: bool = False
-    plan: api.Plan | None = None
+    plan: api.Plan | None = None  # one that was not applied
+    review: Review | None = None  # of any plan
     lock: api.Lock | None = None
+    killed_apply: api.KilledApply | None = None
     outputs: dict[str, Output] | None = None  # None if they are not known
     state_secret: str | None = None  # likewise; empty for another backend
     state_lineage: str | None = None  # likewise; empty if the state holds nothing
+    state_secrets: tuple[str, ...] | None = None  # likewise; the input secrets that the state holds
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -87,6 +107,9 @@ class Report(msgspec.Struct, kw_only=True):
     progress: str = ""
     log: tuple[str, ...] = ()
     state_secret: str = ""  # as soon as it is known, so that a backup made during the first apply leads to it
+    commit: str = ""
+    plan: api.Plan | None = None  # the one being applied. It is stored before the apply begins
+    creations: api.KilledApply | None = None  # what is known of that apply if the runner dies now
     result: Result | None = None
 
 

@@ -17,6 +17,7 @@ from trimtab.kube.kinds import CLAIM, EVENT, JOB, SERVICE_ACCOUNT
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names, status
 from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import StepError
 
 CACHE_CLAIM = "trimtab-providers"
@@ -26,6 +27,10 @@ _GRACE_SECONDS = processes.GRACE_SECONDS + 120  # the runner has still to report
 _JOB_NAME = "batch.kubernetes.io/job-name"
 _WORKDIR = "/work"
 _NOBODY = 65534
+_AUTHORITIES = "/etc/trimtab-ca"
+_PASSWORD_FILE = "/etc/passwd"
+_USER = marks.PREFIX + "user"
+_AS_IN_A_POD = ("nodeSelector", "tolerations", "affinity", "priorityClassName", "imagePullSecrets")
 
 
 class JobLauncher:
@@ -49,7 +54,12 @@ class JobLauncher:
             settings = context.settings.of(EnvironmentSettings)
             has_cache = await context.read(CLAIM, CACHE_CLAIM, metadata_only=True) is not None
             manifest = render(context.obj, run, settings.runner_image, settings.source_volumes, has_cache=has_cache)
-            (job,) = await context.children.apply([manifest])
+            try:
+                (job,) = await context.children.apply([manifest])
+            except StepError as error:
+                if run.request.infra.job is None or not error.stalled:
+                    raise
+                raise _refusal(f"spec.infra.job may need a correction: {error.cause}") from error
 
         pods = [pod for pod in context.pods() if objects.labels(pod).get(_JOB_NAME) == name]
         living = [pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
@@ -95,15 +105,30 @@ def render(owner: Object, run: Run, image: str, declared: Mapping[Path, Object],
         mounts[f"{_WORKDIR}/.providers"] = {"persistentVolumeClaim": {"claimName": CACHE_CLAIM}}
     code = {str(root): volume for root, volume in _volumes_for(folder, declared).items()} if folder else {}
     mounts |= code
+    own = request.infra.job or api.JobTemplate()
+    ids = own.security_context or api.JobUser(_NOBODY, _NOBODY, _NOBODY)
+    env = [models.encode(variable) for variable in own.env]
+    notes = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"} | own.annotations
+    if bundle := own.ca_bundle:
+        items = [{"key": bundle.key, "path": "ca.pem"}]
+        mounts[_AUTHORITIES] = {"configMap": {"name": bundle.name, "items": items, "optional": bundle.optional}}
+        env.insert(0, {"name": "SSL_CERT_FILE", "value": f"{_AUTHORITIES}/ca.pem"})
+    if ids.run_as_user not in (None, _NOBODY):  # ssh refuses to run as a user that the password file lacks
+        notes[_USER] = f"runner:x:{ids.run_as_user}:{ids.run_as_group or 0}::/tmp:/bin/sh\n"
+        entry = {"path": "passwd", "fieldRef": {"fieldPath": f"metadata.annotations['{_USER}']"}}
+        mounts[_PASSWORD_FILE] = {"downwardAPI": {"items": [entry]}}
     container = {
         "name": "runner",
         "image": image,
         "command": ["python", "-P", "-m", PROGRAM],
         "args": [objects.namespace(secret), objects.name(secret), objects.uid(secret), _WORKDIR],
+        "env": env,
         "volumeMounts": [
-            {"name": f"v{n}", "mountPath": path, "readOnly": path in code} for n, path in enumerate(mounts)
+            {"name": f"v{n}", "mountPath": path, "readOnly": path in code}
+            | ({"subPath": "passwd"} if path == _PASSWORD_FILE else {})
+            for n, path in enumerate(mounts)
         ],
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "resources": own.resources or {"requests": {"cpu": "100m", "memory": "256Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -115,21 +140,17 @@ def render(owner: Object, run: Run, image: str, declared: Mapping[Path, Object],
         "serviceAccountName": request.infra.service_account_name,
         "automountServiceAccountToken": True,
         "terminationGracePeriodSeconds": _GRACE_SECONDS,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _NOBODY,
-            "runAsGroup": _NOBODY,
-            "fsGroup": _NOBODY,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}} | models.encode(ids),
         "containers": [container],
         "volumes": [{"name": f"v{n}"} | volume for n, volume in enumerate(mounts.values())],
     }
-    metadata = {"labels": request.labels, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
+    pod |= {field: value for field, value in models.encode(own).items() if field in _AS_IN_A_POD}
+    labels = own.labels | request.labels
+    metadata = {"labels": labels, "annotations": notes}
     return {
         "apiVersion": JOB.api_version,
         "kind": JOB.name,
-        "metadata": {"name": job_name(run), "labels": request.labels},
+        "metadata": {"name": job_name(run), "labels": labels},
         "spec": {
             "backoffLimit": 0,
             # The runner keeps its own time. This is for one that hangs.

@@ -2,7 +2,7 @@
 
 import base64
 import contextlib
-import secrets
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ _MAX_LOGS = 20
 class Store:
     key: bytes
     outputs: dict[str, Output] | None = None  # None until a run has read them
+    secrets: tuple[str, ...] | None = None  # those that the state holds. A plan shows them as old values once rotated
+    lineage: str = ""  # for an Environment that comes back without its status and its checkpoint
 
     @classmethod
     def of(cls, secret: Object | None) -> "Store":
@@ -26,13 +28,15 @@ class Store:
         data = dig(secret, "data", default={})
         with contextlib.suppress(KeyError, packing.DamagedError):
             outputs = packing.unpack(data["outputs"], dict[str, Output]) if "outputs" in data else None
-            return cls(base64.b64decode(data["key"]), outputs)
-        return cls(secrets.token_bytes(32))
+            hidden = packing.unpack(data["secrets"], tuple[str, ...]) if "secrets" in data else None
+            lineage = packing.unpack(data["lineage"], str) if "lineage" in data else ""
+            return cls(base64.b64decode(data["key"]), outputs, hidden, lineage)
+        return cls(os.urandom(32))
 
     def secret(self, environment: str, labels: Mapping[str, str]) -> Object:
         data = {"key": base64.b64encode(self.key).decode()}
-        if self.outputs is not None:
-            data["outputs"] = packing.pack(self.outputs)
+        known = {"outputs": self.outputs, "secrets": self.secrets, "lineage": self.lineage or None}
+        data |= {key: packing.pack(value) for key, value in known.items() if value is not None}
         metadata = {"name": secret_name(environment), "labels": dict(labels)}
         return {"apiVersion": "v1", "kind": SECRET.name, "metadata": metadata, "data": data}
 

@@ -13,6 +13,8 @@ from trimtab.environments.runner.workdir import Workdir
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import names
 
+RECORD = ".terraform/terraform.tfstate"  # where `init` notes the backend
+
 _FILE = "trimtab_backend.tf.json"
 _DECLARATION = re.compile(rb'\bbackend\s+"?\w+"?\s*\{|\bcloud\s*\{|"(backend|cloud)"\s*:')
 # Each would otherwise be read from a KUBE_ variable that was meant for the kubernetes provider.
@@ -30,11 +32,11 @@ _NOT_FROM_VARIABLES = (
 )
 
 
-async def initialize(tofu: Tofu, workdir: Workdir, labels: Mapping[str, str], *arguments: str) -> str:
+async def initialize(tofu: Tofu, workdir: Workdir, labels: Mapping[str, str]) -> str:
     """Run `tofu init` with the code's own backend, or else with ours. Returns the name of our Secret, if any."""
     # The text is only a hint that saves a second init. OpenTofu has the last word.
     if any(_DECLARATION.search(path.read_bytes()) for path in code.configuration(tofu.folder)):
-        await tofu.stream("init", *arguments)
+        await tofu.stream("init")
         if chosen := _chosen(tofu.folder):
             _refuse_a_passing_one(chosen, workdir)
             return ""
@@ -50,19 +52,19 @@ async def initialize(tofu: Tofu, workdir: Workdir, labels: Mapping[str, str], *a
     (tofu.folder / _FILE).unlink(missing_ok=True)  # it could be a link
     (tofu.folder / _FILE).write_bytes(msgspec.json.encode({"terraform": {"backend": {"kubernetes": settings}}}))
     try:
-        await tofu.stream("init", f"-backend-config=config_path={kubeconfig}", *arguments)
+        await tofu.stream("init", f"-backend-config=config_path={kubeconfig}")
     except RunError as error:
         if "Duplicate backend" not in str(error):
             raise
         (tofu.folder / _FILE).unlink()
-        await tofu.stream("init", *arguments)
+        await tofu.stream("init")
         _refuse_a_passing_one(_chosen(tofu.folder), workdir)
         return ""
     return f"tfstate-default-{suffix}"
 
 
 def _chosen(folder: Path) -> Object:
-    record = folder / ".terraform" / "terraform.tfstate"
+    record = folder / RECORD
     return dig(msgspec.json.decode(record.read_bytes()), "backend", default={}) if record.exists() else {}
 
 

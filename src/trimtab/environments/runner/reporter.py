@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from trimtab.environments.execution import runs
+from trimtab.environments.execution import reviews, runs
 from trimtab.environments.execution.runs import Report, Request, Result, Run
 from trimtab.environments.transcript import Transcript
 from trimtab.kube import objects
@@ -29,12 +29,14 @@ class _WithdrawnError(Exception):
 
 class Reporter:
     def __init__(self, client: Client, secret: Object, request: Request) -> None:
-        self._client = client
+        self.client = client
         self._secret = secret
         self._news = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._known = Report(at=datetime.now(UTC), host=socket.gethostname(), pid=os.getpid())
+        self._flushed: list[asyncio.Event] = []
         self._loop = asyncio.get_running_loop()
         self.request = request
-        self.state_secret: Callable[[], str] = str  # asked for each report
         login = [request.azure_login.client_secret] if request.azure_login else []
         self.transcript = Transcript([*request.secrets, *login], self._heard)
 
@@ -63,19 +65,38 @@ class Reporter:
             else:
                 return reporter
 
+    def know(self, *, is_urgent: bool = False, **fields: object) -> None:
+        """Set fields of every later report."""
+        self._known = replace(self._known, **fields)
+        self._news.set()
+        if is_urgent:
+            self._urgent.set()
+
+    async def flush(self) -> None:
+        """Wait until the cluster has all that is known."""
+        self._flushed.append(flushed := asyncio.Event())
+        self.know(is_urgent=True)
+        await flushed.wait()
+
     async def keep_reporting(self, on_withdrawal: Callable[[], None]) -> None:
         while True:
-            await asyncio.sleep(_BETWEEN_REPORTS)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(runs.HEARTBEAT_SECONDS):
-                    await self._news.wait()
+            for event, patience in ((self._urgent, _BETWEEN_REPORTS), (self._news, runs.HEARTBEAT_SECONDS)):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(patience):
+                        await event.wait()
+            self._urgent.clear()
             self._news.clear()
+            waiting = list(self._flushed)
             try:
                 await self._write(self._report())
             except _WithdrawnError:
                 return on_withdrawal()
             except KubeError:  # an apply is not given up for an API server that restarts
-                continue
+                self._news.set()
+            else:
+                for flushed in waiting:
+                    self._flushed.remove(flushed)
+                    flushed.set()
 
     async def conclude(self, result: Result) -> None:
         result = replace(result, message=self.transcript.redact(result.message))
@@ -89,7 +110,10 @@ class Reporter:
         try:
             await self._write(self._report(result))
         except KubeError as error:
-            if isinstance(error, ApiError) and error.code in (413, 422) and result.outputs:
+            is_too_large = isinstance(error, ApiError) and error.code in (413, 422)
+            if is_too_large and result.review and result.review.text:
+                return await self._is_delivered(replace(result, review=reviews.cut(result.review, 0)))
+            if is_too_large and result.outputs:
                 problem = "the outputs are too large for a Secret, which holds 1 MiB; remove some"
                 return await self._is_delivered(replace(result, ending="failed", message=problem, outputs=None))
             return False
@@ -98,7 +122,7 @@ class Reporter:
     async def _write(self, report: Report) -> None:
         change = runs.reporting(report) | {"metadata": {"uid": objects.uid(self._secret)}}
         # News of progress can be slow on its way, and must not then replace the result.
-        patch = self._client.patch if report.result else self._client.patch_if_unchanged
+        patch = self.client.patch if report.result else self.client.patch_if_unchanged
         try:
             self._secret = await patch(SECRET, self._secret, change)
         except ApiError as error:
@@ -109,22 +133,15 @@ class Reporter:
             raise
 
     async def _catch_up(self) -> None:
-        live = await self._client.get(SECRET, *objects.Key.of(self._secret), metadata_only=True)
+        live = await self.client.get(SECRET, *objects.Key.of(self._secret), metadata_only=True)
         if live is None or objects.uid(live) != objects.uid(self._secret):
             raise _WithdrawnError
         self._secret = live
         self._news.set()
 
     def _report(self, result: Result | None = None) -> Report:
-        return Report(
-            at=datetime.now(UTC),
-            host=socket.gethostname(),
-            pid=os.getpid(),
-            progress=self.transcript.progress,
-            log=tuple(self.transcript.lines),
-            state_secret=self.state_secret(),
-            result=result,
-        )
+        progress, log = self.transcript.progress, tuple(self.transcript.lines)
+        return replace(self._known, at=datetime.now(UTC), progress=progress, log=log, result=result)
 
     def _heard(self, line: str) -> None:
         print(line, flush=True)  # a Job's own log

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +17,11 @@ from trimtab.kube.objects import Object, dig
 _PROGRESS = ("apply_start", "apply_progress", "apply_complete", "apply_errored", "refresh_start")
 _UNSAID = ("version", "outputs")
 _ERRORS_QUOTED = 3
+_PROVIDER_DIED = "Plugin did not respond"
+
+
+class KilledError(PassingError):
+    """OpenTofu or a provider died, so that nobody knows how its work ended."""
 
 
 class LockedError(PassingError):
@@ -36,15 +41,22 @@ class Tofu:
     folder: Path
     shown_as: str  # the folder's path within the source
     env: Mapping[str, str]
+    variables: Path  # every command needs them, since a backend or the state's encryption can use one
     transcript: Transcript
     output: Path
 
-    async def stream(self, command: str, *arguments: str, failure: type[RunError] = PassingError) -> int:
+    async def stream(
+        self,
+        command: str,
+        *arguments: str,
+        failure: type[RunError] = PassingError,
+        on_event: Callable[[Object], None] = lambda event: None,
+    ) -> int:
         """Run a command that reports as it goes. Returns its exit code, which is 0 or a plan's 2."""
         errors: list[Object] = []
 
         def hear(line: str) -> None:
-            event = _event(line)
+            on_event(event := _event(line))
             if event.get("type") == "diagnostic":
                 self.transcript.note(self._described(event["diagnostic"]))
                 if event["diagnostic"].get("severity") == "error":
@@ -54,7 +66,7 @@ class Tofu:
             elif event.get("type") not in _UNSAID:
                 self.transcript.note(event.get("@message", ""))
 
-        line: list[str | Path] = [self.program, command, "-json", "-no-color", "-input=false", *arguments]
+        line = self._line(command, "-json", "-no-color", "-input=false", *arguments)
         done = await processes.run(line, cwd=self.folder, env=self.env, on_line=hear, output=self.output)
         if done.code == 0 or (done.code == 2 and command == "plan" and "panic:" not in done.err):
             return done.code
@@ -63,14 +75,28 @@ class Tofu:
             raise LockedError(lock, self.environment, datetime.now(UTC))
         said = "; ".join(map(self._described, errors[:_ERRORS_QUOTED])) or self._last_words(done)
         more = f" (and {len(errors) - _ERRORS_QUOTED} more)" if len(errors) > _ERRORS_QUOTED else ""
-        raise failure(f"tofu {command} failed: {said}{more}")
+        has_died = done.code < 0 or "panic:" in done.err or any(e.get("summary") == _PROVIDER_DIED for e in errors)
+        raise (KilledError if has_died else failure)(f"tofu {command} failed: {said}{more}")
 
-    async def read(self, *arguments: str) -> str:
+    async def read(self, command: str, *arguments: str) -> str:
         """Run a command for its output, which may hold secrets and so is never quoted."""
-        done = await processes.run([self.program, *arguments], cwd=self.folder, env=self.env)
+        done = await processes.run(self._line(command, "-no-color", *arguments), cwd=self.folder, env=self.env)
+        if done.code and (lock := lock_in(done.err)):
+            raise LockedError(lock, self.environment, datetime.now(UTC))
         if done.code:
-            raise PassingError(f"tofu {arguments[0]} failed: {self._last_words(done)}")
+            raise PassingError(f"tofu {command} failed: {self._last_words(done)}")
         return done.out
+
+    async def lock(self) -> api.Lock | None:
+        """No command shows the lock, so this tries the quickest one that takes it and changes nothing."""
+        try:
+            await self.read("untaint", "-allow-missing", "trimtab_none.none")
+        except LockedError as error:
+            return error.lock
+        return None
+
+    def _line(self, command: str, *arguments: str) -> list[str | Path]:
+        return [self.program, *command.split(), f"-var-file={self.variables}", *arguments]
 
     def _described(self, diagnostic: Object) -> str:
         where = ""

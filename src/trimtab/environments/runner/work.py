@@ -1,6 +1,7 @@
 """Doing what a request asks. However that ends, there is a result."""
 
 import asyncio
+import functools
 import traceback
 from pathlib import Path
 
@@ -9,12 +10,14 @@ from msgspec.structs import replace
 
 from trimtab.environments import azure
 from trimtab.environments.code import sources
+from trimtab.environments.code.commits import Log
 from trimtab.environments.errors import PassingError, RunError
 from trimtab.environments.execution.runs import Request, Result
 from trimtab.environments.runner.infrastructure import Infrastructure
 from trimtab.environments.runner.reporter import Reporter
 from trimtab.environments.runner.tofu import LockedError
 from trimtab.environments.runner.workdir import Workdir
+from trimtab.environments.spec import environment
 from trimtab.environments.transcript import Transcript
 from trimtab.errors import TrimtabError
 from trimtab.kube.client import connect
@@ -23,13 +26,12 @@ from trimtab.runtime import tasks
 
 async def carry_out(reporter: Reporter, workdir: Workdir, stop: asyncio.Event) -> Result:
     request, transcript = reporter.request, reporter.transcript
-    infrastructure = Infrastructure(request, workdir, transcript)
-    reporter.state_secret = lambda: infrastructure.state_secret or ""
+    infrastructure = Infrastructure(reporter, workdir)
     results: list[Result] = []
 
     async def work() -> None:
         try:
-            results.append(await _do(request, workdir, transcript, infrastructure))
+            results.append(await _do(reporter, workdir, infrastructure))
         except Exception as error:
             results.append(_failure(error, transcript))
 
@@ -44,18 +46,29 @@ async def carry_out(reporter: Reporter, workdir: Workdir, stop: asyncio.Event) -
         result = Result(ending="failed" if infrastructure.has_applied else "passing", message=message)
     if infrastructure.has_applied and result.ending != "done":
         result = await infrastructure.after_a_broken_apply(result)
-    return replace(result, may_have_applied=infrastructure.has_applied, state_secret=infrastructure.state_secret)
+    return replace(
+        result,
+        may_have_applied=infrastructure.has_applied,
+        state_secret=infrastructure.state_secret,
+        review=infrastructure.review,
+    )
 
 
-async def _do(request: Request, workdir: Workdir, transcript: Transcript, infrastructure: Infrastructure) -> Result:
-    if request.source:
+async def _do(reporter: Reporter, workdir: Workdir, infrastructure: Infrastructure) -> Result:
+    request, transcript = reporter.request, reporter.transcript
+    is_terraform, log = request.type in ("Infra", "Destroy"), Log()
+    if source := request.source:
+        if request.preview and (problem := environment.why_no_preview(source)):
+            raise RunError(problem)
         transcript.say("fetching the source")
-        await sources.fetch(request.source, workdir.tree, request.source_field)
-        digest = await asyncio.to_thread(sources.digest, workdir.tree, request.source.area, request.source_field)
-        if digest != request.source_digest:
+        field, roots = request.source_field, [Path(root) for root in request.source_roots]
+        log = await sources.fetch(source, workdir.tree, field, roots, request.last_applied_commit)
+        reporter.know(commit=log.head.id if log.head else "")
+        digest = functools.partial(sources.digest, main=request.infra.main if is_terraform else None)
+        if request.source_digest not in ("", await asyncio.to_thread(digest, workdir.tree, source.area, field)):
             return Result(ending="outdated", message="the source is not the one that the operator saw")
-    if request.type in ("Infra", "Destroy"):
-        return await infrastructure.converge()
+    if is_terraform:
+        return await infrastructure.converge(log)
 
     (cluster,) = request.clusters
     if request.type == "AKSPool":

@@ -127,6 +127,11 @@ def _waiting(
         why = "; ".join(record.plan.held_because)
         message = f"plan {record.plan.id} ({plans.counts(record.plan)}) waits: {why}"
         fix = f"See `trimtab env plan {name}`, then `trimtab env approve {name}`"
+        if record.killed_apply and (record.plan.unrecorded or record.killed_apply.may_lack_some):
+            fix = (
+                f"Approving it now could make resources twice. Import those that exist first: "
+                f"`trimtab env plan {name}` prints import blocks. Then run `trimtab env approve {name}`"
+            )
         return Blocker(State.STALLED, AWAITING_APPROVAL, f"{message}. {fix}")
     return None
 

@@ -53,7 +53,7 @@ def plan(environment: Environment, inputs: Inputs, observed: Observed) -> Iterat
         inputs.env,
     )
     # A longer timeout or another account can cure a failure, but is no reason to repeat a success.
-    how = (inputs.infra.timeout, inputs.infra.service_account_name)
+    how = (inputs.infra.timeout, inputs.infra.service_account_name, *filter(None, [inputs.infra.job]))
     if environment.destroy:
         yield Step("Destroy", "", digest(observed.code.digest), digest(everything, how), windows, observed.code)
         return
@@ -77,5 +77,5 @@ def plan(environment: Environment, inputs: Inputs, observed: Observed) -> Iterat
 def _what_runs_see(infra: api.Infra) -> api.Infra:
     """Without the fields that only steer the operator, and those whose values are counted on their own."""
     unset = api.Infra()
-    left_out = ("vars", "vars_from", "env", "env_from", "outputs_secret", "drift", "depends_on")
+    left_out = ("vars", "vars_from", "env", "env_from", "outputs_secret", "drift", "depends_on", "job")
     return replace(infra, **{name: getattr(unset, name) for name in (*left_out, "timeout", "service_account_name")})

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from trimtab.environments import api
 from trimtab.environments.api import EnvironmentStatus
-from trimtab.environments.execution import plans
+from trimtab.environments.execution import creations, plans
 from trimtab.environments.execution.runs import Request, Result
 from trimtab.environments.scheduling.steps import Step
+from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import names
+from trimtab.runtime import marks, names
 
 PENDING, RUNNING, READY, ERROR = "", "Running", "Ready", "Error"
 DRIFTED = "the infrastructure has drifted"
@@ -25,6 +26,8 @@ _MAX_MESSAGE_BYTES = 2048
 
 def opened(obj: Object) -> EnvironmentStatus:
     record = msgspec.convert(dig(obj, "status", default={}), EnvironmentStatus)
+    if not record.steps and not record.last_run:  # an approval that is older than any plan came from git or a backup
+        record = replace(record, last_handled_approval=objects.annotations(obj).get(marks.APPROVE, ""))
     # Upstream never writes observedGeneration.
     return replace(record, inherited=True) if record.steps and record.observed_generation < 0 else record
 
@@ -67,6 +70,8 @@ def finished(
     record: EnvironmentStatus, request: Request, result: Result, now: datetime, longest_pause: timedelta
 ) -> EnvironmentStatus:
     record = replace(record, last_run=request.number)
+    if request.is_errand:
+        return record if request.preview else _after_unlocking(record, result, now)
     if request.type in _PLANNING and result.ending != "outdated":
         record = _after_planning(record, request, result, now)
     if request.only_check:
@@ -86,13 +91,18 @@ def finished(
             failures = (old.failures if old else 0) + 1
             pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 20), longest_pause)
             retry_at = None if result.ending == "failed" else now + pause
-            entry = _moved(old, ERROR, result.message, now, failures=failures, retry_at=retry_at, **still)
+            entry = _moved(old, ERROR, _with_creations(result), now, failures=failures, retry_at=retry_at, **still)
     return replace(record, steps=record.steps | {request.step: entry})
 
 
 def _after_planning(record: EnvironmentStatus, request: Request, result: Result, now: datetime) -> EnvironmentStatus:
     has_planned = result.ending in ("done", "planned")
-    record = replace(record, lock=result.lock, plan=result.plan, last_planned_at=now)
+    lock = result.lock if has_planned or result.may_have_applied else result.lock or record.lock
+    record = replace(record, lock=lock, plan=result.plan, last_planned_at=now)
+    if result.may_have_applied:
+        record = replace(record, last_apply=request.number)
+    if result.killed_apply:
+        record = replace(record, killed_apply=creations.merged(record.killed_apply, result.killed_apply))
     if result.state_lineage is not None:
         record = replace(record, state_lineage=result.state_lineage)
     if result.state_secret is not None:
@@ -100,7 +110,21 @@ def _after_planning(record: EnvironmentStatus, request: Request, result: Result,
     # An approval outlasts a run that got nowhere, such as one that met a lock.
     if request.approval and (has_planned or result.may_have_applied):
         record = replace(record, last_handled_approval=request.approval)
-    return replace(record, inherited=False, restored=False, drift="") if result.ending == "done" else record
+    if result.ending != "done":
+        return record
+    return replace(record, inherited=False, restored=False, drift="", killed_apply=None)
+
+
+def _with_creations(result: Result) -> str:
+    made = creations.described(result.killed_apply.resources) if result.killed_apply else ""
+    return f"{result.message.rstrip('.')}. The apply {made}, which the state may lack" if made else result.message
+
+
+def _after_unlocking(record: EnvironmentStatus, result: Result, now: datetime) -> EnvironmentStatus:
+    if result.ending != "done":
+        return replace(record, lock=result.lock or record.lock)
+    has_failed_to_look = bool(record.drift) and not record.drift.startswith(DRIFTED)
+    return hurried(replace(record, lock=None), now, checks_drift=has_failed_to_look)
 
 
 def _after_check(record: EnvironmentStatus, request: Request, result: Result, now: datetime) -> EnvironmentStatus:

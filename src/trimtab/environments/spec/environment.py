@@ -18,6 +18,8 @@ from trimtab.windows import Window
 
 # They would add arguments behind our back, or move the provider cache to where another namespace has its own.
 _RESERVED = re.compile(r"TF_CLI_ARGS.*|TF_DATA_DIR|TF_PLUGIN_CACHE_DIR")
+_OUR_SECRET = re.compile(r"-trimtab(-run|-plans|-unsaved-\d+)?$")
+_NOT_A_REF = re.compile(r"[\s:*?\[\\^~\x00-\x1f\x7f]|^[-+]|\.\.|@\{")
 _MERGED_BY_KEY = ("x", "pools")
 
 
@@ -108,6 +110,15 @@ def has_addons(cluster: api.Cluster) -> bool:
     return bool(cluster.addons.jobs or cluster.addons.source.url)
 
 
+def why_no_preview(source: api.Source) -> str:
+    """Empty if the source, with a preview's ref in it, can be planned."""
+    if source.type == "local":
+        return "spec.infra.source is a folder, which has no branches; a preview needs a git source"
+    if not source.ref or _NOT_A_REF.search(source.ref):
+        return f"{source.ref!r} is not the name of a branch, a tag or a commit"
+    return ""
+
+
 def check_variable(name: str, field: str) -> None:
     if not name or "=" in name or "\0" in name:
         raise InvalidError(field, f"{name!r} cannot be the name of an environment variable")
@@ -138,6 +149,9 @@ def _check_infra(environment: Environment) -> None:
             given = [variable.value, variable.value_from.secret_key_ref, variable.value_from.config_map_key_ref]
             if len(list(filter(None, given))) != 1 or variable.value:
                 raise InvalidError(field, "give one of value, valueFrom.secretKeyRef and valueFrom.configMapKeyRef")
+    for index, variable in enumerate(infra.job.env if infra.job else ()):
+        if vaults.parse(variable.value, field := f"spec.infra.job.env[{index}].value"):
+            raise InvalidError(field, "anybody who can read the Job would see a vault's value; use valueFrom")
     for field, entries in (("varsFrom", infra.vars_from), ("envFrom", infra.env_from)):
         for index, entry in enumerate(entries):
             if bool(entry.secret_ref) == bool(entry.config_map_ref):
@@ -147,7 +161,7 @@ def _check_infra(environment: Environment) -> None:
     if name := infra.outputs_secret:
         if not names.is_object_name(name):
             raise InvalidError("spec.infra.outputsSecret", "must be lower-case letters, digits, '-' and '.'")
-        if name.endswith(("-trimtab", "-trimtab-run")) or name in map(environment.secret_of, environment.clusters):
+        if _OUR_SECRET.search(name) or name in map(environment.secret_of, environment.clusters):
             raise InvalidError("spec.infra.outputsSecret", f"Trimtab needs the name {name} itself; choose another")
 
 
@@ -185,7 +199,7 @@ def _check_source(source: api.Source, place: Callable[[str], str]) -> None:
     for field, text in (("url", source.url), ("ref", source.ref)):
         if text.startswith("-") or not text.isprintable():
             raise InvalidError(place(field), "starts with '-' or holds a control character; correct it")
-    if re.search(r"[\s:*?\[\\^~]|^\+|\.\.|@\{", source.ref):
+    if _NOT_A_REF.search(source.ref):
         raise InvalidError(place("ref"), f"{source.ref!r} is not the name of a branch, a tag or a commit")
     _check_path(source.area, place("area"))
 

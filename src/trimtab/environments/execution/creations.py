@@ -1,0 +1,101 @@
+"""What an apply has created so far.
+
+OpenTofu saves the state at most every 20 seconds, so after a kill its stream of events is the only record.
+"""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from trimtab.environments import api
+from trimtab.environments.execution import plans
+from trimtab.kube.objects import Object, dig
+from trimtab.runtime import names
+
+_MAX_LISTED = 500
+_MAX_ID_BYTES = 500
+_NAMED = 5
+
+
+class Creations:
+    def __init__(self, plan: Object, redact: Callable[[str], str]) -> None:
+        changes = plan.get("resource_changes") or ()
+        self._replaced = {entry["address"] for entry in changes if entry["change"].get("before")}
+        self._redact = redact
+        self._seen: dict[str, api.Creation] = {}
+        self._open: set[str] = set()
+
+    @property
+    def is_any_open(self) -> bool:
+        """Whether one was begun, and OpenTofu has not said how it ended."""
+        return bool(self._open)
+
+    def hear(self, event: Object) -> bool:
+        """True if it is news."""
+        address, type_ = dig(event, "hook", "resource", "addr"), event.get("type")
+        if dig(event, "hook", "action") not in ("create", "replace") or type_ == "apply_progress":
+            return False
+        begun = api.Creation(plans.shown_address(address, self._redact), "Begun", replaces=address in self._replaced)
+        (self._open.add if type_ == "apply_start" else self._open.discard)(address)
+        self._seen.pop(address, None)  # the latest comes last
+        self._seen[address] = (
+            replace(begun, progress="Made", id=self._id(event)) if type_ == "apply_complete" else begun
+        )
+        return True
+
+    def known(self, *, may_lack_some: bool) -> api.KilledApply:
+        return _bounded(list(self._seen.values()), may_lack_some)
+
+    def _id(self, event: Object) -> str:
+        """Half an id would import the wrong thing, or nothing."""
+        id_ = str(dig(event, "hook", "id_value", default="")) if dig(event, "hook", "id_key") == "id" else ""
+        return id_ if names.clipped(self._redact(id_), _MAX_ID_BYTES) == id_ else ""
+
+
+def merged(earlier: api.KilledApply | None, later: api.KilledApply) -> api.KilledApply:
+    if earlier is None:
+        return later
+    by_address = {each.address: each for each in (*earlier.resources, *later.resources)}
+    return _bounded(list(by_address.values()), earlier.may_lack_some or later.may_lack_some)
+
+
+def unrecorded(killed: api.KilledApply, plan: Object, redact: Callable[[str], str]) -> list[api.Creation]:
+    """Those that the plan finds neither in the state nor among its imports."""
+    before = {
+        plans.shown_address(address, redact): entry["change"].get("before")
+        for entry in plan.get("resource_changes") or ()
+        for address in (entry["address"], entry.get("previous_address"))
+        if address and "deposed" not in entry
+    }
+    creates = {
+        plans.shown_address(entry["address"], redact)
+        for entry in plan.get("resource_changes") or ()
+        if "create" in entry["change"]["actions"]
+    }
+
+    def is_recorded(each: api.Creation) -> bool:
+        found = before.get(each.address)
+        is_the_old_one = each.replaces and each.address in creates and found and found.get("id") != each.id
+        return found is not None and not is_the_old_one
+
+    return [each for each in killed.resources if not is_recorded(each)]
+
+
+def described(resources: Sequence[api.Creation]) -> str:
+    """Such as `made a.b and began a.c`."""
+    parts = []
+    for progress, verb in (("Made", "made"), ("Begun", "began")):
+        if found := [each.address for each in resources if each.progress == progress]:
+            more = f" and {len(found) - _NAMED} more" if len(found) > _NAMED else ""
+            parts.append(f"{verb} {', '.join(found[:_NAMED])}{more}")
+    return " and ".join(parts)
+
+
+def objection(killed: api.KilledApply, lacking: Sequence[api.Creation]) -> str:
+    found = f"after it {described(lacking)}, which the state lacks" if lacking else "before it could save the state"
+    others = ", and it may have begun any resource that this plan creates" if killed.may_lack_some else ""
+    return f"an apply was killed {found}{others}"
+
+
+def _bounded(resources: list[api.Creation], may_lack_some: bool) -> api.KilledApply:
+    return api.KilledApply(tuple(resources[-_MAX_LISTED:]), may_lack_some or len(resources) > _MAX_LISTED)
