@@ -21,7 +21,7 @@ class Row(msgspec.Struct):
     what: str
     unit: str
     ours: list[float]
-    target: Target
+    target: Target | None
     baseline: str = ""
     theirs: list[float] = []
     worst: bool = False  # every run has to meet the target, and not only the median
@@ -35,23 +35,25 @@ class Row(msgspec.Struct):
         if not self.theirs:
             return self.value
         theirs = statistics.median(self.theirs)
-        return theirs / self.value if self.target.relation == "at least" else self.value / theirs
+        return theirs / self.value if self.target and self.target.relation == "at least" else self.value / theirs
 
     @property
     def is_met(self) -> bool:
-        return _HOLDS[self.target.relation](self.figure, self.target.bound)
+        return self.target is None or _HOLDS[self.target.relation](self.figure, self.target.bound)
 
     def cells(self) -> list[str]:
         """In the order of HEADINGS."""
+        target = self.target
+        bound = target and (f"{target.bound:.3g}x" if self.theirs else self._amount(target.bound))
         summary = "worst of" if self.worst else "median of"
         return [
             self.what,
             self._amount(self.value),
             f"{self.baseline}: {self._amount(statistics.median(self.theirs))}" if self.theirs else "",
             f"{self.figure:.2f}x" if self.theirs else "",
-            f"{self.target.relation} {f'{self.target.bound:.3g}x' if self.theirs else self._amount(self.target.bound)}",
+            f"{target.relation} {bound}" if target else "none",
             f"{summary} {len(self.ours)}" if self.ours[1:] else "1",
-            "met" if self.is_met else "**missed**",
+            "" if target is None else "met" if self.is_met else "**missed**",
         ]
 
     def _amount(self, value: float) -> str:

@@ -52,13 +52,23 @@ async def run(options: Options) -> Findings:
                     stages = await _by_operator(site, source, names[-1])
                     bare.append(applying)
                     ours.append(sum(stages.values()))
-                    parts.append(stages | {"for comparison: `show -json` and `state pull` by hand": reading})
+                    parts.append(stages | {"for comparison: `show -json` by hand": reading})
                     await operator.quiet()
                     say(f"{kind}: tofu {bare[-1]:.2f} s, Trimtab {ours[-1]:.2f} s")
                 # The first round fills each side's cache of providers.
                 target = at_most(1.5) if kind == "two providers" else None
                 rows.append(Row(f"Environment with {kind}: apply", "s", ours[1:], target, "tofu", bare[1:]))
                 profiles.append(Profile(f"an Environment with {kind}", parts[1:]))
+        first = []
+        for number in range(options.rounds):
+            async with operators.trimtab(site, "environment-first", *flags, **tools) as operator:
+                await operator.logged("leading")
+                await operator.quiet()
+                names.append(f"first-{number}")
+                first.append(sum((await _by_operator(site, source, names[-1])).values()))
+        rows.append(
+            Row("Environment with two providers: apply, with no runner waiting", "s", first, None, "tofu", bare[1:])
+        )
         async with operators.trimtab(site, "environment-unchanged", *flags, **tools) as operator:
             started = [await _starts_a_process(site, operator, name) for name in names]
     rows.append(Row("unchanged Environment: processes started", "", started, at_most(0), worst=True))
@@ -85,7 +95,7 @@ def _by_hand(site: Site, source: Path, name: str, tools: dict[str, str]) -> tupl
 
     steps = (["init"], ["plan", "-out=plan"], ["apply", "plan"])
     applying = sum(tofu(command, "-input=false", *rest) for command, *rest in steps)
-    return applying, tofu("show", "-json", "plan") + tofu("state", "pull")
+    return applying, tofu("show", "-json", "plan")
 
 
 async def _by_operator(site: Site, source: Path, name: str) -> dict[str, float]:
@@ -95,8 +105,8 @@ async def _by_operator(site: Site, source: Path, name: str) -> dict[str, float]:
     ready = time.time()
     claim, *_, result = (request for request in audit.requests() if request.agent == "trimtab-runner")
     return {
-        "the first pass, and the start of the runner's Python": claim.began - began,
-        "the runner: `init`, `plan`, `show -json`, `apply` and `state pull`": result.began - claim.began,
+        "the first pass, until the runner has the request": claim.began - began,
+        "the runner: `init`, `plan`, `show` as JSON and as text, and `apply`": result.began - claim.began,
         "storing the result, until Ready": ready - result.began,
     }
 

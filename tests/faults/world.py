@@ -44,8 +44,9 @@ class DivergedError(Exception):
 def in_process():
     """What differs from an operator in a process of its own."""
 
-    async def leave_them(_):
-        """A killed operator cannot tell its runners to stop."""
+    async def leave_them(self):
+        """A killed operator cannot tell its runners to stop. Only the pipe to its spare one closes."""
+        self._dismiss_spare()
 
     with (
         mock.patch.object(LocalLauncher, "close", leave_them),

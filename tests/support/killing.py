@@ -43,8 +43,7 @@ async def kill(site, folder, *, runner_too):
         return (folder / "reached").exists()
 
     await eventually(is_there)
-    uid = objects.uid(await site.space.get(SECRET, runs.secret_name("app")))
-    runner, tofu = _processes(uid)
+    runner, tofu = _processes(runs.Run.of(await site.space.get(SECRET, runs.secret_name("app"))))
     for pid in (runner, tofu) if runner_too else (tofu,):
         os.kill(pid, signal.SIGKILL)
 
@@ -73,8 +72,8 @@ async def follow_the_advice(site, folder):
     return waiting, printed
 
 
-def _processes(uid):
-    """The ids of the runner of the run with this UID, and of its OpenTofu, also if they are in a pod."""
+def _processes(run):
+    """The ids of the run's runner and of its OpenTofu. A Job reports the id that it has inside its pod."""
     commands, parents = {}, {}
     for entry in Path("/proc").glob("[0-9]*"):
         try:
@@ -82,9 +81,7 @@ def _processes(uid):
             parents[int(entry.name)] = int((entry / "stat").read_text().rpartition(")")[2].split()[1])
         except OSError:
             continue
-    (found,) = [
-        (parent, pid)
-        for pid, parent in parents.items()
-        if b"apply" in commands[pid] and uid.encode() in commands.get(parent, ())
-    ]
+    in_a_job = [pid for pid, words in commands.items() if objects.uid(run.secret).encode() in words]
+    runners = in_a_job if run.request.runner == "job" else [run.report.pid]
+    (found,) = [(parent, pid) for pid, parent in parents.items() if b"apply" in commands[pid] and parent in runners]
     return found

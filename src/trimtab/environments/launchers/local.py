@@ -1,6 +1,7 @@
 """A runner as a child process. It has the operator's rights, which is why it is not the default in a cluster."""
 
 import asyncio
+import contextlib
 import os
 import socket
 import subprocess
@@ -28,6 +29,7 @@ from trimtab.runtime.failures import StepError
 from trimtab.runtime.settings import Settings
 
 _LOOK_EVERY = timedelta(seconds=2)  # nothing in the API says that a process has died
+_SPARE_SECONDS = 600
 _LONGEST_SILENCE = timedelta(seconds=6 * runs.HEARTBEAT_SECONDS)
 
 
@@ -37,11 +39,18 @@ class _Child:
     complaints: IO[bytes]
     reaper: threading.Thread
 
+    def send(self, order: bytes) -> None:
+        """One that has died is noticed as any other runner that did not start."""
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError), self.process.stdin as pipe:
+            pipe.write(order)
+
 
 class LocalLauncher:
     def __init__(self, settings: Settings) -> None:
         self._workdir = settings.of(EnvironmentSettings).workdir or programs.cache() / "environments"
         self._children: dict[str, _Child] = {}  # by the UID of the run's Secret
+        self._spare: tuple[_Child, asyncio.TimerHandle] | None = None  # started, and waiting for a run
         self._path = ""
 
     async def admit(self, context: Context, request: Request) -> None:
@@ -69,6 +78,7 @@ class LocalLauncher:
 
     async def close(self) -> None:
         """Each runner sends OpenTofu one SIGINT, waits for it to save its state, and reports."""
+        self._dismiss_spare()
         for child in self._children.values():
             child.process.terminate()
         for child in self._children.values():
@@ -82,25 +92,41 @@ class LocalLauncher:
         credentials, namespace = context.client.credentials, objects.namespace(run.secret)
         # Providers are never shared between namespaces: one's code could replace what another's runs.
         space = self._workdir.absolute() / names.digest(credentials.server, 8) / namespace
+        arguments = [namespace, objects.name(run.secret), objects.uid(run.secret), str(space)]
+        child = self._take_spare() or self._spawn()
+        child.send(msgspec.json.encode([arguments, credentials.kubeconfig]))
+        self._children[objects.uid(run.secret)] = child
+        # Python's start is a third of a small run, and one run tends to follow another.
+        self._spare = self._spawn(), asyncio.get_running_loop().call_later(_SPARE_SECONDS, self._dismiss_spare)
+        return child
+
+    def _take_spare(self) -> _Child | None:
+        if self._spare is None:
+            return None
+        (child, timer), self._spare = self._spare, None
+        timer.cancel()
+        return child if child.process.returncode is None else None
+
+    def _dismiss_spare(self) -> None:
+        if child := self._take_spare():
+            child.send(b"")
+            child.complaints.close()
+
+    def _spawn(self) -> _Child:
         env = processes.minimal_environment(Path(tempfile.gettempdir())) | {"PATH": self._path}
         env |= {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
-        arguments = [namespace, objects.name(run.secret), objects.uid(run.secret), str(space), "--kubeconfig-on-stdin"]
         complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
-        with tempfile.TemporaryFile() as kubeconfig:
-            kubeconfig.write(msgspec.json.encode(credentials.kubeconfig))
-            kubeconfig.seek(0)
-            # Not asyncio's subprocess, which kills a child that it loses: this one must outlive a crash of ours.
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", PROGRAM, *arguments],
-                env=env,
-                stdin=kubeconfig,
-                stdout=subprocess.DEVNULL,
-                stderr=complaints,
-                start_new_session=True,
-            )
+        # Not asyncio's subprocess, which kills a child that it loses: this one must outlive a crash of ours.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", PROGRAM],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=complaints,
+            start_new_session=True,
+        )
         child = _Child(process, complaints, threading.Thread(target=process.wait, daemon=True))
         child.reaper.start()
-        self._children[objects.uid(run.secret)] = child
         return child
 
     @staticmethod

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from trimtab.environments import api, azure
 from trimtab.environments.code.commits import Log
 from trimtab.environments.errors import RunError
-from trimtab.environments.execution import capacity, creations, plans, reviews
+from trimtab.environments.execution import creations, plans, reviews
 from trimtab.environments.execution.creations import Creations
 from trimtab.environments.execution.reviews import Review
 from trimtab.environments.execution.runs import Result
+from trimtab.environments.execution.stored import Stored
 from trimtab.environments.results import outputs
 from trimtab.environments.runner import backend, code, preparing
 from trimtab.environments.runner.reporter import Reporter
@@ -20,6 +21,7 @@ from trimtab.environments.runner.rescue import Rescue
 from trimtab.environments.runner.state import State
 from trimtab.environments.runner.tofu import KilledError, Tofu
 from trimtab.environments.runner.workdir import Workdir
+from trimtab.kube.errors import KubeError
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object
 from trimtab.redaction import HIDDEN, Redactor
@@ -92,7 +94,7 @@ class Infrastructure:
                 result, is_unrecorded = replace(result, ending="failed", message=f"{error}. {result.message}"), True
         if is_unrecorded:
             result = replace(result, killed_apply=self._creations.known(may_lack_some=False))
-        with contextlib.suppress(RunError):
+        with contextlib.suppress(RunError, KubeError):
             result = replace(result, lock=await self._tofu.lock())
             result = replace(result, state_lineage=(await self._state()).lineage_to_guard or None)
         return result
@@ -133,9 +135,8 @@ class Infrastructure:
             lacking = creations.unrecorded(request.killed_apply, planned, redact)
             objections = (creations.objection(request.killed_apply, lacking), *objections)
             plan = replace(plan, unrecorded=tuple(each.address for each in lacking))
-        if self.state_secret:
-            secret = await self._reporter.client.get(SECRET, self._workdir.namespace, self.state_secret)
-            objections += tuple(filter(None, [capacity.objection(secret, planned)]))
+        if (stored := await self._stored()) and (problem := stored.overflow(planned)):
+            objections += (problem,)
         return replace(plan, id="" if request.preview else plan.id, run=request.number, held_because=objections)
 
     async def _apply(self, plan: api.Plan, planned: Object) -> Result:
@@ -161,7 +162,14 @@ class Infrastructure:
         return self._done(f"terraform {verb} errors=0 {counts}", await self._state())
 
     async def _state(self) -> State:
-        return State.of(await self._tofu.read("state pull"))
+        """Reading our own Secret saves a start of OpenTofu. Only that can decrypt a state."""
+        stored = await self._stored()
+        return State.of(stored.text if stored and not stored.is_encrypted else await self._tofu.read("state pull"))
+
+    async def _stored(self) -> Stored | None:
+        if not self.state_secret or "TF_WORKSPACE" in self._request.env:  # another workspace has another Secret
+            return None
+        return Stored.of(await self._reporter.client.get(SECRET, self._workdir.namespace, self.state_secret))
 
     def _held(self, plan: api.Plan) -> Result:
         message = f"plan {plan.id or 'of ' + self._request.source_ref}: {plans.counts(plan)}"

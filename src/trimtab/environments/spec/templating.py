@@ -15,7 +15,6 @@ from trimtab.environments.code import paths
 from trimtab.environments.errors import RunError
 from trimtab.environments.spec import hcl
 from trimtab.errors import TrimtabError, UsageError
-from trimtab.kube import manifests
 from trimtab.runtime.crd import models, schema
 
 SUFFIX = ".tmplt"
@@ -48,6 +47,8 @@ def _templates(main: Path) -> Iterator[Path]:
 
 
 def _read(tree: Path, path: Path) -> str:
+    from trimtab.kube import manifests  # imported late: it brings two YAML libraries, and most code has no template
+
     try:
         content = paths.within(tree, path, "a template").read_bytes()
     except OSError as error:
