@@ -162,6 +162,9 @@ def _essence(obj):
     if obj["kind"] == CLUSTER.name and objects.condition(obj, OPERATION).get("status") == "True":
         # It is absent until a pass has seen a change under way, and a quick one can slip by.
         essence["status"]["conditions"] = [c for c in essence["status"]["conditions"] if c["type"] != OPERATION]
+    if obj["kind"] == "Environment":
+        for run in essence["status"].get("history", ()):
+            run.pop("plan", None)  # its id has a random key in it
     if objects.name(obj).endswith(("-trimtab-log", "-trimtab-plans")):
         del essence["data"]  # it has timings or random ids, and a page for each try
     return essence
