@@ -20,8 +20,10 @@ async def test_a_for_each_key_from_a_secret_is_hidden_in_the_plan_and_the_log(si
         plan = held["status"]["plan"]
         await site.annotate("trimtab.dev/approve", plan["id"])
         done = await site.reaches("Ready")
+        await site.secret("private", password="rotated-to-this")
+        rotated = await site.reaches("AwaitingApproval")
 
     address = 'terraform_data.thing["(hidden)"]'
     assert (plan["changes"][0]["address"], address in await site.log()) == (address, True)
-    public = json.dumps([held, done, await site.space.all(EVENT), await site.log()])
+    public = json.dumps([held, done, rotated, await site.space.all(EVENT), await site.log()])
     assert ("hunter" in public, "tiger" in public) == (False, False)

@@ -179,7 +179,9 @@ variable "replicas" { type = number }
 output "all" { value = [length(var.zones), var.tags.a + var.replicas, length(var.policy), length(var.untyped)] }
 """
     site.repository.commit({"main.tf": code, "terraform.tfvars": "zones = []"})
-    await site.secret("given", zones=' ["z1","z2"]\n', tags='{"a": 1}', policy="[1, 2]", untyped="[1]", replicas="2")
+    await site.secret(
+        "given", zones='\ufeff["z1","z2"]\r\n', tags='{"a": 1}', policy="[1, 2]", untyped="[1]", replicas="2"
+    )
     await site.apply(varsFrom=[{"secretRef": {"name": "given"}}])
     async with site.operating():
         assert (await site.reaches("Ready"))["status"]["outputs"] == {"all": [2, 3, 6, 3]}

@@ -3,6 +3,7 @@
 OpenTofu saves the state at most every 20 seconds, so after a kill its stream of events is the only record.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -61,22 +62,18 @@ def merged(earlier: api.KilledApply | None, later: api.KilledApply) -> api.Kille
 
 def unrecorded(killed: api.KilledApply, plan: Object, redact: Callable[[str], str]) -> list[api.Creation]:
     """Those that the plan finds neither in the state nor among its imports."""
-    before = {
-        plans.shown_address(address, redact): entry["change"].get("before")
-        for entry in plan.get("resource_changes") or ()
-        for address in (entry["address"], entry.get("previous_address"))
-        if address and "deposed" not in entry
-    }
-    creates = {
-        plans.shown_address(entry["address"], redact)
-        for entry in plan.get("resource_changes") or ()
-        if "create" in entry["change"]["actions"]
-    }
+    changes: dict[str, list[Object]] = defaultdict(list)  # several, if their addresses differ only by a secret
+    for entry in plan.get("resource_changes") or ():
+        for address in filter(None, () if "deposed" in entry else (entry["address"], entry.get("previous_address"))):
+            changes[plans.shown_address(address, redact)].append(entry["change"])
+
+    def has(change: Object, each: api.Creation) -> bool:
+        before = change.get("before")
+        is_the_old_one = each.replaces and "create" in change["actions"] and dig(before, "id") != each.id
+        return before is not None and not is_the_old_one
 
     def is_recorded(each: api.Creation) -> bool:
-        found = before.get(each.address)
-        is_the_old_one = each.replaces and each.address in creates and found and found.get("id") != each.id
-        return found is not None and not is_the_old_one
+        return each.address in changes and all(has(change, each) for change in changes[each.address])
 
     return [each for each in killed.resources if not is_recorded(each)]
 

@@ -50,7 +50,7 @@ def to_hide(secrets: Iterable[str], variables: Mapping[str, Any], env: Mapping[s
     found = set(secrets)
     for secret in [secret for secret in found if secret in given]:
         with contextlib.suppress(msgspec.DecodeError):
-            found.update(_strings(msgspec.json.decode(secret)))
+            found.update(_strings(msgspec.json.decode(secret.removeprefix("\ufeff"))))
     return tuple(sorted(found))
 
 

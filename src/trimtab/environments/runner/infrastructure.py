@@ -36,7 +36,9 @@ class Infrastructure:
         self._transcript = reporter.transcript
         self._is_destroy = request.type == "Destroy"
         self._saved = str(workdir.folder / "plan")
-        self._secrets = (*reviews.to_hide(request.secrets, request.variables, request.env), *request.earlier_secrets)
+        current = reviews.to_hide(request.secrets, request.variables, request.env)
+        self._secrets = (*current, *request.earlier_secrets)
+        self._transcript.hide(*set(request.earlier_secrets).difference(current))  # an id or an address may hold one
         self._tofu: Tofu
         self._rescue: Rescue
         self._creations: Creations | None = None  # set as the apply begins
@@ -150,6 +152,7 @@ class Infrastructure:
         # The intent comes first, so that even a runner that dies at once leaves a sign of its apply.
         self._reporter.know(plan=replace(plan, changes=()), creations=made.known(may_lack_some=True))
         await self._reporter.flush()
+        self._rescue.forget()
         self._creations = made
         async with azure.around_apply(self._request.azure_login, planned, self._transcript):
             try:

@@ -61,7 +61,8 @@ def _prepare(request: Request, workdir: Workdir, transcript: Transcript) -> Tofu
 
 async def _typed(tofu: Tofu, variables: dict[str, Any]) -> dict[str, Any]:
     """The values of the variables that came as text, and that the code declares as a list, a map or the like."""
-    texts = {k: v for k, v in variables.items() if isinstance(v, str) and v.lstrip().startswith(("[", "{"))}
+    texts = {name: value.removeprefix("\ufeff") for name, value in variables.items() if isinstance(value, str)}
+    texts = {name: text for name, text in texts.items() if text.lstrip().startswith(("[", "{"))}
     if not texts:
         return {}
     try:

@@ -37,6 +37,10 @@ class Rescue:
     def is_needed(self) -> bool:
         return (self._tofu.folder / _LEFT_BY_OPENTOFU).exists()
 
+    def forget(self) -> None:
+        """Call it before an apply. Somebody may have committed such a file of their own."""
+        (self._tofu.folder / _LEFT_BY_OPENTOFU).unlink(missing_ok=True)
+
     async def keep(self) -> str:
         """Say where the state is now. Raises RunError if neither the cluster nor the backend takes it in time."""
         file = self._tofu.folder / _LEFT_BY_OPENTOFU
