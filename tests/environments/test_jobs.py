@@ -103,10 +103,13 @@ async def test_a_job_has_what_its_template_says_and_keeps_a_state_that_is_too_la
     await site.apply(job=as_in_a_pod | own | {"resources": {"limits": {"memory": "lots"}}})
     async with site.operating(**settings):
         assert "spec.infra.job" in message(await site.reaches("Failed", "the runner did not start"))
+        await site.edit(job=own | {"nodeSelector": {"kubernetes.io/os": "none"}})
+        await site.reaches("Running", "cannot be scheduled")
+        (stuck,) = await idle_node.names(JOB)
         await site.edit(job=as_in_a_pod | own)
 
         async def has_a_job():
-            return await idle_node.all(JOB)
+            return [job for job in await idle_node.all(JOB) if objects.name(job) != stuck]
 
         template = (await eventually(has_a_job))[0]["spec"]["template"]
         await site.reaches("AwaitingApproval", "the state could grow")

@@ -14,7 +14,7 @@ from trimtab import programs
 from trimtab.environments import api
 from trimtab.environments.execution import creations
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, LEASE
+from trimtab.kube.kinds import CONFIG_MAP, LEASE, SECRET
 from trimtab.views import plans
 
 
@@ -73,9 +73,53 @@ async def test_taking_the_code_back_does_not_forget_what_a_killed_apply_made(sit
         site.repository.commit({"main.tf": "# nothing\n"})
         await site.settle()
         await site.env("unlock", "app")
-        await site.reaches("AwaitingApproval", "made terraform_data.a and began terraform_data.b")
+        waiting = await site.reaches("AwaitingApproval", "made terraform_data.a and began terraform_data.b")
+        printed = await site.env("plan", "app")
+        assert ("nothing keeps track" in message(waiting), "import {" in printed) == (True, False)
+        assert f'Delete it if it exists. Its id is "{killing.cloud(tmp_path)[0][1]}"' in printed
         await site.env("approve", "app")
         await site.reaches("Ready")
+
+
+async def test_an_environment_that_is_made_again_still_knows_of_the_killed_apply(site, tmp_path):
+    site.repository.commit({"main.tf": killing.code(tmp_path, "before-c")})
+    await site.apply()
+    async with site.operating():
+        await killing.kill(site, tmp_path, runner_too=False)
+        await site.reaches("Failed", "trimtab env unlock app")
+    await site.space.delete(api.ENVIRONMENT)
+    for kind in (SECRET, CONFIG_MAP):  # nothing collects garbage in this cluster
+        for child in filter(objects.controller, await site.space.all(kind)):
+            await site.space.delete(kind, objects.name(child))
+    await site.apply()
+    async with site.operating():
+        assert "A killed apply made terraform_data.a" in message(await site.reaches("Failed", "is locked"))
+        await killing.follow_the_advice(site, tmp_path)
+        await site.space.gone(SECRET, "app-trimtab-killed")
+    assert sorted(name for name, _ in killing.cloud(tmp_path)) == list(killing.NAMES)
+
+
+async def test_a_killed_replacement_names_the_earlier_object_that_it_left(site, tmp_path):
+    def code(round_):
+        lifecycle = "lifecycle { create_before_destroy = true }"
+        first = f'resource "terraform_data" "first" {{\ntriggers_replace = {round_}\n}}\n'
+        return first + f'resource "terraform_data" "both" {{\ntriggers_replace = {round_}\n{lifecycle}\n}}\n'
+
+    site.repository.commit({"main.tf": code(1) + 'output "id" { value = terraform_data.both.id }'})
+    await site.apply(budget={"deleteLimit": 2})
+    async with site.operating():
+        earlier = (await site.reaches("Ready"))["status"]["outputs"]["id"]
+        chain = killing.code(tmp_path, "before-a").replace("[]", "[terraform_data.first, terraform_data.both]", 1)
+        site.repository.commit({"main.tf": code(2) + chain})
+        await site.settle()
+        await killing.kill(site, tmp_path, runner_too=False)
+        await site.reaches("Failed", "trimtab env unlock app")
+        await site.env("unlock", "app")
+        await site.reaches("AwaitingApproval")
+        printed = await site.env("plan", "app")
+    assert printed.count("run `tofu state rm` on it") == 2
+    assert "The earlier terraform_data.first," not in printed
+    assert f'The earlier terraform_data.both, whose id is "{earlier}", may still exist' in printed
 
 
 async def test_anybodys_lock_is_shown_with_no_run_due_and_only_the_named_one_is_removed(site, tmp_path):
@@ -121,7 +165,7 @@ async def test_anybodys_lock_is_shown_with_no_run_due_and_only_the_named_one_is_
 )
 def test_only_what_the_state_lacks_is_unrecorded(creation, actions, before, is_unrecorded):
     plan = {"resource_changes": [{"address": "a.b", "change": {"actions": actions, "before": before}}]}
-    assert creations.unrecorded(api.KilledApply((creation,)), plan, str) == [creation] * is_unrecorded
+    assert len(creations.unrecorded(api.KilledApply((creation,)), plan, str)) == is_unrecorded
 
 
 def test_an_id_stays_text_in_an_import_block():

@@ -81,19 +81,23 @@ async def test_a_plan_hides_sensitive_values_and_input_secrets_also_after_they_a
 variable "password" {}
 variable "login" {}
 variable "lines" {}
+variable "pin" { type = number }
+output "pin" { value = var.pin }
 variable "marked" { sensitive = true }
 resource "terraform_data" "thing" { input = [var.password, var.login, var.lines, var.marked, "in the open"] }
 """
     site.repository.commit({"main.tf": code})
 
     async def rotate(word):
-        login = json.dumps({"who": f"{word}-user", "nested": [f"{word}-item"]})
-        await site.secret("private", password=f"{word}-one", login=login, lines=f"{word}-first\n{word}-second\n")
+        login = json.dumps({"who": f"{word}-user", "nested": [f"{word}-item", 987654321]})
+        await site.secret(
+            "private", password=f"{word}-one", login=login, pin="0012345678", lines=f"{word}-first\n{word}-second\n"
+        )
 
     await rotate("tiger")
     await site.apply(varsFrom=[{"secretRef": {"name": "private"}}], vars={"marked": "lion"}, budget={"updateLimit": 0})
     async with site.operating():
-        await site.reaches("Ready")
+        assert "outputs" not in (await site.reaches("Ready"))["status"]
         await rotate("zebra")
         waiting = await site.reaches("AwaitingApproval")
         await site.edit(vars={"marked": "puma"})
@@ -101,7 +105,7 @@ resource "terraform_data" "thing" { input = [var.password, var.login, var.lines,
         printed = await site.env("plan", "app", "-o", "markdown") + await site.env("plan", "app", "--run", "1")
     assert squeezed(printed).count('- "(hidden)"') >= 1
     assert "in the open" in printed
-    assert not re.search("tiger|zebra|lion|puma", printed)
+    assert not re.search("tiger|zebra|lion|puma|987654321|12345678", printed)
 
 
 async def test_a_preview_plans_a_branch_and_disturbs_neither_the_plan_nor_its_approval(site, tmp_path):

@@ -103,19 +103,45 @@ async def test_an_encrypted_state_that_the_backend_missed_is_kept_as_it_is_and_p
     assert ("encrypted_data" in json.loads(backend.state), (tmp_path / "starts").read_text()) == (True, "x\n")
 
 
-async def test_a_kept_state_never_replaces_a_newer_one(site, backend):
+@pytest.mark.parametrize("meanwhile", ["nothing", "a later serial", "a hotfix"])
+async def test_a_kept_state_replaces_the_backends_only_if_that_loses_nothing(site, backend, meanwhile):
     site.repository.commit({"main.tf": REMOTE + THINGS})
-    await site.apply(vars={"address": backend.address})
+    await site.apply(vars={"address": backend.address}, budget={"deleteLimit": 1})
     async with site.operating():
         await site.reaches("Ready")
         backend.refuses = ("POST",)
-        await site.edit(vars={"names": ["a", "b"]})
-        await site.reaches("Failed", "the state waits in Secret/app-trimtab-unsaved-0")
-        backend.state = theirs = json.dumps(json.loads(backend.state) | {"serial": 99}).encode()
+        await site.edit(vars={"names": ["b", "c"]})
+        assert "errored.tfstate" not in (await site.space.event("InfraError"))["message"]
+        backend.refuses = ("GET", "POST")
+        away = message(await site.reaches("Failed", "tofu init failed"))
+        assert ("giving up" in away, "only in Secret/app-trimtab-unsaved-0" in away) == (True, True), away
+
+        state = json.loads(backend.state)
+        if meanwhile == "a hotfix":
+            (thing,) = state["resources"]
+            other = thing["instances"][0] | {"attributes": thing["instances"][0]["attributes"] | {"id": "other"}}
+            state["resources"].append(thing | {"name": "hotfix", "instances": [other]})
+        backend.state = theirs = json.dumps(state | {"serial": 99} if meanwhile == "a later serial" else state).encode()
         backend.refuses = ()
         await site.settle()
-        await site.reaches("Failed", "the backend's state has changed since")
-    assert (backend.state, len(await kept(site))) == (theirs, 1)
+        if meanwhile == "nothing":
+            assert said(await site.reaches("Ready")) == "terraform plan: nothing to do"
+        else:
+            refused = message(await site.reaches("Failed", "the backend's state has changed since"))
+            assert ("only it has terraform_data.hotfix" in refused) == (meanwhile == "a hotfix")
+            assert (backend.state, len(await kept(site))) == (theirs, 1)
+
+
+@pytest.mark.long
+async def test_more_instances_are_taken_to_be_as_large_as_those_that_exist(site):
+    site.repository.commit(
+        {"main.tf": 'variable "n" {}\nresource "random_bytes" "b" {\ncount = var.n\nlength = 200000\n}'}
+    )
+    await site.apply(vars={"n": 1})
+    async with site.operating():
+        await site.reaches("Ready")
+        await site.edit(vars={"n": 3})
+        await site.reaches("AwaitingApproval", "the state could grow from")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +162,7 @@ async def test_a_state_that_would_outgrow_its_secret_is_reported_first_and_never
         assert await site.secret_version("tfstate-default-app") == version
 
         await site.env("approve", "app")
-        await site.reaches("Failed", "Secret/app-trimtab-unsaved-0")
+        await site.reaches("Failed", "is too large for the default backend. Add a remote backend")
         whole = b"".join(base64.b64decode(piece["data"]["state"]) for piece in await kept(site))
         assert len(gzip.decompress(whole)) > 2**20
 
@@ -180,7 +206,7 @@ output "all" { value = [length(var.zones), var.tags.a + var.replicas, length(var
 """
     site.repository.commit({"main.tf": code, "terraform.tfvars": "zones = []"})
     await site.secret(
-        "given", zones='\ufeff["z1","z2"]\r\n', tags='{"a": 1}', policy="[1, 2]", untyped="[1]", replicas="2"
+        "given", zones='\ufeff["z1","z2"]\r\n', tags='{"a": 1}', policy="[1, 2]", untyped="[1]", replicas="2\n"
     )
     await site.apply(varsFrom=[{"secretRef": {"name": "given"}}])
     async with site.operating():

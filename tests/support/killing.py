@@ -54,7 +54,7 @@ async def follow_the_advice(site, folder):
     (folder / "open").touch()
     assert locked["status"]["lock"]["id"] in await site.env("unlock", "app")
     waiting = await site.reaches("AwaitingApproval", "an apply was killed")
-    assert "`trimtab env plan app` prints import blocks" in message(waiting)
+    assert "could make resources twice" in message(waiting)
 
     printed = await site.env("plan", "app")
     blocks = re.findall(r"(?ms)^import \{.*?^\}", printed)

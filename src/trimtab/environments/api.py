@@ -364,6 +364,21 @@ class ResourceChange(Model):
     """The names of the attributes that an update changes, or that force a replacement."""
 
 
+class Creation(Model):
+    address: str
+    """The resource."""
+    progress: Literal["Begun", "Made"]
+    """One that was begun may or may not exist."""
+    id: str = ""
+    """Its id, if OpenTofu told it."""
+    replaces: bool = False
+    """It takes the place of an earlier object. In a plan, the state still holds that one."""
+    leaves: str | None = None
+    """The id of the earlier object, unless that was deleted. It is empty if the id is not known."""
+    left_the_code: bool = False
+    """In a plan, the code no longer has the resource."""
+
+
 class Plan(Model):
     id: str
     """A keyed digest of the inputs and the planned changes. The annotation trimtab.dev/approve takes it."""
@@ -385,24 +400,13 @@ class Plan(Model):
     """The run that made it."""
     commit: str = ""
     """The commit that was planned."""
-    unrecorded: tuple[str, ...] = ()
+    unrecorded: tuple[Creation, ...] = ()
     """The resources of status.killedApply that the state lacks, and that this plan does not import."""
-
-
-class Creation(Model):
-    address: str
-    """The resource."""
-    progress: Literal["Begun", "Made"]
-    """One that was begun may or may not exist."""
-    id: str = ""
-    """Its id, if OpenTofu told it."""
-    replaces: bool = False
-    """It takes the place of another, which the state may still hold."""
 
 
 class KilledApply(Model):
     resources: tuple[Creation, ...] = ()
-    """What it was creating, up to the last 500."""
+    """What it was creating, up to the last 300."""
     may_lack_some: bool = False
     """The runner died too, or the list was cut, so other resources may have been begun."""
 

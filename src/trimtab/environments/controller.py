@@ -1,6 +1,7 @@
 """Reconciling an Environment. No pass waits for a step: it starts a run, or looks at the one under way."""
 
 import dataclasses
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import get_args
 
@@ -8,10 +9,10 @@ from msgspec.structs import replace
 
 from trimtab.environments import api, launchers, locks, restoring, tracking
 from trimtab.environments.code.revisions import Revisions
-from trimtab.environments.execution import reviews, runs
+from trimtab.environments.execution import creations, reviews, runs, unsaved
 from trimtab.environments.execution.runs import Request, Run
 from trimtab.environments.requests import Requests
-from trimtab.environments.results import outputs, publishing, store
+from trimtab.environments.results import killed, outputs, publishing, store
 from trimtab.environments.results.store import Store
 from trimtab.environments.scheduling import decisions, dependencies, errands, steps, transitions
 from trimtab.environments.scheduling.decisions import Blocker, Decision
@@ -41,6 +42,7 @@ async def reconcile(context: Context) -> Outcome:
             raise
         outcome = status.of_failure(error)  # with the record, which may hold the result of a run
     await restoring.save(context, this.record)
+    await killed.save(context, this.record)
     this.announce()
     times = [time for time in (outcome.recheck_at, *this.wake_at) if time]
     return dataclasses.replace(outcome, status=this.record, recheck_at=min(times, default=None))
@@ -65,7 +67,7 @@ class _Pass:
         self._settings = context.settings.of(EnvironmentSettings)
         self._now = context.now.replace(microsecond=0)  # as the status keeps it
         self._notes = objects.annotations(context.obj)
-        self._before = self.record = transitions.opened(context.obj)
+        self._before = self.record = killed.recalled(context, transitions.opened(context.obj))
         self._unpublished: StepError | None = None
         self.wake_at: list[datetime | None] = []
 
@@ -218,12 +220,22 @@ class _Pass:
         message = f"{decisions.tally(self.record)}; {name}: {entry.message}"
         return Outcome(State.RECONCILING, decisions.RUNNING, message, is_routine=True)
 
+    def _about_the_state(self) -> Iterator[str]:
+        """What a later failure must not push out of sight."""
+        name = unsaved.secret_name(objects.name(self._context.obj))
+        if unsaved.count(self._context.children.get(SECRET, name)):
+            yield f"The newest state is only in Secret/{name}, until the backend takes it"
+        if self.record.killed_apply and (made := creations.warning(self.record.killed_apply)):
+            yield made
+
     def _blocked(self, blockers: list[Blocker]) -> Outcome:
         worst = max(
             blockers, key=lambda blocker: (blocker.state is State.STALLED, blocker.reason != decisions.AWAITING_WINDOW)
         )
         counted = [decisions.tally(self.record)] if self.record.steps else []
         message = "; ".join([*counted, *(blocker.message for blocker in blockers)])
+        if worst.reason != decisions.AWAITING_APPROVAL:  # a plan says it better
+            message = ". ".join([message, *(note for note in self._about_the_state() if note not in message)])
         is_routine = worst.reason in (decisions.AWAITING_WINDOW, "DependencyNotReady")
         return Outcome(worst.state, worst.reason, message, is_routine=is_routine)
 

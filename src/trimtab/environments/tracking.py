@@ -18,6 +18,7 @@ from trimtab.environments.settings import EnvironmentSettings
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
 from trimtab.runtime.controller.context import Context
+from trimtab.runtime.crd import models
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.packing import DamagedError
 
@@ -117,12 +118,19 @@ async def _ensure(context: Context, run: Run) -> Liveness:
         and run.report is None
     ):
         return Liveness(is_over=True, detail="the operator now has another --runner")
+    if run.report is None and run.request.runner == "job" and _has_another_template(context, run.request):
+        return Liveness(is_over=True, detail="spec.infra.job has changed")  # its pod may never be scheduled
     try:
         return await launchers.named(context, run.request.runner).ensure(context, run)
     except StepError as error:
         if run.report is None and error.stalled:  # a new run can do better than this one
             return Liveness(is_over=True, detail=str(error))
         raise
+
+
+def _has_another_template(context: Context, request: Request) -> bool:
+    written = objects.dig(context.obj, "spec", "infra", "job")
+    return request.infra.job != (None if written is None else models.decode(written, api.JobTemplate, "spec.infra.job"))
 
 
 async def _is_overtaken(context: Context, request: Request) -> bool:

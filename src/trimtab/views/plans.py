@@ -63,8 +63,7 @@ async def waiting(client: Client, obj: Object) -> Reading | None:
     record, name = transitions.opened(obj), objects.name(obj)
     if (plan := record.plan) is None:
         return None
-    killed = record.killed_apply.resources if record.killed_apply else ()
-    imports = import_blocks(each for each in killed if each.address in plan.unrecorded)
+    imports = import_blocks(plan.unrecorded)
     try:
         review = stored.find(await _secret(client, obj), plan.run)
         problem = (
@@ -93,8 +92,21 @@ def import_blocks(resources: Iterable[api.Creation]) -> str:
     blocks = []
     for each in resources:
         lines = []
+        which = f" Its id is {hcl.dumps(each.id).strip()}." if each.id else ""
+        if each.left_the_code:
+            blocks.append(
+                f"# {each.address} was {each.progress.lower()}, and is not in the code. Delete it if it exists.{which}"
+            )
+            continue
+        if each.leaves is not None:
+            old = f", whose id is {hcl.dumps(each.leaves).strip()}," if each.leaves else ""
+            lines.append(
+                f"# The earlier {each.address}{old} may still exist. If you import the new one, delete that by hand."
+            )
         if each.replaces:
-            lines.append(f"# The state still has the earlier {each.address}. Take it out first, with `tofu state rm`.")
+            lines.append(
+                f"# The state still has the earlier {each.address}. Before an import, run `tofu state rm` on it."
+            )
         if each.id and HIDDEN not in each.address and not each.address.endswith("..."):
             lines += ["import {", f"  to = {each.address}", f"  id = {hcl.dumps(each.id).strip()}", "}"]
         elif each.progress == "Made":

@@ -38,7 +38,7 @@ def plan(reading: Reading, output: PlanFormat | None) -> None:
     else:
         print_plan(reading)
         if reading.is_waiting:
-            lead = "If none of them exists, apply it as it is" if reading.imports else "To apply it"
+            lead = "If none of them exists, apply the plan as it is" if reading.imports else "To apply it"
             typer.echo(f"{lead}: trimtab env approve {reading.environment} {reading.plan.id}")
 
 
@@ -95,5 +95,7 @@ def _lines(reading: Reading) -> Iterator[Text]:
     yield Text()
     yield from map(Text, (*reading.gaps, *reading.holds))
     if reading.imports:
-        yield Text("\nSo that nothing is made twice, add this to the root module and commit it:\n")
+        yield Text(
+            "\nBefore you approve, do what these comments say, and commit any import blocks to the root module:\n"
+        )
         yield Text(f"{reading.imports}\n")

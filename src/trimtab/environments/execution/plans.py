@@ -30,6 +30,7 @@ def summarize(plan: Object, inputs: object, key: bytes, redact: Callable[[str], 
     ranks = {action: rank for rank, action in enumerate(_MOST_DESTRUCTIVE_FIRST)}
     changes = sorted(_changes(resources, outputs, redact), key=lambda c: (ranks.get(c.action, -1), c.address))
     actions = [entry["change"]["actions"] for entry in resources]
+    also = sum(_action(e) in ("update", "replace") and _is_import_or_move(e) for e in resources)
     planned = sorted(
         ([e["address"], e.get("deposed", ""), e.get("previous_address"), e["change"]] for e in resources),
         key=lambda entry: entry[:2],
@@ -39,7 +40,7 @@ def summarize(plan: Object, inputs: object, key: bytes, redact: Callable[[str], 
         add=sum("create" in each for each in actions),
         change=sum("update" in each for each in actions),
         delete=sum("delete" in each for each in actions),
-        other=sum(change.action not in ("create", "update", "replace", "delete") for change in changes),
+        other=sum(change.action not in ("create", "update", "replace", "delete") for change in changes) + also,
         changes=tuple(changes[:MAX_CHANGES]),
         omitted=max(0, len(changes) - MAX_CHANGES),
     )
@@ -101,6 +102,10 @@ def _action(entry: Object) -> str:
     if actions:
         return "+".join(sorted(actions))
     return "import" if "importing" in entry["change"] else "move" if "previous_address" in entry else ""
+
+
+def _is_import_or_move(entry: Object) -> bool:
+    return "importing" in entry["change"] or "previous_address" in entry
 
 
 def _attributes(action: str, change: Object) -> list[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Context, Decimal
 from typing import Any
 
 import msgspec
@@ -12,7 +13,9 @@ from trimtab.environments.code.commits import Log
 from trimtab.kube.objects import Object, dig
 
 MAX_BYTES = 256 * 1024
+NUMBER = re.compile(r"[-+]?\d+(\.\d+)?", re.ASCII)
 
+_EXACT = Context(prec=200)
 _MAX_LINE = 2000  # so that one large value does not push every other resource out
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a value must not redraw the reader's terminal
 _CREDENTIALS = ("client_key", "token", "password")
@@ -51,6 +54,8 @@ def to_hide(secrets: Iterable[str], variables: Mapping[str, Any], env: Mapping[s
     for secret in [secret for secret in found if secret in given]:
         with contextlib.suppress(msgspec.DecodeError):
             found.update(_strings(msgspec.json.decode(secret.removeprefix("\ufeff"))))
+        if NUMBER.fullmatch(secret.strip()):  # OpenTofu prints it without the zeros around it
+            found.add(f"{Decimal(secret).normalize(_EXACT):f}")
     return tuple(sorted(found))
 
 
@@ -86,8 +91,8 @@ def _strings(value: Any, under: tuple[str, ...] = ()) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _strings(item, under)
-    elif isinstance(value, str) and not under:
-        yield value
+    elif isinstance(value, str | int | float) and not isinstance(value, bool) and not under:
+        yield str(value)
 
 
 def _shortened(line: str) -> str:

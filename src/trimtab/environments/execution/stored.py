@@ -2,6 +2,8 @@
 
 import base64
 import gzip
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 
 _LIMIT = 2**20
+_LARGE = 4096  # smaller instances are mostly alike, and compress together
 _NEAR = 0.8 * _LIMIT  # values that are known only after the apply can take the rest
 
 
@@ -37,6 +40,7 @@ class Stored:
         echoes = [change.get("after") for change in changes if _has_unknowns(change)]
         after = self._size_of([*(change.get("after") for change in changes), *echoes])
         expected = self.size + after - self._size_of([change.get("before") for change in changes])
+        expected += self._as_their_siblings(plan.get("resource_changes") or ())
         if expected < _NEAR or expected <= self.size:
             return ""
         return (
@@ -44,9 +48,23 @@ class Stored:
             f"holds {_LIMIT // 1024}; move the state to a remote backend, or split the code"
         )
 
+    def _as_their_siblings(self, entries: Sequence[Object]) -> int:
+        """A provider may compute large values, which only the instances that exist already can tell."""
+        new = Counter(_block(entry) for entry in entries if entry["change"]["actions"] == ["create"])
+        siblings: dict[str, list[Any]] = defaultdict(list)
+        for entry in entries:
+            if _block(entry) in new and (before := entry["change"].get("before")):
+                siblings[_block(entry)].append(before)
+        each = {block: self._size_of(found) // len(found) for block, found in siblings.items()}
+        return sum(size * new[block] for block, size in each.items() if size > _LARGE)
+
     def _size_of(self, values: list[Any]) -> int:
         text = msgspec.json.encode(values)
         return len(text if self.is_encrypted else gzip.compress(text, 6))  # what is encrypted does not compress
+
+
+def _block(entry: Object) -> str:
+    return f"{entry['type']}.{entry['name']}"
 
 
 def _has_unknowns(change: Object) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 
 from trimtab.environments.errors import RunError
-from trimtab.environments.results import outputs
+from trimtab.environments.results import killed, outputs
 from trimtab.environments.results.outputs import Outputs
 from trimtab.environments.settings import EnvironmentSettings
 from trimtab.environments.spec.environment import Environment
@@ -24,8 +24,12 @@ async def publish(context: Context, environment: Environment, known: Outputs, *,
     with step("cannot take over a cluster's Secret"):
         await _take_over(context, environment, names)
     await context.children.apply(wanted)
+
+    def is_no_output(child: Object) -> bool:
+        return not marks.is_set(child, marks.KEEP) or objects.name(child) == killed.secret_name(environment.name)
+
     if is_settled:
-        await context.children.prune(wanted, lambda child: not marks.is_set(child, marks.KEEP), unowned_too=True)
+        await context.children.prune(wanted, is_no_output, unowned_too=True)
 
 
 async def kubeconfigs(context: Context, environment: Environment, known: Outputs | None) -> dict[str, Object]:

@@ -136,7 +136,7 @@ class Infrastructure:
         if request.killed_apply:
             lacking = creations.unrecorded(request.killed_apply, planned, redact)
             objections = (creations.objection(request.killed_apply, lacking), *objections)
-            plan = replace(plan, unrecorded=tuple(each.address for each in lacking))
+            plan = replace(plan, unrecorded=tuple(lacking))
         if (stored := await self._stored()) and (problem := stored.overflow(planned)):
             objections += (problem,)
         return replace(plan, id="" if request.preview else plan.id, run=request.number, held_because=objections)
@@ -150,9 +150,9 @@ class Infrastructure:
                 self._reporter.know(is_urgent=True, creations=made.known(may_lack_some=True))
 
         # The intent comes first, so that even a runner that dies at once leaves a sign of its apply.
-        self._reporter.know(plan=replace(plan, changes=()), creations=made.known(may_lack_some=True))
+        self._reporter.know(plan=replace(plan, changes=(), unrecorded=()), creations=made.known(may_lack_some=True))
         await self._reporter.flush()
-        self._rescue.forget()
+        self._rescue.expect(planned)
         self._creations = made
         async with azure.around_apply(self._request.azure_login, planned, self._transcript):
             try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from trimtab.environments.spec import templating
 from trimtab.environments.transcript import Transcript
 from trimtab.kube.objects import dig
 
+_NO_STRING = re.compile(rf"[\[{{].*|true|false|{reviews.NUMBER.pattern}", re.DOTALL)
 # What Kubernetes and the clouds' webhooks give a pod for its ServiceAccount.
 _WORKLOAD_IDENTITY = ("KUBERNETES_SERVICE_", "AWS_", "AZURE_")
 
@@ -60,9 +62,9 @@ def _prepare(request: Request, workdir: Workdir, transcript: Transcript) -> Tofu
 
 
 async def _typed(tofu: Tofu, variables: dict[str, Any]) -> dict[str, Any]:
-    """The values of the variables that came as text, and that the code declares as a list, a map or the like."""
-    texts = {name: value.removeprefix("\ufeff") for name, value in variables.items() if isinstance(value, str)}
-    texts = {name: text for name, text in texts.items() if text.lstrip().startswith(("[", "{"))}
+    """The values of the variables that came as text, as from a file, and that the code declares as something else."""
+    texts = {name: value.removeprefix("\ufeff").strip() for name, value in variables.items() if isinstance(value, str)}
+    texts = {name: text for name, text in texts.items() if _NO_STRING.fullmatch(text)}
     if not texts:
         return {}
     try:
@@ -71,7 +73,9 @@ async def _typed(tofu: Tofu, variables: dict[str, Any]) -> dict[str, Any]:
         return {}
     found = {}
     for name, text in texts.items():
-        if isinstance(type_ := dig(module, "root_module", "variables", name, "type"), list):
+        if (type_ := dig(module, "root_module", "variables", name, "type")) in ("number", "bool"):
+            found[name] = text
+        elif isinstance(type_, list):
             try:
                 found[name] = msgspec.json.decode(text)
             except msgspec.DecodeError:

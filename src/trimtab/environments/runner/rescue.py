@@ -25,6 +25,8 @@ from trimtab.runtime.packing import DamagedError
 _LEFT_BY_OPENTOFU = "errored.tfstate"
 _OVERRIDE = "zzz_trimtab_override.tf.json"  # of several, the last by name wins
 _BETWEEN_TRIES = 2
+_NAMED = 5
+_TOO_LARGE = "Too long"
 _REFUSALS = ("cannot import state", "cannot overwrite existing state")
 
 
@@ -32,20 +34,24 @@ class Rescue:
     def __init__(self, client: Client, request: Request, workdir: Workdir, tofu: Tofu) -> None:
         self._client, self._request, self._workdir, self._tofu = client, request, workdir, tofu
         self._title = f"Secret/{unsaved.secret_name(request.environment)}"
+        self._superseded: list[str] = []
 
     @property
     def is_needed(self) -> bool:
         return (self._tofu.folder / _LEFT_BY_OPENTOFU).exists()
 
-    def forget(self) -> None:
-        """Call it before an apply. Somebody may have committed such a file of their own."""
-        (self._tofu.folder / _LEFT_BY_OPENTOFU).unlink(missing_ok=True)
+    def expect(self, plan: Object) -> None:
+        """Call it before the plan is applied."""
+        self._superseded = unsaved.superseded_by(plan)
+        (self._tofu.folder / _LEFT_BY_OPENTOFU).unlink(missing_ok=True)  # somebody may have committed their own
 
     async def keep(self) -> str:
         """Say where the state is now. Raises RunError if neither the cluster nor the backend takes it in time."""
         file = self._tofu.folder / _LEFT_BY_OPENTOFU
         state = await asyncio.to_thread(file.read_bytes)
-        pieces = unsaved.secrets(state, self._request.environment, self._workdir.namespace, self._request.labels)
+        pieces = unsaved.secrets(
+            state, self._superseded, self._request.environment, self._workdir.namespace, self._request.labels
+        )
         self._tofu.transcript.say("keeping the state that the backend did not take")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(processes.GRACE_SECONDS):
@@ -67,6 +73,7 @@ class Rescue:
         pieces = [first, *[await self._piece(index) for index in range(1, count)]]
         self._tofu.transcript.say(f"pushing the state that was kept in {self._title}")
         try:
+            self._superseded = unsaved.superseded_in(first)
             await self._push(unsaved.joined(pieces))
         except DamagedError:
             fix = f"restore all {count} pieces, or delete it and import what the state lacks"
@@ -75,8 +82,10 @@ class Rescue:
             raise
         except PassingError as error:
             if any(refusal in str(error) for refusal in _REFUSALS):
-                fix = "Delete that Secret to go on with the backend's, and import what that lacks"
-                raise RunError(f"the backend's state has changed since {self._title} was kept. {fix}") from error
+                raise self._conflict("") from error
+            if _TOO_LARGE in str(error):
+                fix = "Add a remote backend to the code, and it is pushed there"
+                raise RunError(f"the state in {self._title} is too large for the default backend. {fix}") from error
             raise PassingError(f"the state waits in {self._title} until the backend takes it: {error}") from error
         for piece in filter(None, pieces):  # a runner may not delete, so the operator does
             await self._client.patch(SECRET, piece, {"data": None})
@@ -104,7 +113,16 @@ class Rescue:
                 await self._tofu.stream("init", "-reconfigure")
                 plain = await self._tofu.read("state pull")
             await asyncio.to_thread(file.write_text, plain)
+        current = msgspec.json.decode((await self._tofu.read("state pull")).strip() or "{}")
+        if lost := unsaved.lost(
+            current, msgspec.json.decode(await asyncio.to_thread(file.read_bytes)), self._superseded
+        ):
+            raise self._conflict(f", and only it has {', '.join(lost[:_NAMED])}")
         await self._tofu.read("state push", *flags, str(file))
+
+    def _conflict(self, detail: str) -> RunError:
+        fix = "Delete that Secret to go on with the backend's state, and import what that lacks"
+        return RunError(f"the backend's state has changed since {self._title} was kept{detail}. {fix}")
 
 
 @contextlib.contextmanager

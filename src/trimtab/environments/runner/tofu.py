@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from trimtab.kube.objects import Object, dig
 _PROGRESS = ("apply_start", "apply_progress", "apply_complete", "apply_errored", "refresh_start")
 _UNSAID = ("version", "outputs")
 _ERRORS_QUOTED = 3
+_PUSH_IT = "Failed to persist state to backend"  # its advice is for a person at a terminal; see `rescue`
 _PROVIDER_DIED = "Plugin did not respond"
 
 
@@ -54,17 +55,19 @@ class Tofu:
     ) -> int:
         """Run a command that reports as it goes. Returns its exit code, which is 0 or a plan's 2."""
         errors: list[Object] = []
+        loose: list[str] = []  # `init` tells some errors outside any diagnostic
 
         def hear(line: str) -> None:
             on_event(event := _event(line))
             if event.get("type") == "diagnostic":
                 self.transcript.note(self._described(event["diagnostic"]))
-                if event["diagnostic"].get("severity") == "error":
+                if event["diagnostic"].get("severity") == "error" and event["diagnostic"].get("summary") != _PUSH_IT:
                     errors.append(event["diagnostic"])
             elif event.get("type") in _PROGRESS:
                 self.transcript.say(event["@message"])
             elif event.get("type") not in _UNSAID:
                 self.transcript.note(event.get("@message", ""))
+                loose.extend([event.get("@message", "")] if event.get("@level", "error") == "error" else [])
 
         line = self._line(command, "-json", "-no-color", "-input=false", *arguments)
         done = await processes.run(line, cwd=self.folder, env=self.env, on_line=hear, output=self.output)
@@ -73,7 +76,9 @@ class Tofu:
         self.transcript.note(done.err)
         if lock := lock_in("\n".join([done.err, *(error.get("detail", "") for error in errors)])):
             raise LockedError(lock, self.environment, datetime.now(UTC))
-        said = "; ".join(map(self._described, errors[:_ERRORS_QUOTED])) or self._last_words(done)
+        said = "; ".join(map(self._described, errors[:_ERRORS_QUOTED])) or self._last_words(
+            replace(done, err="\n".join([*loose, done.err]))
+        )
         more = f" (and {len(errors) - _ERRORS_QUOTED} more)" if len(errors) > _ERRORS_QUOTED else ""
         has_died = done.code < 0 or "panic:" in done.err or any(e.get("summary") == _PROVIDER_DIED for e in errors)
         raise (KilledError if has_died else failure)(f"tofu {command} failed: {said}{more}")

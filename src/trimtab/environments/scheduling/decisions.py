@@ -7,7 +7,7 @@ from datetime import datetime
 from trimtab import windows
 from trimtab.environments import api
 from trimtab.environments.api import EnvironmentStatus
-from trimtab.environments.execution import plans
+from trimtab.environments.execution import creations, plans
 from trimtab.environments.scheduling import transitions
 from trimtab.environments.scheduling.steps import Observed, Step
 from trimtab.environments.spec.environment import Environment
@@ -127,11 +127,8 @@ def _waiting(
         why = "; ".join(record.plan.held_because)
         message = f"plan {record.plan.id} ({plans.counts(record.plan)}) waits: {why}"
         fix = f"See `trimtab env plan {name}`, then `trimtab env approve {name}`"
-        if record.killed_apply and (record.plan.unrecorded or record.killed_apply.may_lack_some):
-            fix = (
-                f"Approving it now could make resources twice. Import those that exist first: "
-                f"`trimtab env plan {name}` prints import blocks. Then run `trimtab env approve {name}`"
-            )
+        if record.killed_apply:
+            fix = creations.advice(record.killed_apply, record.plan, name) or fix
         return Blocker(State.STALLED, AWAITING_APPROVAL, f"{message}. {fix}")
     return None
 

@@ -116,8 +116,8 @@ def _after_planning(record: EnvironmentStatus, request: Request, result: Result,
 
 
 def _with_creations(result: Result) -> str:
-    made = creations.described(result.killed_apply.resources) if result.killed_apply else ""
-    return f"{result.message.rstrip('.')}. The apply {made}, which the state may lack" if made else result.message
+    made = creations.warning(result.killed_apply) if result.killed_apply else ""
+    return f"{result.message.rstrip('.')}. {made}" if made else result.message
 
 
 def _after_unlocking(record: EnvironmentStatus, result: Result, now: datetime) -> EnvironmentStatus:

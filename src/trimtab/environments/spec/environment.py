@@ -18,7 +18,7 @@ from trimtab.windows import Window
 
 # They would add arguments behind our back, or move the provider cache to where another namespace has its own.
 _RESERVED = re.compile(r"TF_CLI_ARGS.*|TF_DATA_DIR|TF_PLUGIN_CACHE_DIR")
-_OUR_SECRET = re.compile(r"-trimtab(-run|-plans|-unsaved-\d+)?$")
+_OUR_SECRET = re.compile(r"-trimtab(-run|-plans|-killed|-unsaved-\d+)?$")
 _NOT_A_REF = re.compile(r"[\s:*?\[\\^~\x00-\x1f\x7f]|^[-+]|\.\.|@\{")
 _MERGED_BY_KEY = ("x", "pools")
 
