@@ -4,6 +4,7 @@ from collections import Counter
 
 from tests.faults import faults, state
 from tests.faults.exposure import is_copy
+from trimtab.changes.history import store
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, POD, REPLICA_SET, SECRET, STATEFUL_SET
 
@@ -36,6 +37,8 @@ class Harms:
         if before is None or before["kind"] == REPLICA_SET.name or is_copy(before):  # a copy goes with its pod
             return
         title = faults.in_any_namespace(objects.title(before))
+        if content := store.content_in(before):  # its hash can differ by chance; see `state._whichever_pod_was_asked`
+            title = title.replace(content, "REVISION")
         if before["kind"] == POD.name:
             if after is None and self._is_in_use(state.workload_of(before)) | (objects.uid(before) in self._settled):
                 self._seen[f"stopped a pod of {state.workload_of(before)}"] += 1

@@ -54,6 +54,7 @@ def is_harm(harm):
 def what_counts(state):
     kept = {title: found if isinstance(found, list) else _of_object(found) for title, found in state.items()}
     kept = {title: found for title, found in kept.items() if not _is_spare_revision(found)}
+    kept.pop("Secret/app-trimtab-plans", None)  # it goes with the history of runs, which starts anew
     return json.loads(_OF_THE_RESTORE.sub(r"\1", json.dumps(kept)))
 
 

@@ -97,10 +97,12 @@ async def _keep(context: Context, request: Request, result: Result, record: Envi
             lineage=record.state_lineage,
         )
         await children.apply([stored.secret(name, request.labels)])
+    earlier = children.get(SECRET, plans.secret_name(name))
     if result.review:
-        earlier, listed = children.get(SECRET, plans.secret_name(name)), [each.number for each in record.history]
-        waiting = record.plan.run if record.plan else 0
+        listed, waiting = [each.number for each in record.history], record.plan.run if record.plan else 0
         await children.apply([plans.with_review(earlier, result.review, name, request.labels, listed, waiting)])
+    elif earlier and not objects.controller(earlier):  # from a backup, which did not bring the history back
+        await children.delete(earlier)
 
 
 async def _clear_pushed_state(context: Context) -> None:
