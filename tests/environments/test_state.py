@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.support import terraform
+from tests.support import build, terraform
 from tests.support.space import eventually, message
 from tests.support.terraform import THINGS, noise, said
 from trimtab.environments.execution import unsaved
@@ -130,6 +130,20 @@ async def test_a_kept_state_replaces_the_backends_only_if_that_loses_nothing(sit
             refused = message(await site.reaches("Failed", "the backend's state has changed since"))
             assert ("only it has terraform_data.hotfix" in refused) == (meanwhile == "a hotfix")
             assert (backend.state, len(await kept(site))) == (theirs, 1)
+
+
+@pytest.mark.long
+async def test_if_the_cluster_takes_no_state_either_the_runner_keeps_trying_the_backend(site, backend):
+    await site.space.apply(build.manifest(SECRET, unsaved.secret_name("app"), immutable=True), SECRET)
+    site.repository.commit({"main.tf": REMOTE + THINGS})
+    backend.refuses = ("POST",)
+    await site.apply(vars={"address": backend.address})
+    async with site.operating():
+        await site.reaches("Running", "keeping the state")
+        backend.refuses = ()
+        done = await site.reaches("Ready")
+    assert "the backend took the state at a later try" in done["status"]["history"][0]["message"]
+    assert said(done) == "terraform plan: nothing to do"
 
 
 @pytest.mark.long
