@@ -22,7 +22,7 @@ from trimtab.kube.objects import Object
 from trimtab.redaction import HIDDEN
 from trimtab.runtime.crd import models
 
-_COMMENT_BYTES = 45_000  # with the commits, it stays under the 65,536 characters of a comment on GitHub
+_COMMENT_BYTES = 45_000  # a comment on GitHub takes 65,536 characters, and the lists need the rest
 _SHORT = 10
 
 

@@ -1,6 +1,7 @@
 """What the engine asks of a check, and how one answers."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -29,6 +30,11 @@ class Fail:
 
 
 Finding = Wait | Fail | None  # None if all is well
+
+
+def gravest(findings: Iterable[Finding]) -> Finding:
+    """The first failure, which outweighs a check that has no answer yet."""
+    return min(filter(None, findings), key=lambda finding: isinstance(finding, Wait), default=None)
 
 
 class Check:

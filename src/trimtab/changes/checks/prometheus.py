@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from trimtab.changes.api import PrometheusCheck
-from trimtab.changes.checks.base import Fail, Finding, Wait
+from trimtab.changes.checks.base import Fail, Finding, Wait, gravest
 from trimtab.changes.guard import Rules
 from trimtab.kube import http, objects
 from trimtab.kube.errors import KubeError
@@ -71,10 +71,8 @@ class Prometheus:
         return [label(check) for check, finding in found if isinstance(finding, Fail)]
 
     async def judge(self, changed: list[Object], others: list[Object], skipped: Sequence[str]) -> Finding:
-        """A failure outweighs a check that has no answer."""
         counting = [check for check in self._checks if label(check) not in skipped]
-        found = [finding for check in counting if (finding := await self._judged(check, changed, others))]
-        return min(found, key=lambda finding: isinstance(finding, Wait), default=None)
+        return gravest([await self._judged(check, changed, others) for check in counting])
 
     @property
     def _checks(self) -> list[PrometheusCheck]:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from trimtab.changes import isolation
-from trimtab.changes.checks.base import Check, Fail, Finding, Wait
+from trimtab.changes.checks.base import Check, Fail, Finding, Wait, gravest
 from trimtab.changes.checks.instance import Instance, texts_of
 from trimtab.changes.checks.probes import Probes
 from trimtab.changes.checks.prometheus import Prometheus
@@ -40,10 +40,6 @@ def old_value(change: Difference) -> str | None:
     return change.old if change.was_live is None else change.was_live
 
 
-def _gravest(findings: Iterable[Finding]) -> Finding:
-    return min(filter(None, findings), key=lambda finding: isinstance(finding, Wait), default=None)
-
-
 @dataclass(frozen=True, slots=True)
 class Confirmer:
     client: Client
@@ -69,7 +65,7 @@ class Confirmer:
         async def one(each: Object) -> Finding:
             return await self._checked(lambda check: check.after_trial(each), each)
 
-        if finding := _gravest(await tasks.limited(map(one, changed if self.run.limit else [pod]))):
+        if finding := gravest(await tasks.limited(map(one, changed if self.run.limit else [pod]))):
             return finding
         if self.run.roll and self.change.phase == "Trying":  # it has had no traffic yet
             return None
@@ -85,7 +81,7 @@ class Confirmer:
         async def one(pod: Object) -> Finding:
             return await self._checked(lambda check: check.at_the_end(pod), pod)
 
-        finding = _gravest(await tasks.limited(map(one, self.pods)))
+        finding = gravest(await tasks.limited(map(one, self.pods)))
         return finding or await self._checked(lambda check: check.overall(), None)
 
     @property

@@ -58,7 +58,6 @@ def _pauses(plan: Object) -> Iterator[tuple[Pool, Pause]]:
     for change in _changed(plan, _POOL, "update", "delete"):
         before = _before(change)
         if bounds := _bounds(before):
-            # Afterwards the plan's bounds hold, or the next plan would have to set them again.
             stays = change["change"]["actions"] == ["update"]
             after = _bounds(before | dig(change, "change", "after", default={})) if stays else None
             # azurerm sends only what differs, and refuses new bounds for a pool whose autoscaler it finds off.

@@ -17,20 +17,24 @@ _LARGE = 4096  # smaller instances are mostly alike, and compress together
 _NEAR = 0.8 * _LIMIT  # values that are known only after the apply can take the rest
 
 
+def is_encrypted(state: bytes) -> bool:
+    return "encrypted_data" in msgspec.json.decode(state, type=dict[str, msgspec.Raw])
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Stored:
     title: str
     size: int
     text: str
+    is_encrypted: bool
 
     @classmethod
     def of(cls, secret: Object | None) -> "Stored | None":
         data = base64.b64decode(dig(secret, "data", "tfstate", default=""))
-        return cls(objects.title(secret), len(data), gzip.decompress(data).decode()) if secret and data else None
-
-    @property
-    def is_encrypted(self) -> bool:
-        return "encrypted_data" in msgspec.json.decode(self.text, type=dict[str, msgspec.Raw])
+        if not (secret and data):
+            return None
+        state = gzip.decompress(data)
+        return cls(objects.title(secret), len(data), state.decode(), is_encrypted(state))
 
     def overflow(self, plan: Object) -> str:
         """Empty unless the plan grows the state to near the limit."""

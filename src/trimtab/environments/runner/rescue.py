@@ -11,7 +11,7 @@ import msgspec
 
 from trimtab.environments import processes
 from trimtab.environments.errors import PassingError, RunError
-from trimtab.environments.execution import unsaved
+from trimtab.environments.execution import stored, unsaved
 from trimtab.environments.execution.runs import Request
 from trimtab.environments.runner import backend
 from trimtab.environments.runner.tofu import LockedError, Tofu
@@ -107,16 +107,14 @@ class Rescue:
     async def _push(self, state: bytes, *flags: str) -> None:
         file = self._workdir.folder / "unsaved.tfstate"
         await asyncio.to_thread(file.write_bytes, state)
-        if "encrypted_data" in msgspec.json.decode(state, type=dict[str, msgspec.Raw]):
+        if stored.is_encrypted(state):
             # `state push` takes only a plain state, and `state pull` is what decrypts one.
             with _local_backend(self._tofu.folder, file):
                 await self._tofu.stream("init", "-reconfigure")
-                plain = await self._tofu.read("state pull")
-            await asyncio.to_thread(file.write_text, plain)
+                state = (await self._tofu.read("state pull")).encode()
+            await asyncio.to_thread(file.write_bytes, state)
         current = msgspec.json.decode((await self._tofu.read("state pull")).strip() or "{}")
-        if lost := unsaved.lost(
-            current, msgspec.json.decode(await asyncio.to_thread(file.read_bytes)), self._superseded
-        ):
+        if lost := unsaved.lost(current, msgspec.json.decode(state), self._superseded):
             raise self._conflict(f", and only it has {', '.join(lost[:_NAMED])}")
         await self._tofu.read("state push", *flags, str(file))
 

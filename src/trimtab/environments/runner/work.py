@@ -1,7 +1,6 @@
 """Doing what a request asks. However that ends, there is a result."""
 
 import asyncio
-import functools
 import traceback
 from pathlib import Path
 
@@ -64,8 +63,9 @@ async def _do(reporter: Reporter, workdir: Workdir, infrastructure: Infrastructu
         field, roots = request.source_field, [Path(root) for root in request.source_roots]
         log = await sources.fetch(source, workdir.tree, field, roots, request.last_applied_commit)
         reporter.know(commit=log.head.id if log.head else "")
-        digest = functools.partial(sources.digest, main=request.infra.main if is_terraform else None)
-        if request.source_digest not in ("", await asyncio.to_thread(digest, workdir.tree, source.area, field)):
+        main = request.infra.main if is_terraform else None
+        digest = await asyncio.to_thread(sources.digest, workdir.tree, source.area, field, main)
+        if request.source_digest not in ("", digest):
             return Result(ending="outdated", message="the source is not the one that the operator saw")
     if is_terraform:
         return await infrastructure.converge(log)
