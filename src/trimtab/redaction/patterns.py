@@ -29,12 +29,18 @@ _SHAPES = [
     )
 ]
 _PAIR = re.compile(r"""(?<![\w.-])([\w.-]++)(?:=(?!=)|\\?": ?(?=\\?"))""")
+_TELLTALE = re.compile(r"""[="@]|-----|LS0t|eyJ|AGE-|mysql|mariadb|-cli |curl |(?i:key|authorization|identified )""")
 _QUOTED = r"""'((?:[^'\\\n]|\\.|'')*+)'|"((?:[^"\\\n]|\\.)*+)"|\\"(.{0,500}?)\\"|\{([^}\n]{0,500}+)\}"""
 # What comes before a name tells what ends its value.
 _VALUE = {
     lead: re.compile(rf"(?:{_QUOTED})(?!\w)|({bare})")
     for lead, bare in {"?": r"[^\s&]++", "&": r"[^\s&]++", ";": r"[^;\r\n]++", "": r"(?:\\.|\S)++"}.items()
 }
+
+
+def may_hold_secrets(text: str) -> bool:
+    """Every shape has one of these pieces. Most log lines have none, and one search is far cheaper than fourteen."""
+    return _TELLTALE.search(text) is not None
 
 
 def secrets(text: str, is_secret: Callable[[str], bool]) -> Iterator[Span]:

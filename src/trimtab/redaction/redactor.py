@@ -129,7 +129,7 @@ class Redactor:
 
 def text(message: str) -> str:
     """Without what shows as a secret by its shape alone. All conditions, Events and log lines pass through it."""
-    return Redactor().text(message)
+    return Redactor().text(message) if patterns.may_hold_secrets(message) else message
 
 
 def _occurrences(text: str, piece: str) -> Iterator[Span]:

@@ -40,12 +40,11 @@ class Manager:
             metrics.LEADING.labels(str(lease.key))
         self._recorder = Recorder(guarded, is_on=settings.events)
         self._recording = asyncio.create_task(self._recorder.run())
-        self._caches = Caches(guarded)
+        self._caches = Caches(guarded, may_lack={kind for each in controllers for kind in each.optional})
         self._loops = [ControlLoop(each, guarded, settings, self._recorder, self._caches) for each in controllers]
         self._duties = [loop.dispatch for loop in self._loops]  # of the leader
         if notifier:  # first, so that it hears of every pass
             self._duties.insert(0, lambda: notifier.run(guarded, self._caches.declared))
-        self._may_lack = {kind for controller in controllers for kind in controller.optional}
         self._subjects = [loop.subjects for loop in self._loops if loop.subjects]
         self._is_running = False
 
@@ -67,7 +66,7 @@ class Manager:
     async def serve(self, on_start: Callable[[], None]) -> None:
         """Raises TrimtabError if it cannot start. After that, it runs until it is cancelled."""
         try:
-            await tasks.race(self._work(on_start), self._caches.run(self._may_lack))
+            await tasks.race(self._work(on_start), self._caches.until_one_crashes())
         finally:
             self._is_running = False
 
@@ -86,7 +85,7 @@ class Manager:
             await self._lease.release()
 
     async def _work(self, on_start: Callable[[], None]) -> None:
-        await self._caches.synced()
+        await tasks.limited((loop.synced() for loop in self._loops), at_once=len(self._loops) or 1)
         is_leading = await self._first_claim()
         self._is_running = True
         on_start()

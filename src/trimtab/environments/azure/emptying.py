@@ -6,8 +6,6 @@ import tempfile
 from pathlib import Path
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from trimtab.environments.errors import PassingError, RunError
 from trimtab.environments.transcript import Transcript
@@ -65,6 +63,9 @@ class Kubeconfig(msgspec.Struct, rename="kebab"):
 
 def checked(text: str | None, address: str) -> Kubeconfig:
     """Raises RunError unless the text by itself says which cluster is meant, and how to log in."""
+    from ruamel.yaml import YAML  # imported late: the operator loads this module, and never calls it
+    from ruamel.yaml.error import YAMLError
+
     refused = f"cannot empty {address}: its kube_admin_config_raw"
     if not text or not text.strip():
         raise RunError(f"{refused} is blank. {_BY_HAND}")

@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from trimtab.kube import manifests
 from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime import durations, failures
@@ -93,6 +92,8 @@ def checked(obj: Object) -> ProfileSpec:
 
 @functools.cache
 def built_in() -> list[Object]:
+    from trimtab.kube import manifests  # imported late: it brings two YAML libraries, and only Guards need them
+
     files = sorted((each for each in resources.files(__package__).iterdir() if each.name.endswith(".yaml")), key=str)
     return [obj for file in files for obj in manifests.values(file.read_text(), file.name)]
 

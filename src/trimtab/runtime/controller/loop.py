@@ -71,13 +71,25 @@ class ControlLoop:
             discovery=Discovery(client),
             shared={},
         )
-        self._cache.listeners.append(lambda change: self._wake(change.key, change))
+        services = self._services
+        self._needed = (
+            *services.child_caches.values(),
+            *services.observed_caches.values(),
+            *services.read_caches.values(),
+        )
+        self._cache.listeners.append(self._hear)
         for cache in (*self._services.child_caches.values(), *self._services.observed_caches.values()):
             self._listen_to(cache)
         for kind, target_of in controller.attached.items():
             self._services.observed_caches[kind].owner_of = target_of
         for cache in self._services.read_caches.values():
             self.references.hear_from(cache)
+
+    async def synced(self) -> None:
+        """Raises KubeError. The kinds that passes need are watched only once there is an object to pass over."""
+        await self._caches.synced([self._cache])
+        if self._cache.keys():
+            await self._caches.synced(self._needed)
 
     async def dispatch(self) -> None:
         """Start passes until cancelled. Those under way go on until `stop`."""
@@ -118,12 +130,17 @@ class ControlLoop:
         await self.references.close()
         await asyncio.gather(*(value.close() for value in self._services.shared.values() if hasattr(value, "close")))
 
+    def _hear(self, change: Notification) -> None:
+        self._caches.start(self._needed)  # in a standby too, which is to take over at once
+        self._wake(change.key, change)
+
     def _listen_to(self, cache: Cache) -> None:
         cache.listeners.append(self._wake_owner)
         cache.on_served_change.append(self._wake_all)
 
     async def _own(self, kind: Kind) -> bool:
-        cache = await self._caches.started(Query(kind, self._services.settings.namespace, marks.MANAGED_SELECTOR))
+        cache = self._caches.of(Query(kind, self._services.settings.namespace, marks.MANAGED_SELECTOR))
+        await self._caches.synced([cache])
         if kind not in self._services.child_caches:
             self._services.child_caches[kind] = cache
             self._listen_to(cache)
@@ -190,6 +207,7 @@ class ControlLoop:
 
         try:
             with step("cannot reconcile"):
+                await self._caches.synced(self._needed)
                 outcome = await self._controller.reconcile(context)
         except OutdatedError:
             raise
@@ -206,6 +224,7 @@ class ControlLoop:
             return
         try:
             with step("cannot reconcile"):
+                await self._caches.synced(self._needed)
                 self._recheck(context, await self._controller.reconcile(context))
         except StepError as error:
             context.report(error.reason, str(error), warning=True)
@@ -216,6 +235,7 @@ class ControlLoop:
         try:
             if self._controller.finalize:
                 with step("cannot clean up"):
+                    await self._caches.synced(self._needed)
                     await self._controller.finalize(context)
         except StepError as error:
             await self._conclude(context, _outcome_of(error))
