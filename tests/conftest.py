@@ -2,12 +2,18 @@ import faulthandler
 import os
 
 import pytest
+import uvloop
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.clusters", "tests.support.fixtures"]
 
 _TEARDOWN_SECONDS = 240
 _TERMINAL = pytest.StashKey[int]()
+
+
+def pytest_asyncio_loop_factories():
+    """The operator's own."""
+    return {"uvloop": uvloop.new_event_loop}
 
 
 def pytest_configure(config):

@@ -5,7 +5,7 @@ import time
 
 from benchmarks import operators
 from benchmarks import site as sites
-from benchmarks.audit import Audit, busy_seconds
+from benchmarks.audit import Audit
 from benchmarks.findings import Findings, InvalidRunError, Profile, Row, at_least, say
 from benchmarks.options import Options
 from benchmarks.site import Site
@@ -37,9 +37,9 @@ async def run(options: Options) -> Findings:
             for number in range(1, count + 1):
                 edited.append(time.monotonic())
                 await alone.edit_text(f"work_mem = {number}MB\n")
-                audit = Audit(site)
+                audit, began = Audit(site), time.time()
                 quick.append(await _by_request(ours, f"{64 + number}MB"))
-                parts.append(_parts(audit, quick[-1]))
+                parts.append(_parts(audit, began, quick[-1]))
                 await asyncio.sleep(edited[-1] + _PERIOD_SECONDS * options.scale / count - time.monotonic())
             slow = [max(times) - began for began, *times in zip(edited, *await arrivals, strict=True)]
     for name, times in (("a request", quick), ("the kubelet", slow)):
@@ -49,15 +49,13 @@ async def run(options: Options) -> Findings:
     return Findings([row], profiles=[Profile("a request for work_mem", parts)])
 
 
-def _parts(audit: Audit, seconds: float) -> dict[str, float]:
+def _parts(audit: Audit, began: float, seconds: float) -> dict[str, float]:
     written = next(r.began for r in audit.requests() if r.is_write and r.resource == "configmaps")
-    commands = [r for r in audit.requests() if r.resource == "pods/exec"]
     parts = {
-        "commands in the pods that check the change": busy_seconds(r for r in commands if r.began < written),
-        "commands that confirm the file, reload and read back": busy_seconds(r for r in commands if r.began > written),
+        "every pod checks the change, and it is recorded": written - began,
         "the trial of the first pod": DEFAULT_TRIAL_SECONDS["Reload"],
     }
-    return parts | {"recording each step, and waiting for the kubelet": seconds - sum(parts.values())}
+    return parts | {"delivering the file, reloading, reading back and probing": seconds - sum(parts.values())}
 
 
 async def _database(site: Site) -> Component:

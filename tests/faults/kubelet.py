@@ -71,6 +71,8 @@ class Kubelet:
             return None
         if (token := objects.annotations(pod).get(marks.REFRESH)) != program.refresh:
             program.mounted, program.refresh = await self._file(pod), token
+        if command == ["sh"]:  # it ends at once, so each command comes by itself, and can meet a fault
+            return ""
         if command[0] == "sha256sum":
             return hashlib.sha256(program.mounted.encode()).hexdigest()
         if command[0] == "cat":

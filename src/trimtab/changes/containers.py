@@ -1,13 +1,12 @@
 """Running commands in one container of a pod."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trimtab.health import secrets
-from trimtab.kube import pods
+from trimtab.kube import pods, shells
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
 from trimtab.kube.objects import Object, dig
@@ -27,10 +26,9 @@ class Container:
 
     @property
     def for_profile(self) -> profiles.Container:
-        shell = functools.partial(pods.execute, self.client, self.pod, self.spec["name"])
         command = (*self.spec.get("command", ()), *self.spec.get("args", ()))
         variables = {each["name"]: each["value"] for each in self.spec.get("env", ()) if "value" in each}
-        return profiles.Container(shell, dig(self.pod, "status", "podIP", default=""), command, variables)
+        return profiles.Container(self.shell, dig(self.pod, "status", "podIP", default=""), command, variables)
 
     async def log(self, seconds: float | None) -> list[LogLine]:
         try:
@@ -40,7 +38,12 @@ class Container:
             raise UnavailableError(f"cannot read its log: {error}") from None
         return [LogLine(*line.partition(" ")[::2]) for line in text.splitlines()]
 
+    async def shell(self, command: Sequence[str], stdin: str = "") -> Result:
+        """For our own commands and a profile's, which are many."""
+        return await shells.run(self.client, self.pod, self.spec["name"], command, stdin)
+
     async def run(self, command: Sequence[str], stdin: str = "") -> Result:
+        """For a user's command, which gets an entry of its own in the audit log."""
         return await pods.execute(self.client, self.pod, self.spec["name"], command, stdin)
 
     async def must_run(self, what: str, command: Sequence[str], stdin: str = "") -> str:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from trimtab.kube.client import Client
 
 T = TypeVar("T")
@@ -15,6 +17,7 @@ def connected(
     kubeconfig: Path | None,
     context: str | None,
     user_agent: str = "trimtab-cli",
+    loop_factory: "Callable[[], AbstractEventLoop] | None" = None,
 ) -> T:
     import asyncio
 
@@ -24,4 +27,5 @@ def connected(
         async with connect(kubeconfig, context, user_agent=user_agent) as client:
             return await work(client)
 
-    return asyncio.run(connect_and_work())
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
+        return runner.run(connect_and_work())

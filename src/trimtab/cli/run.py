@@ -80,6 +80,8 @@ def run(
     import signal
     import sys
 
+    import uvloop
+
     from trimtab import collector
 
     # structlog loads Rich if it can, for tracebacks that we never print. That would cost 3 MB.
@@ -120,7 +122,7 @@ def run(
             complete = replace(settings, webhook=replace(webhook, excluded=(webhook.excluded | own) - included))
         await tasks.race(operator.run(client, chosen, complete, stop, listed), collector.keep_sweeping())
 
-    connected(serve, kubeconfig, context, user_agent="trimtab")
+    connected(serve, kubeconfig, context, user_agent="trimtab", loop_factory=uvloop.new_event_loop)
 
 
 def _webhook(address: str, service: str, namespaces: list[str]) -> Webhook | None:

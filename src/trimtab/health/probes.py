@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from trimtab.kube import http, pods
+from trimtab.kube import http, pods, shells
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
 from trimtab.kube.objects import Object, dig
@@ -50,7 +50,7 @@ async def failing(client: Client, pod: Object, skipped: Collection[str] = ()) ->
 
 async def listens(client: Client, pod: Object, container: str, port: int) -> bool | None:
     """Whether the port is open at the pod's address, and not only on loopback. None if the container cannot tell."""
-    table = (await pods.execute(client, pod, container, _SOCKETS)).out
+    table = (await shells.run(client, pod, container, _SOCKETS)).out
     return is_listening(table, dig(pod, "status", "podIP", default=""), port) if "local_address" in table else None
 
 

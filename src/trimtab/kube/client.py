@@ -67,7 +67,7 @@ class Client:
     def __init__(self, transport: "Transport", guard: Callable[[], None] = allow) -> None:
         """`guard` is called just before each write, and raises if there may be none."""
         self.transport = transport
-        self._guard = guard
+        self.check_may_write = guard
 
     @property
     def credentials(self) -> "Credentials":
@@ -199,13 +199,13 @@ class Client:
         """Unless `patient`, an answer that says to come back later is raised like any other."""
         headers = {"Accept": accept, "Content-Type": content_type}
         data = None if body is None else _encode(body)
-        guard = allow if method == "GET" or (params or {}).get("dryRun") else self._guard
+        guard = allow if method == "GET" or (params or {}).get("dryRun") else self.check_may_write
         return await self.transport.send(Call(method, path, params or {}, headers, data, patient, guard))
 
     def websocket(
         self, path: str, query: list[tuple[str, str]], protocol: str
     ) -> "AbstractAsyncContextManager[Socket]":
-        self._guard()
+        self.check_may_write()
         return self.transport.websocket(path, query, protocol)
 
     async def _write(self, method: str, path: str, body: Any, content_type: str, params: dict[str, str]) -> Object:

@@ -23,7 +23,7 @@ TIMED_OUT = 124  # as timeout(1) says it
 MAX_OUTPUT_BYTES = 2 * 2**20
 
 _PROTOCOL = "v5.channel.k8s.io"  # since Kubernetes 1.30; the first that can close standard input
-_STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = 0, 1, 2, 3, 255
+STDIN, STDOUT, STDERR, STATUS, _CLOSE = 0, 1, 2, 3, 255
 
 _FORWARD_PROTOCOL = "v4.channel.k8s.io"
 _DATA, _PROBLEM = 0, 1
@@ -45,19 +45,16 @@ async def execute(
     client: Client, pod: Object, container: str, command: Sequence[str], stdin: str = "", *, timeout: float = 30
 ) -> Result:
     """No shell reads `command`, but it travels in the URL and so reaches audit logs. Secrets go in `stdin`."""
-    query = [("container", container), ("stdout", "true"), ("stderr", "true"), ("stdin", str(bool(stdin)).lower())]
-    query += [("command", word) for word in command]
-    path = POD.path(objects.namespace(pod), objects.name(pod), "exec")
     received: dict[int, bytearray] = defaultdict(bytearray)
     try:
-        async with asyncio.timeout(timeout), client.websocket(path, query, _PROTOCOL) as socket:
+        async with asyncio.timeout(timeout), attached(client, pod, container, command, has_input=bool(stdin)) as socket:
             if stdin:
                 with contextlib.suppress(ConnectionError):  # a command can end without reading
-                    await socket.send(_STDIN, stdin.encode())
-                    await socket.send(_CLOSE, bytes([_STDIN]))
+                    await socket.send(STDIN, stdin.encode())
+                    await socket.send(_CLOSE, bytes([STDIN]))
             async for channel, data in socket:
                 received[channel] += data[: MAX_OUTPUT_BYTES - len(received[channel])]
-                if channel == _STATUS:
+                if channel == STATUS:
                     break
     except TimeoutError:
         return Result(TIMED_OUT, err=f"no answer within {timeout:.0f} s")
@@ -65,8 +62,21 @@ async def execute(
         if error.code == 403:
             raise
         raise ExecError(f"cannot run a command in pod {objects.name(pod)}: {error}") from error
-    out, err = (received[channel].decode(errors="replace") for channel in (_STDOUT, _STDERR))
-    return _concluded(pod, command[0], bytes(received[_STATUS]), out, err)
+    out, err = (received[channel].decode(errors="replace") for channel in (STDOUT, STDERR))
+    return _concluded(pod, command[0], bytes(received[STATUS]), out, err)
+
+
+def attached(
+    client: Client, pod: Object, container: str, command: Sequence[str], *, has_input: bool
+) -> "contextlib.AbstractAsyncContextManager[Socket]":
+    """Start a command, and give its streams."""
+    query = [("container", container), ("stdout", "true"), ("stderr", "true"), ("stdin", str(has_input).lower())]
+    query += [("command", word) for word in command]
+    return client.websocket(POD.path(objects.namespace(pod), objects.name(pod), "exec"), query, _PROTOCOL)
+
+
+def not_found(program: str) -> Result:
+    return Result(NOT_FOUND, err=f"the container has no program {program} that can be run")
 
 
 def _concluded(pod: Object, program: str, report: bytes, out: str, err: str) -> Result:
@@ -77,7 +87,7 @@ def _concluded(pod: Object, program: str, report: bytes, out: str, err: str) -> 
         if cause.get("reason") == "ExitCode":
             return Result(int(cause["message"]), out, err)
     if f'exec: "{program}"' in status.get("message", ""):
-        return Result(NOT_FOUND, err=f"the container has no program {program} that can be run")
+        return not_found(program)
     raise ExecError(f"cannot run a command in pod {objects.name(pod)}: {status.get('message')}")
 
 

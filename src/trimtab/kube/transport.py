@@ -51,6 +51,7 @@ class Transport:
         self.on_answer: Callable[[str, int], None] = lambda method, code: None
         self.answered_at = 0.0
         self.watches: set[Pulse] = set()
+        self.shells: dict[asyncio.Task[None], object] = {}  # those open in containers, by the task that serves each
 
     async def send(self, call: Call) -> bytes:
         with self._reaching():
@@ -171,4 +172,10 @@ async def opened(kubeconfig: Path | None, context: str | None, user_agent: str) 
     connector = aiohttp.TCPConnector(limit=0)
     headers, no_cookies = {"User-Agent": user_agent}, aiohttp.DummyCookieJar()
     async with aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=no_cookies) as session:
-        yield Transport(session, load, first)
+        transport = Transport(session, load, first)
+        try:
+            yield transport
+        finally:
+            for task in transport.shells:
+                task.cancel()
+            await asyncio.gather(*transport.shells, return_exceptions=True)

@@ -49,7 +49,7 @@ class Instance:
 
     async def file_hash(self) -> str | None:
         """Empty if the file is not there, and None if the container has no program to tell."""
-        result = await self.container.run(["sha256sum", self.place.path])
+        result = await self.container.shell(["sha256sum", self.place.path])
         if result.code == pods.TIMED_OUT:
             raise UnavailableError(f"sha256sum {await self.container.failure(result)}")
         return None if result.code == pods.NOT_FOUND else result.out.lstrip("\\")[:64]

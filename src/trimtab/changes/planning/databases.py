@@ -232,7 +232,7 @@ async def _beyond_its_memory(server: Server, proposal: Proposal) -> list[Objecti
     rule, value = server.survey.facts[name].rule, server.after.value(name)
     unit = spelling.number(rule.get(spelling.UNIT, "1"), server.profile.format, "B") or 1
     wanted = (spelling.number(value, server.profile.format, rule.get(spelling.UNIT, "")) or 0) * unit
-    node = re.search(r"MemTotal: +(\d+) kB", (await server.instance.container.run(["cat", "/proc/meminfo"])).out)
+    node = re.search(r"MemTotal: +(\d+) kB", (await server.instance.container.shell(["cat", "/proc/meminfo"])).out)
     if node is None:
         raise UnavailableError("cannot read /proc/meminfo")
     limit = quantities.parse(str(dig(server.instance.place.container, "resources", "limits", "memory", default="")))
