@@ -1,6 +1,5 @@
 """What the side under test asked of the API server, from that server's own log."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -43,15 +42,6 @@ class Audit:
                 if line.startswith(b'{"kind"') and f'"username":"{self._user}"'.encode() in line:
                     self._found.append(_request(msgspec.json.decode(line)))
         return self._found
-
-
-def busy_seconds(requests: Iterable[Request]) -> float:
-    """For how long at least one of them was under way."""
-    seconds = reached = 0.0
-    for request in sorted(requests, key=lambda each: each.began):
-        seconds += max(0, request.ended - max(request.began, reached))
-        reached = max(reached, request.ended)
-    return seconds
 
 
 def _request(entry: dict) -> Request:

@@ -2,11 +2,9 @@
 
 import json
 import re
-from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.audit import busy_seconds
 from benchmarks.baselines import children
 from benchmarks.findings import Row, at_least, at_most, under
 from tests.support import build
@@ -37,8 +35,3 @@ def test_the_baselines_write_the_children_that_trimtab_does():
 )
 def test_a_target_is_judged_by_the_medians_or_the_worst_run(row, is_met):
     assert row.is_met is is_met
-
-
-def test_requests_that_overlap_count_once():
-    spans = [(7, 9), (1, 5), (2, 3), (4, 6)]
-    assert busy_seconds(SimpleNamespace(began=began, ended=ended) for began, ended in spans) == 7

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import hashlib
+import itertools
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from trimtab.profiles.errors import UnavailableError
 from trimtab.runtime.apply import volumes
 
 _FILE_SECONDS = 3
-_KUBELET_SECONDS = 0.1  # about what it needs to deliver a file; asking sooner only takes CPU from it
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2  # the kubelet mostly needs about 0.1 s to deliver a file
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ class Instance:
             await volumes.refresh(self.client, self.pod, secrets.token_hex(4))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_FILE_SECONDS):
-                    while True:
-                        await asyncio.sleep(_KUBELET_SECONDS)  # no event tells of it
+                    for attempt in itertools.count():
+                        await asyncio.sleep(min(_FIRST_PAUSE * 1.2**attempt, _LONGEST_PAUSE))  # no event tells of it
                         if await self.file_hash() in wanted:
                             return True
         return False
