@@ -24,6 +24,7 @@ _NAMES = (
     "unrelated",
     "kinds",
     "postgres",
+    "roles",
     "environment",
     "formats",
     "explain",

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from tests.formats.support import EXAMPLES, editor
 from trimtab import formats, windows
-from trimtab.environments.addons import forwarding, jsonpath, waits
+from trimtab.environments.addons import forwarding, waits
 from trimtab.errors import TrimtabError
 from trimtab.formats import spelling
-from trimtab.kube import manifests, quantities
+from trimtab.kube import jsonpath, manifests, quantities
 from trimtab.runtime import durations
 from trimtab.workloads.apps import fieldpaths
 

@@ -47,7 +47,7 @@ async def test_its_objects_are_upstreams_and_a_restart_writes_nothing(idle):
     async with operating(idle):
         await clusters.phase(idle, "Creating")
         await running(idle)
-        done = await idle.reaches("Ready", "shop", "replicates nothing between them", CLUSTER)
+        done = await idle.reaches("Ready", "shop", "2 of 2 pods are ready", CLUSTER)
         first = await credential(idle)
     assert "componentDefs[0].monitor: has no effect" in objects.condition(done, "Unsupported")["message"]
     assert first == {"password": first["password"], "url": f"shop-db.{idle.name}.svc:8080/{first['password']}"}
@@ -122,13 +122,10 @@ async def test_an_imported_template_is_laid_over_the_definitions(space, policy, 
 @pytest.mark.parametrize(
     ("definition", "spec", "reason", "words"),
     [
-        ({"workloadType": "Replication"}, {}, "NotSupported", "failover for the Replication component toy"),
-        (
-            {"probes": {"roleProbe": {"periodSeconds": 1}}},
-            {},
-            "NotSupported",
-            "componentDefs[0].probes.roleProbe: needs",
-        ),
+        ({"workloadType": "Replication"}, {}, "InvalidSpec", "nothing tells the role of a pod of toy"),
+        ({"workloadType": "Sharded"}, {}, "InvalidSpec", "'Sharded' is not one of Stateless"),
+        ({}, {"componentSpecs": [part(switchPolicy={"type": "MaximumAvailability"})]}, "NotSupported", "a failover"),
+        ({}, {"componentSpecs": [part(serviceRefs=[{"name": "zk"}])]}, "InvalidSpec", "declares no service zk"),
         ({}, {"backup": {"enabled": True}}, "NotSupported", "spec.backup.enabled: needs backups"),
         ({}, {"componentSpecs": [part(tls=True)]}, "NotSupported", "spec.componentSpecs[0].tls: needs TLS"),
         ({}, {"componentSpecs": [part(componentDefRef="x")]}, "InvalidSpec", "no component 'x'; it has toy"),
@@ -143,8 +140,9 @@ async def test_what_cannot_be_run_is_refused_by_name_and_nothing_is_made(space, 
     await clusters.define(space, **definition)
     await space.put(cluster(space, **spec))
     assert (await reaches(space, reason, words))["status"]["phase"] == "Failed"
-    assert await space.all(STATEFUL_SET) == await space.all(SECRET) == []
-    if reason == "NotSupported" and definition:
+    assert await space.all(STATEFUL_SET) == []
+    assert "declares" in words or await space.all(SECRET) == []
+    if "workloadType" in definition:
         await space.until(CLUSTER_DEFINITION, lambda obj: obj["status"].get("phase") == "Unavailable", space.name)
 
 
@@ -288,13 +286,10 @@ async def test_a_stateless_component_is_a_deployment_and_claims_cannot_change(sp
     await clusters.define(space)
     await space.put(cluster(space))
     await running(space)
-    larger = {"name": "data", "spec": {"resources": {"requests": {"storage": "2Gi"}}}}
-    await space.put(cluster(space, part(volumeClaimTemplates=[larger])))
+    smaller = {"name": "data", "spec": {"resources": {"requests": {"storage": "1Mi"}}}}
+    await space.put(cluster(space, part(volumeClaimTemplates=[smaller])))
     await space.complete_rollout(STATEFUL_SET, "shop-db")
-    assert (
-        "resize the claims themselves"
-        in objects.condition(await space.settle("shop", CLUSTER), "Unsupported")["message"]
-    )
+    assert "no volume can shrink" in objects.condition(await space.settle("shop", CLUSTER), "Unsupported")["message"]
     await space.put(
         cluster(space, part(volumeClaimTemplates=[])), clusters.toy_definition(space, workloadType="Stateless")
     )
@@ -348,7 +343,7 @@ def test_upstreams_mysql_definition_and_template_render():
     spec = {"clusterDefinitionRef": "oracle-mysql", "terminationPolicy": "Halt", "componentSpecs": [own]}
     blueprint = Blueprint.of(build.manifest(CLUSTER, "shop", spec=spec), definition, version)
 
-    data = helpers.data(blueprint, blueprint.components[0], "cluster.local")
+    data = helpers.data(blueprint, blueprint.components[0], "cluster.local", {})
     source = (samples.ROOT / "reconfigure/configs/oracle-mysql-config.tpl").read_text()
     lines = templates.render("my.cnf", source, data, helpers.functions(blueprint, {})).splitlines()
     assert {"innodb_buffer_pool_size=1024M", "max_connections=668"} <= set(lines)

@@ -71,7 +71,7 @@ async def postgresql_example(node, load_image, *, has_copies):
     await clusters.phase(node, "Running", "pg-cluster")
     settings = "current_setting('shared_buffers'), current_setting('work_mem'), current_setting('max_connections')"
     assert await sql(f"SELECT {settings}, count(*) FROM orders") == "128MB|8MB|60|100"
-    assert db.disruptions(mark) == []  # the StatefulSet's own rollout was the only restart
+    assert db.disruptions(mark) == ["evict pg-cluster-postgresql-0"]  # one restart, for the files and the limit
 
 
 @pytest.mark.long

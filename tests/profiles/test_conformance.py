@@ -9,6 +9,7 @@ from tests.support.space import eventually
 from trimtab import profiles
 from trimtab.kube import pods
 from trimtab.kube.pods import Result
+from trimtab.profiles import roles
 from trimtab.profiles.base import RECONNECT
 from trimtab.profiles.errors import UnavailableError
 
@@ -198,7 +199,7 @@ async def a_value_means_the_same_reloaded_and_after_a_restart(server, dialect):
 
 
 @each_server
-async def test_a_primary_and_its_replica(name, package):
+async def test_a_primary_and_its_replica(name, package, monkeypatch):
     async with servers.running(name, package) as primary, servers.running(name, package, primary) as replica:
 
         async def streams():
@@ -207,7 +208,14 @@ async def test_a_primary_and_its_replica(name, package):
 
         await eventually(streams)
         before = await primary.profile().member()
+        told = [
+            await roles.ask(each.profile().container, name, (), [each.file.read_text()]) for each in (primary, replica)
+        ]
+        assert [answer.role for answer in told] == ["leader", "follower"]
         await primary.ask(DIALECTS[name].write)
+        monkeypatch.setattr(roles, "REPEATS", 1)
+        for answer, code in ((told[0], 0), (replace(told[0], telling=told[1].telling), 1)):
+            assert (await primary.shell(*answer.until_it_differs(0))).code == code
         leader, follower = await primary.profile().member(), await replica.profile().member()
         assert (leader.is_replica, follower.is_replica, len(leader.followers)) == (False, True, 1)
         assert (follower.lineage, leader.data, leader.port) == (leader.lineage, str(primary.data), int(primary.port))

@@ -4,7 +4,7 @@ from tests.support import build, component
 from trimtab.cli.tour.guide import EXAMPLES
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CONFIG_MAP, POD, STATEFUL_SET
-from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CONFIGURATION
+from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CONFIGURATION, REQUEST
 
 TEMPLATE = "mode = fine\nlevel = {{ div (getContainerMemory (index .podSpec.containers 0)) 1048576 }}\n"
 CLAIM_TEMPLATE = {"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}}
@@ -101,3 +101,19 @@ class Member(component.Component):
 
     async def restart(self, phase="Succeed", **options):
         return await self.change(None, phase, type="Restart", restart=[{"componentName": self.component}], **options)
+
+    async def send(self, type_, *parts, kind=REQUEST, **spec):
+        """A day-2 request for this component, by default in the oldest shape."""
+        self._requests += 1
+        name, field = f"{type_.lower()}-{self._requests}", type_[0].lower() + type_[1:]
+        own = {field: [{"componentName": self.component} | each for each in parts]} if parts else {}
+        whose = {"clusterRef" if kind == REQUEST else "clusterName": self.cluster}
+        await self.space.create(build.manifest(kind, name, spec={"type": type_} | whose | own | spec), kind)
+        return name
+
+    async def operate(self, type_, *parts, phase="Succeed", kind=REQUEST, **spec):
+        return await self.ended(await self.send(type_, *parts, kind=kind, **spec), phase, kind)
+
+    async def spec(self):
+        listed = (await self.space.get(CLUSTER, self.cluster))["spec"]["componentSpecs"]
+        return next(each for each in listed if each["name"] == self.component)

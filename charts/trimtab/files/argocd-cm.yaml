@@ -42,6 +42,9 @@ data:
   resource.customizations.health.apps.kubeblocks.io_OpsRequest: *check
   resource.customizations.health.operations.kubeblocks.io_OpsRequest: *check
   resource.customizations.health.apps.kubeblocks.io_ConfigConstraint: *check
+  resource.customizations.health.dataprotection.kubeblocks.io_ActionSet: *check
+  resource.customizations.health.apps.kubeblocks.io_BackupPolicyTemplate: *check
+  resource.customizations.health.apps.kubeblocks.io_ComponentClassDefinition: *check
   resource.customizations.health.trimtab.dev_Guard: *check
   resource.customizations.health.trimtab.dev_Change: *check
   resource.customizations.health.trimtab.dev_Profile: *check

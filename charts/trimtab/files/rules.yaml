@@ -368,8 +368,10 @@ features:
     - apiGroups:
       - apps.kubeblocks.io
       resources:
+      - backuppolicytemplates
       - clusterdefinitions
       - clusterversions
+      - componentclassdefinitions
       - configconstraints
       verbs:
       - get
@@ -379,11 +381,34 @@ features:
     - apiGroups:
       - apps.kubeblocks.io
       resources:
+      - backuppolicytemplates/status
       - clusterdefinitions/status
       - clusterversions/status
+      - componentclassdefinitions/status
       - configconstraints/status
       verbs:
       - patch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - actionsets
+      verbs:
+      - get
+      - list
+      - patch
+      - watch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - actionsets/status
+      verbs:
+      - patch
+    - apiGroups:
+      - storage.k8s.io
+      resources:
+      - storageclasses
+      verbs:
+      - get
     - apiGroups:
       - trimtab.dev
       resources:
@@ -448,6 +473,7 @@ features:
       - delete
       - get
       - list
+      - patch
       - watch
     - apiGroups:
       - ''
@@ -561,6 +587,14 @@ features:
       - patch
       - watch
     - apiGroups:
+      - apps.kubeblocks.io
+      resources:
+      - servicedescriptors
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -629,6 +663,10 @@ features:
       - opsrequests.apps.kubeblocks.io
       - opsrequests.operations.kubeblocks.io
       - configconstraints.apps.kubeblocks.io
+      - servicedescriptors.apps.kubeblocks.io
+      - actionsets.dataprotection.kubeblocks.io
+      - backuppolicytemplates.apps.kubeblocks.io
+      - componentclassdefinitions.apps.kubeblocks.io
       - guards.trimtab.dev
       - profiles.trimtab.dev
     - apiGroups:

@@ -1,7 +1,6 @@
 """What the engine needs to know of the program that reads a file."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from trimtab import formats, redaction
@@ -62,7 +61,7 @@ class Program:
 
     def describes(self, file: str) -> bool:
         """By its name. A database's ConfigMap often holds files in other formats too."""
-        return self.profile is None or re.fullmatch(self.profile.files, file) is not None
+        return self.profile is None or self.profile.is_named_so(file)
 
     def is_dynamic(self, name: str) -> bool:
         """For a name that the catalog lacks."""

@@ -79,7 +79,7 @@ def problem(text: str, rule: Object, format: str) -> str | None:
     if text == "null" and rule.get("nullable"):
         return None
     value = typed(text, rule, format)
-    if value is None and (text.strip() != "null" or types not in (None, "null")):
+    if value is None and types is not None and (text.strip(), types) != ("null", "null"):
         return f"is not {_described(rule, format)}"
     if "enum" in rule and format == "ini" and isinstance(value, str) and "," in value:  # such as sql_mode
         return next(filter(None, (problem(part.strip(), rule, format) for part in value.split(",") if part)), None)

@@ -4,6 +4,7 @@ from trimtab.health.causes import Cause, Severity, last_seen, newest_first, quot
 from trimtab.kube import objects
 from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, STATEFUL_SET
 from trimtab.kube.objects import Object, dig
+from trimtab.runtime import marks
 
 KINDS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)
 
@@ -57,15 +58,26 @@ def remaining(obj: Object) -> str | None:
     if available < wanted:
         return f"{available} of {wanted} pods are available"
     status = obj["status"]
-    if due == wanted > 0 and status.get("currentRevision") != status.get("updateRevision"):
+    if due == wanted > 0 and status.get("currentRevision") != status.get("updateRevision") and not is_left_to_us(obj):
         return "Kubernetes has yet to finish the update"
     return None
 
 
+def is_left_to_us(obj: Object) -> bool:
+    """Whether the change engine replaces its pods for a new template, since its controller knows nothing of roles."""
+    return marks.REPLACED in objects.annotations(obj) and dig(obj, "spec", "updateStrategy", "type") == "OnDelete"
+
+
+def outdated(obj: Object, pods: list[Object]) -> list[Object]:
+    """Those of a StatefulSet's pods that we have yet to replace."""
+    is_due = is_left_to_us(obj) and is_observed(obj) and desired(obj) > 0
+    return [pod for pod in pods if not is_up_to_date(pod, obj, None)] if is_due else []
+
+
 def to_update(obj: Object) -> int:
-    """How many pods its controller gives a new template by itself."""
+    """How many pods get a new template with nobody's help."""
     strategy = dig(obj, "spec", "updateStrategy", default={})
-    if strategy.get("type") == "OnDelete":
+    if strategy.get("type") == "OnDelete" and not is_left_to_us(obj):
         return 0
     return max(0, desired(obj) - int(dig(strategy, "rollingUpdate", "partition", default=0)))
 

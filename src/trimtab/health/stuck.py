@@ -28,6 +28,7 @@ def stuck_pods(obj: Object, candidates: list[Object], now: datetime) -> list[Obj
 
     def is_stuck(pod: Object) -> bool:
         abandoned = objects.labels(pod).get("controller-revision-hash") != dig(obj, "status", "currentRevision")
+        abandoned &= not rollout.is_left_to_us(obj)  # whose currentRevision never moves on
         cause = pods.cause(pod, pods.Evidence(), Clock(now))
         return abandoned or dig(pod, "status", "phase") == "Pending" or bool(cause and cause.severity > Severity.NORMAL)
 

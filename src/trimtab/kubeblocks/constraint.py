@@ -18,7 +18,8 @@ from trimtab.runtime.failures import InvalidError
 class Constraint(Program):
     def __init__(self, obj: Object) -> None:
         """Raises InvalidError."""
-        self.spec = spec = models.decode(obj.get("spec", {}), ConstraintSpec, "spec")
+        fields = {key: value for key, value in obj.get("spec", {}).items() if value is not None}
+        self.spec = spec = models.decode(fields, ConstraintSpec, "spec")
         file_format = spec.formatter_config or spec.file_format_config
         if file_format is None:
             raise InvalidError("spec.formatterConfig", "is required; add it, with a format")

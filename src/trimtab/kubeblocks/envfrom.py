@@ -1,6 +1,7 @@
 """asEnvFrom: a second ConfigMap with the parameters of a Cluster's files, for containers to take as variables."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -38,6 +39,9 @@ def variables(config_map: Object, data: Mapping[str, str]) -> dict[str, str]:
     reading = msgspec.json.decode(objects.annotations(config_map)[_ANNOTATION], type=_Reading)
     found: dict[str, str] = {}
     for file in sorted(data.keys() & (reading.files or data.keys())):
+        if reading.format == "dotenv" and file.isidentifier() and not re.search(r"[=\n]", data[file].strip()):
+            found[file] = data[file]  # no file, but one variable
+            continue
         try:
             settings = formats.named(reading.format, reading.section).read(data[file])
         except formats.FormatError as error:

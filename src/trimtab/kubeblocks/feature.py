@@ -7,20 +7,24 @@ from trimtab.kube.kinds import (
     CLAIM,
     CONFIG_MAP,
     POD,
+    STORAGE_CLASS,
     Kind,
 )
 from trimtab.kube.objects import Object
 from trimtab.kubeblocks import api, previews, reporting
 from trimtab.kubeblocks.api import cluster as cluster_api
+from trimtab.kubeblocks.api.companions import WHY_NO_EFFECT, CompanionSpec
 from trimtab.kubeblocks.api.configuration import ConfigurationSpec, ConfigurationStatus
 from trimtab.kubeblocks.api.constraint import ConstraintSpec, ConstraintStatus
 from trimtab.kubeblocks.api.request import RequestSpec, RequestStatus
 from trimtab.kubeblocks.clusters import termination
 from trimtab.kubeblocks.configuration import Configuration
-from trimtab.kubeblocks.controllers import cluster, configuration, constraint, request
+from trimtab.kubeblocks.controllers import cluster, companion, configuration, constraint, request
+from trimtab.kubeblocks.roles import controller as roles
 from trimtab.profiles import PROFILES
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
-from trimtab.runtime.permissions import READ, Permission, on
+from trimtab.runtime.permissions import EDIT, READ, Permission, on
+from trimtab.runtime.status import Status
 
 _CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
 
@@ -45,7 +49,7 @@ def _built_ins() -> list[tuple[Kind, Object]]:
 def _request(kind: Kind, cluster_field: str) -> Resource:
     return Resource(
         kind=kind,
-        description="A change of a component's configuration, or a restart of its pods. One that fails is rolled back.",
+        description="A change of a component's configuration, size or version, or a restart. One pod tries it first.",
         spec=RequestSpec,
         status=RequestStatus,
         preview=previews.request,
@@ -65,7 +69,7 @@ FEATURE = Feature(
     resources=(
         Resource(
             kind=api.CLUSTER,
-            description="A database or other service, made from a ClusterDefinition. Each component has one role.",
+            description="A database or other service, made from a ClusterDefinition.",
             spec=cluster_api.ClusterSpec,
             status=cluster_api.ClusterStatus,
             preview=previews.cluster,
@@ -121,6 +125,23 @@ FEATURE = Feature(
             columns=(Column("Phase", ".status.phase"),),
             also_served=("v1beta1",),
         ),
+        Resource(
+            kind=api.SERVICE_DESCRIPTOR,
+            description="The address of a service outside any Cluster, for a component's serviceRefs.",
+            spec=cluster_api.DescriptorSpec,
+            status=None,
+            categories=("kubeblocks",),
+        ),
+        *(
+            Resource(
+                kind,
+                f"It comes with KubeBlocks' charts, and has no effect: {why}.",
+                CompanionSpec,
+                Status,
+                companion.preview,
+            )
+            for kind, why in WHY_NO_EFFECT.items()
+        ),
     ),
     controllers=(
         Controller(
@@ -169,13 +190,17 @@ FEATURE = Feature(
             for kind in api.REQUEST_KINDS
         ),
         Controller(api.CONSTRAINT, constraint.reconcile, foreign_finalizers=(_CONFIG_FINALIZER,)),
+        roles.CONTROLLER,
+        *(Controller(kind, companion.reconcile) for kind in WHY_NO_EFFECT),
     ),
     uses=(CHANGES,),
     built_ins=_built_ins,
     permissions=(
         *engine.PERMISSIONS,
         *on(api.REQUEST_KINDS, ("delete",)),  # when their time is up
-        Permission(CLAIM, ("delete",)),  # by a Cluster's termination policy
+        Permission(CLAIM, (*EDIT, "delete")),  # to expand them, and by a Cluster's termination policy
+        Permission(STORAGE_CLASS, ("get",)),
+        Permission(api.SERVICE_DESCRIPTOR, READ),
         Permission(CONFIG_MAP, READ, scope="elsewhere"),  # templates and scripts
     ),
 )

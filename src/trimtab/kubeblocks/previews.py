@@ -3,11 +3,13 @@
 import contextlib
 
 from trimtab.changes import previews as engine
+from trimtab.changes.errors import AbsentError
+from trimtab.changes.history.observation import Observation
 from trimtab.kube import objects
 from trimtab.kube.kinds import SECRET
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import cue, requests
-from trimtab.kubeblocks.api import CONSTRAINT
+from trimtab.kubeblocks.api import CLUSTER, CONSTRAINT
 from trimtab.kubeblocks.api import cluster as api
 from trimtab.kubeblocks.api.configuration import ConfigurationSpec
 from trimtab.kubeblocks.clusters import blueprint, credential, support
@@ -16,7 +18,9 @@ from trimtab.kubeblocks.configuration import Configuration
 from trimtab.kubeblocks.constraint import Constraint
 from trimtab.kubeblocks.controllers import cluster as clusters
 from trimtab.kubeblocks.controllers import constraint as constraint_controller
+from trimtab.kubeblocks.controllers import operation
 from trimtab.kubeblocks.controllers import request as request_controller
+from trimtab.kubeblocks.operations import edits
 from trimtab.programs import MissingProgramsError
 from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, StepError
@@ -35,7 +39,8 @@ async def cluster(context: PreviewContext) -> Preview:
     stored = await context.read(SECRET, plan.credential)
     secret = credential.values_of(stored) if stored else dict.fromkeys(credential.generate(plan), "***")
     context.overlay.secrets |= credential.secrets_among(secret, plan)  # a template can put them in a file
-    manifests, patches, notes = [], [], plan.unsupported
+    manifests, notes = [], plan.unsupported
+    patches = [(growth.claim, growth.patch) for growth in await clusters.resizing(context, plan)]
     for component in plan.components:
         rendered = render(plan, component, context.children.get(component.kind, component.name))
         config_maps, configuration = await clusters.files_of(context, plan, component, rendered.workload, secret)
@@ -47,18 +52,22 @@ async def cluster(context: PreviewContext) -> Preview:
 
 
 async def definition(context: PreviewContext) -> Preview:
-    blueprint.checked_definition(context.obj)
-    return Preview(unsupported=tuple(support.not_acted_on(context.obj["spec"], api.DefinitionSpec)))
+    notes: list[str] = []
+    blueprint.checked_definition(context.obj, notes)
+    return Preview(unsupported=tuple(notes))
 
 
 async def version(context: PreviewContext) -> Preview:
-    models.decode(context.obj.get("spec", {}), api.VersionSpec, "spec")
-    return Preview(unsupported=tuple(support.not_acted_on(context.obj["spec"], api.VersionSpec)))
+    notes: list[str] = []
+    blueprint.checked_version(context.obj, notes)
+    return Preview(unsupported=tuple(notes))
 
 
 async def constraint(context: PreviewContext) -> Preview:
     try:
-        return Preview(unsupported=tuple((await _converted(context, context.obj)).not_acted_on()))
+        checked = await _converted(context, context.obj)
+        remark = await constraint_controller.check_script(context, checked)
+        return Preview(remarks=[*filter(None, [remark])], unsupported=tuple(checked.not_acted_on()))
     except MissingProgramsError as error:
         cause = f"{cue.FIELD}: is not checked. {error}. Put cue on your PATH"
         raise StepError("cannot convert the CUE", cause, reason="MissingProgram", stalled=False, retry=True) from error
@@ -98,4 +107,15 @@ async def request(context: PreviewContext) -> Preview:
     await _convert_given_constraints(context)
     with engine.refusals():
         found = await request_controller.configurations_of(context, asked)
+        if asked.edits_cluster:
+            return await _operation(context, asked, found)
     return await engine.of_requests(context, [(each, asked.for_engine(component)) for component, each in found.items()])
+
+
+async def _operation(context: PreviewContext, asked: requests.OpsRequest, found: dict[str, Configuration]) -> Preview:
+    """The Cluster's own preview goes on from the patch."""
+    if (cluster := await context.read(CLUSTER, asked.cluster)) is None:
+        raise AbsentError(f"there is no Cluster/{asked.cluster}")
+    seen = {name: await Observation.of(context, each) for name, each in found.items()}
+    edit, risks = await operation.checked(context, asked, cluster, seen)
+    return Preview(patches=[(cluster, {"spec": edits.patch(cluster, edit)})], remarks=[risk.text for risk in risks])

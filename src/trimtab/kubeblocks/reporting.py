@@ -25,12 +25,22 @@ from trimtab.runtime.notifications import News
 from trimtab.runtime.status import PROGRESSING, Outcome, State, condition
 
 _UNKNOWN = "-/-"
+_STARTED = {  # upstream's condition for each type of request, and its reason
+    requests.RECONFIGURING: ("Reconfigure", "ReconfigureStarted"),
+    requests.RESTART: ("Restarting", "RestartStarted"),
+    "VerticalScaling": ("VerticalScaling", "VerticalScalingStarted"),
+    "HorizontalScaling": ("HorizontalScaling", "HorizontalScalingStarted"),
+    "VolumeExpansion": ("VolumeExpanding", "VolumeExpansionStarted"),
+    "Upgrade": ("VersionUpgrading", "VersionUpgradeStarted"),
+    "Stop": ("Stopping", "StopStarted"),
+    "Start": ("Starting", "StartStarted"),
+}
 
 
 def news(request: Object) -> News | None:
-    """Only until it is admitted. From then on it has a Change, which is told of instead."""
+    """Once admitted, a reconfiguration or a restart has a Change, which is told of instead."""
     reason = objects.condition(request, "Ready").get("reason", "")
-    what = {approval.AWAITING: "waits for approval", "Refused": "was refused"}.get(reason)
+    what = {approval.AWAITING: "waits for approval", "Refused": "was refused", "Failed": "has failed"}.get(reason)
     at = status.stored(request, RequestStatus).completion_timestamp or notifications.since(request, "Stalled")
     if not what or not at or any(objects.condition(request, each) for each in ("Reconfigure", "Restarting")):
         return None
@@ -107,21 +117,27 @@ class Report:
 
     def validated(self, warnings: list[str], generation: int) -> Outcome:
         message = "; ".join(f"warning: {warning}" for warning in warnings) or "the request is valid"
-        type_, reason = (
-            ("Reconfigure", "ReconfigureStarted") if self._reconfigures else ("Restarting", "RestartStarted")
-        )
+        type_, reason = _STARTED[self.request.spec.type]
         return self._under_way(
             "beginning",
             msgspec.structs.replace(
                 self._stored, phase="Creating", start_timestamp=self._second, cluster_generation=generation
             ),
             condition("Validated", True, "ValidateOpsRequestPassed", message),
-            condition(type_, True, reason, f"started on {', '.join(self.request.components)}"),
+            condition(type_, True, reason, f"started on {', '.join(self.request.components) or self.request.cluster}"),
             recheck_at=self.now,
         )
 
     def running(self) -> Outcome:
         return self._under_way("beginning", msgspec.structs.replace(self._stored, phase="Running"), recheck_at=self.now)
+
+    def working(self, message: str, recheck_at: datetime | None) -> Outcome:
+        """For a day-2 request."""
+        new, conditions = msgspec.structs.replace(self._stored), []
+        if self.request.spec.cancel:
+            new.phase, new.cancel_timestamp = "Cancelling", new.cancel_timestamp or self._second
+            conditions.append(condition("Cancelled", False, "Canceling", "rolling back"))
+        return self._under_way(message, new, *conditions, recheck_at=recheck_at)
 
     def progress(self, parts: list[Part]) -> Outcome:
         new, conditions = self._counted(parts), self._milestones(parts) if self._reconfigures else []

@@ -18,15 +18,19 @@ from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import policies
 from trimtab.kubeblocks.api import REQUEST_KINDS
 from trimtab.kubeblocks.api.request import FileChange, Reconfigure, RequestSpec
+from trimtab.kubeblocks.operations import edits
 from trimtab.runtime import failures, marks, names
 from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
 
 RECONFIGURING, RESTART = "Reconfiguring", "Restart"
+DAY_2 = ("VerticalScaling", "HorizontalScaling", "VolumeExpansion", "Upgrade", "Stop", "Start")
+TYPES = (RECONFIGURING, RESTART, *DAY_2)
 ENDS = ("Succeed", "Failed", "Cancelled", "Aborted")
 
 TYPE_LABEL = "ops.kubeblocks.io/ops-type"
 ENDED_LABEL = marks.PREFIX + "ended"  # so that looking for work never lists the past
+FIRST_UID = marks.PREFIX + "first-uid"  # annotation: another than its own shows that it was restored
 NOT_ENDED = {"matchExpressions": [{"key": ENDED_LABEL, "operator": "DoesNotExist"}]}
 
 # Conditions by which a request tells its Configurations how its other components have fared.
@@ -47,6 +51,15 @@ class OpsRequest:
         return self.spec.cluster_name or self.spec.cluster_ref
 
     @property
+    def first_uid(self) -> str:
+        """With its name, since a copy of a request brings the annotation along."""
+        return f"{objects.name(self.obj)}/{objects.annotations(self.obj).get(FIRST_UID, objects.uid(self.obj))}"
+
+    @property
+    def edits_cluster(self) -> bool:
+        return self.spec.type in DAY_2
+
+    @property
     def phase(self) -> str:
         return str(dig(self.obj, "status", "phase", default=""))
 
@@ -57,7 +70,8 @@ class OpsRequest:
 
     @property
     def components(self) -> list[str]:
-        parts = self.spec.restart if self.spec.type == RESTART else self.reconfigures
+        """Those that it names. A day-2 request that names none is for all."""
+        parts = self.spec.restart if self.spec.type == RESTART else self.reconfigures or edits.parts(self.spec)
         return list(dict.fromkeys(part.component_name for part in parts))
 
     @property
@@ -78,7 +92,8 @@ class OpsRequest:
         return objects.parse_time(started) + timedelta(seconds=seconds) if started and seconds > 0 else None
 
     def concerns(self, cluster: str, component: str) -> bool:
-        return self.cluster == cluster and component in self.components
+        """One that edits the Cluster has all of it to itself."""
+        return self.cluster == cluster and (self.edits_cluster or component in self.components)
 
     def for_engine(self, component: str) -> Request:
         """What it asks of one component."""
@@ -94,7 +109,7 @@ class OpsRequest:
             is_restart=self.spec.type == RESTART,
             policies={item.name: policies.named(item.policy) for item in items if item.policy},
             is_admitted=self.phase == "Running",
-            force=self.spec.force and not self.spec.enqueue_on_force,
+            force=self.spec.force and not (self.spec.enqueue_on_force or self.edits_cluster),
             cancelled="the request was cancelled" if self.spec.cancel else elsewhere,
             deadline=self.deadline,
             timeout_seconds=self.spec.timeout_seconds,
@@ -130,12 +145,14 @@ def check(request: OpsRequest) -> None:
 
 def _problems(request: OpsRequest) -> Iterator[InvalidError]:
     spec = request.spec
-    if spec.type not in (RECONFIGURING, RESTART):
-        yield InvalidError("spec.type", f"{spec.type} is not supported; use {RECONFIGURING} or {RESTART}")
+    if spec.type not in TYPES:
+        yield InvalidError("spec.type", f"{spec.type} is not supported; use one of {', '.join(TYPES)}")
         return
     if not request.cluster:
         yield InvalidError("spec.clusterName", "is required; add it")
-    if not request.components:
+    if request.edits_cluster:
+        yield from edits.problems(spec, request.obj["spec"])
+    elif not request.components:
         yield InvalidError("spec.restart" if spec.type == RESTART else "spec.reconfigures", "is required; add it")
     for index, part in enumerate(request.reconfigures, -1 if spec.reconfigure else 0):
         at = f"spec.reconfigures[{index}]" if index >= 0 else "spec.reconfigure"

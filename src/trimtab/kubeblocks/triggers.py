@@ -14,7 +14,9 @@ from trimtab.changes.programs import Program
 from trimtab.kube import pods
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import CONFIG_MAP
+from trimtab.kubeblocks import scripts
 from trimtab.kubeblocks.api.constraint import Reload, Scripts, ShellTrigger, TemplateTrigger
+from trimtab.kubeblocks.scripts import Script
 from trimtab.profiles.errors import RejectedError
 from trimtab.profiles.mysql.profile import Mysql
 
@@ -34,6 +36,7 @@ done
 echo "no process is named $1" >&2
 exit 1
 """
+_PATRONI = "http://127.0.0.1:8008"
 _SCRIPTS = "/tmp/trimtab-scripts"
 _PUT_SCRIPT = 'mkdir -p "${1%/*}" && cat > "$1" && chmod 755 "$1"'
 _WITH_SCRIPTS = ["sh", "-c", f'PATH={_SCRIPTS}:$PATH exec "$@"', "trimtab"]
@@ -63,16 +66,16 @@ async def run(call: Call, reload: Reload) -> None:
 async def _shell(call: Call, shell: ShellTrigger) -> None:
     container, values, folder = call.container, call.values, posixpath.dirname(call.path)
     command = [word.replace("$volume_dir", folder) for word in shell.command]
-    for scripts in call.scripts:
-        for name, text in (await _files(container.client, scripts)).items():
+    for source in call.scripts:
+        for name, text in (await _files(container.client, source)).items():
             put = ["sh", "-c", _PUT_SCRIPT, "trimtab", f"{_SCRIPTS}/{name}"]
             await container.must_run(f"copying the script {name}", put, text)
     command = [*_WITH_SCRIPTS, *command] if call.scripts else command
 
     if shell.batch_reload:
         batch = "".join(f"{name}={value}\n" for name, value in values.items())
-        if source := shell.batch_params_formatter_template:
-            batch = await asyncio.to_thread(_rendered, "batchParamsFormatterTemplate", source, values, {})
+        if layout := shell.batch_params_formatter_template:
+            batch = await asyncio.to_thread(scripts.rendered, "batchParamsFormatterTemplate", layout, values, {})
         await container.must_run("the reload command", command, batch)
         return
     for name, value in values.items():
@@ -106,13 +109,7 @@ def _secret(program: Program, values: Mapping[str, str]) -> bool:
 async def _template(call: Call, trigger: TemplateTrigger) -> None:
     container, values = call.container, call.values
     files = await _files(container.client, trigger)
-    try:
-        settings = {name: found.value for name, found in formats.named("yaml").read(files["reload.yaml"]).items()}
-        script = settings["scripts"]
-        source = files[script]
-    except (KeyError, formats.FormatError):
-        problem = "needs a reload.yaml whose field scripts names another of its files"
-        raise RejectedError(f"the ConfigMap {trigger.script_config_map_ref} {problem}") from None
+    script = Script.of(trigger.script_config_map_ref, files)
     loop = asyncio.get_running_loop()
 
     def in_the_pod(work: Coroutine[Any, Any, str]) -> str:
@@ -124,9 +121,9 @@ async def _template(call: Call, trigger: TemplateTrigger) -> None:
             _run_privately(container, f"the command {words[0]}", [], words, _secret(call.program, values))
         )
 
-    def execute_sql(sql: str, *_: Any) -> str:
-        if settings.get("dataType", "mysql") != "mysql":
-            raise RejectedError(f"execSql supports the dataType mysql, and not {settings['dataType']}")
+    def execute_sql(sql: str, *arguments: Any) -> str:
+        if script.data_type == "patroni":
+            return in_the_pod(_in_patroni(container, sql, *map(str, arguments[:1])))
         return in_the_pod(_in_mysql(container, sql))
 
     def patch_parameters(base: str, destination: str) -> str:
@@ -135,11 +132,22 @@ async def _template(call: Call, trigger: TemplateTrigger) -> None:
             text = call.program.format.set(text, name, value)
         return in_the_pod(container.must_run("patchParams", ["sh", "-c", 'cat > "$1"', "trimtab", destination], text))
 
-    def fail(*words: Any) -> str:
-        raise RejectedError(f"the reload script failed: {' '.join(map(str, words))}")
+    await asyncio.to_thread(
+        script.run, values, {"exec": execute, "execSql": execute_sql, "patchParams": patch_parameters}
+    )
 
-    functions = {"exec": execute, "execSql": execute_sql, "patchParams": patch_parameters, "failed": fail}
-    await asyncio.to_thread(_rendered, script, source, {"arg0": dict(values), "Files": files}, functions)
+
+async def _in_patroni(container: Container, body: str, command: str = "") -> str:
+    """A restart is left to the engine, which does one for a static parameter, and pod by pod."""
+    if command not in ("config", "reload"):
+        if command == "restart":
+            raise RejectedError("its reload script asks Patroni for a restart; list the parameter in staticParameters")
+        raise RejectedError(f"execSql for Patroni takes config or reload, and not {command!r}")
+    method = "PATCH" if command == "config" else "POST"
+    await container.must_run(
+        "the call of Patroni", ["curl", "-sSf", "-X", method, "-d@-", f"{_PATRONI}/{command}"], body
+    )
+    return ""
 
 
 async def _in_mysql(container: Container, sql: str) -> str:
@@ -147,20 +155,9 @@ async def _in_mysql(container: Container, sql: str) -> str:
     return await (await server.client()).execute(sql)
 
 
-def _rendered(name: str, source: str, data: Mapping[str, Any], functions: Mapping[str, Any]) -> str:
-    from trimtab import templates  # slow to import, and few constraints need it
-
-    try:
-        return templates.render(name, source, data, functions)
-    except (templates.TemplateError, formats.EditError, formats.FormatError) as error:
-        raise RejectedError(str(error)) from None
-
-
-async def _files(client: Client, scripts: Scripts) -> dict[str, str]:
+async def _files(client: Client, source: Scripts) -> dict[str, str]:
     """From any namespace: a constraint is cluster-scoped, so an administrator has named it."""
-    config_map = await client.get(CONFIG_MAP, scripts.namespace, scripts.script_config_map_ref)
+    config_map = await client.get(CONFIG_MAP, source.namespace, source.script_config_map_ref)
     if config_map is None:
-        raise RejectedError(
-            f"there is no ConfigMap {scripts.script_config_map_ref} in the namespace {scripts.namespace}"
-        )
+        raise RejectedError(f"there is no ConfigMap {source.script_config_map_ref} in the namespace {source.namespace}")
     return dict(config_map.get("data", {}))

@@ -128,6 +128,8 @@ def api_server(
             "--audit-log-mode=blocking",
             "--audit-log-maxsize=100000",  # megabytes: never rotate under a reader
         ]
+    if not isolated:  # with no real node, a privileged pod can do nothing to the host
+        flags.append("--allow-privileged")
     return Process("kube-apiserver", [found["kube-apiserver"], *flags], _LESS_GC)
 
 

@@ -25,8 +25,10 @@ def _folder(volume_name: str) -> Path:
 async def provision(api: Client, claim: Object) -> None:
     spec = claim["spec"]
     storage_class = spec.get("storageClassName") or ""
+    if objects.dig(claim, "status", "phase") == "Bound" and storage_class == _CLASS:
+        return await _expand(api, claim)
     if spec.get("volumeName") or spec.get("selector") or storage_class not in (_CLASS, ""):
-        return
+        return None
     name = f"pvc-{objects.uid(claim)}"
     folder = _folder(name)
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,6 +45,15 @@ async def provision(api: Client, claim: Object) -> None:
         },
     }
     await api.create(VOLUME, client.with_kind(volume, VOLUME))
+    return None
+
+
+async def _expand(api: Client, claim: Object) -> None:
+    """A folder has no size, so only the records change."""
+    size = {"storage": claim["spec"]["resources"]["requests"]["storage"]}
+    if claim["spec"]["volumeName"] == f"pvc-{objects.uid(claim)}" and claim["status"].get("capacity") != size:
+        await api.patch(VOLUME, {"metadata": {"name": claim["spec"]["volumeName"]}}, {"spec": {"capacity": size}})
+        await api.patch(CLAIM, claim, {"status": {"capacity": size}}, subresource="status")
 
 
 async def reclaim(api: Client, volume: Object) -> None:
@@ -59,6 +70,7 @@ async def main(kubeconfig: Path) -> None:
     default_class = {
         "metadata": {"name": _CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": _PROVISIONER,
+        "allowVolumeExpansion": True,
     }
     async with client.connect(kubeconfig, user_agent=stand_in.USER_AGENT) as api, asyncio.TaskGroup() as tasks:
         await api.apply(STORAGE_CLASS, client.with_kind(default_class, STORAGE_CLASS))

@@ -7,6 +7,7 @@ Two rules hold for every profile. A check that could not run raises UnavailableE
 import abc
 import contextlib
 import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -20,6 +21,7 @@ from trimtab.profiles.errors import UnavailableError
 from trimtab.profiles.reading import Disk, Line, Mounted, Problem, Reader, Reading
 
 RECONNECT = "connect to its primary again"  # the check that a replica makes with its own credentials
+UNTOLD = "replicaof"  # the risk that a replica starts as a primary
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +137,8 @@ class Profile(abc.ABC):
     """Matches the variables by which its images choose the data's place, its persistence or its role."""
     link_credentials: ClassVar[frozenset[str]] = frozenset()
     """While one of these changes, a replica cannot connect again until its primary has the change too."""
+    role_pattern: ClassVar[str]
+    """For `grep -oE`: the part of an answer to `role` that changes with the role, and not otherwise."""
 
     def __init__(self, place: Container, texts: Sequence[str] = ()) -> None:
         """`texts` are files that it may be running with, likeliest first. They tell the port, and some a password."""
@@ -144,6 +148,11 @@ class Profile(abc.ABC):
     @classmethod
     def parameters(cls) -> dict[str, catalog.Parameter]:
         return catalog.of(cls.name).parameters
+
+    @classmethod
+    def is_named_so(cls, file: str) -> bool:
+        """Whether a file of that name is in its format."""
+        return re.fullmatch(cls.files, file) is not None
 
     @classmethod
     def file_format(cls) -> formats.Format:
@@ -205,6 +214,10 @@ class Profile(abc.ABC):
 
     @abc.abstractmethod
     async def member(self) -> Member: ...
+
+    async def role(self) -> str:
+        """leader, follower or learner. Empty for a server among equals, which has no primary."""
+        return "follower" if (await self.member()).is_replica else "leader"
 
     @abc.abstractmethod
     async def objections(self, proposal: Proposal) -> list[Objection]:

@@ -22,6 +22,9 @@ CONFIG_HASH = PREFIX + "config-hash"  # annotation on a pod template: a hash of 
 REFRESH = PREFIX + "refresh"  # annotation on a pod: a new value makes the kubelet update its files
 NOTIFIED = PREFIX + "notified"  # annotation on one of our kinds: a hash of what people were last told about it
 HELD = PREFIX + "held"  # label of a pod that its controller may not delete, even while no operator answers
+REPLACED = PREFIX + "replaced"  # annotation on an OnDelete StatefulSet: the engine replaces its outdated pods
+IN_TURN, BY_ROLE = "in-turn", "by-role"  # its values. With the second, each new pod must get the label ROLE
+ROLE = PREFIX + "role"  # label of a pod: leader or follower, whatever its program calls that
 FINALIZER = PREFIX + "finalizer"
 
 MANAGED_SELECTOR = f"{MANAGED}=true"

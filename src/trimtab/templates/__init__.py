@@ -82,22 +82,36 @@ def render(
     max_chars: int = 2**20,
 ) -> str:
     """`data` is plain values and functions. A TrimtabError that one of them raises passes through."""
-    if len(source) > max_chars:
-        raise TemplateError(f"the template {name} is longer than {max_chars:,} characters; split it")
-    known = {**_library(), **(functions or {})}
-    try:
-        budget = replace(_BUDGET, max_output_chars=max_chars)
-        policy = gotpl.SandboxPolicy(
-            allow_attributes=values.FIELDS,
-            allow_methods=values.METHODS,
-            allow_functions=known,
-            max_template_chars=max_chars,
-            default_budget=budget,
-        )
-        # Its length bounds the time that parsing takes.
-        template = gotpl.Template(sprig.parsable(source), name=name, functions=known, sandbox=policy)
+    with _explained(name):
+        template = _parsed(name, source, functions or {}, max_chars)
         with _watched(SECONDS):
             return template.render(data)
+
+
+def check(name: str, source: str, functions: Mapping[str, Callable[..., object]]) -> None:
+    """Raises TemplateError if it does not parse, or calls a function that there is not."""
+    with _explained(name):
+        _parsed(name, source, functions, 2**20)
+
+
+def _parsed(name: str, source: str, functions: Mapping[str, Callable[..., object]], max_chars: int) -> gotpl.Template:
+    if len(source) > max_chars:  # which bounds the time that parsing takes
+        raise TemplateError(f"the template {name} is longer than {max_chars:,} characters; split it")
+    known = {**_library(), **functions}
+    policy = gotpl.SandboxPolicy(
+        allow_attributes=values.FIELDS,
+        allow_methods=values.METHODS,
+        allow_functions=known,
+        max_template_chars=max_chars,
+        default_budget=replace(_BUDGET, max_output_chars=max_chars),
+    )
+    return gotpl.Template(sprig.parsable(source), name=name, functions=known, sandbox=policy)
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except _Stopped as stopped:
         raise TemplateError(f"the template {name} was stopped: {stopped}") from None
     except gotpl.TemplateError as error:

@@ -1,6 +1,6 @@
 """Images and manifests of real databases, laid out as in their official images and as in Bitnami's charts."""
 
-from tests.support.databases import bitnami, forks, mysql, postgres, redis
+from tests.support.databases import bitnami, etcd, forks, mysql, postgres, redis
 from tests.support.databases.manifests import PASSWORD
 from tests.support.databases.mysql import official_mysql
 from tests.support.databases.postgres import official_postgres
@@ -28,6 +28,7 @@ _IMAGES = {
     "mysql": mysql.image,
     "mysql-lts": lambda archive: mysql.image(archive, mysql.LTS_IMAGE),
     "redis": redis.image,
+    "etcd": etcd.image,
     "bitnami-postgresql": bitnami.postgres.image,
     "bitnami-mysql": bitnami.mysql.image,
     "bitnami-redis": bitnami.redis.image,

@@ -1,4 +1,4 @@
-"""Beginning what is no edit of a file: the overrides in a spec, a restart for a Secret, and requests."""
+"""Beginning what is no edit of a file: the overrides in a spec, restarts, and requests."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,12 @@ from trimtab.changes.requests import Request
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+
+_WHY_OVER = {
+    "Spec": "the overrides in the spec have changed",
+    "Secret": "the Secret was edited again, or the pods were restarted",
+    "Template": "the pod template has changed again, or the pods were replaced",
+}
 
 
 async def overrides_in_spec(writer: Writer, observed: Observation, pods: list[Object], *, again: bool) -> bool:
@@ -41,15 +47,19 @@ async def secrets(writer: Writer, observed: Observation, pods: list[Object]) -> 
     return await _attempt(writer, observed, pods, "Secret", is_due=bool(observed.rotated) or has_failed)
 
 
+async def outdated_pods(writer: Writer, observed: Observation, pods: list[Object]) -> bool:
+    """Whether it began a restart for a new pod template, in a workload that leaves this to us."""
+    if not rollout.is_observed(observed.target.workload):
+        return False
+    return await _attempt(
+        writer, observed, pods, "Template", is_due=bool(rollout.outdated(observed.target.workload, pods))
+    )
+
+
 async def _attempt(writer: Writer, observed: Observation, pods: list[Object], origin: Origin, *, is_due: bool) -> bool:
     history, known = writer.history, writer.history.rejected.get(origin)
     if known and (not is_due or known.inputs != rejections.inputs(origin, observed)):
-        writer.withdraw(
-            origin,
-            "the overrides in the spec have changed"
-            if origin == "Spec"
-            else "the Secret was edited again, or the pods were restarted",
-        )
+        writer.withdraw(origin, _WHY_OVER[origin])
         known = None
     if not is_due:
         return False
@@ -65,6 +75,10 @@ async def _attempt(writer: Writer, observed: Observation, pods: list[Object], or
     if await clearance.is_needed_for(observed, found):
         return False
     settling = beginning.InPlace(writer.context.now + beginning.SETTLE) if origin == "Secret" and not known else None
+    if origin == "Template":
+        settling = beginning.InPlace(
+            pods_before=tuple(map(objects.uid, rollout.outdated(observed.target.workload, pods)))
+        )
     await beginning.begin(writer, observed, checker.change, found, edit=settling)
     history.rejected.pop(origin, None)
     return True

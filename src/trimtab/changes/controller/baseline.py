@@ -13,6 +13,7 @@ from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.sources import configmap, template
 from trimtab.health import pods as health
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.runtime.failures import StepError
@@ -45,13 +46,14 @@ async def take(writer: Writer, observed: Observation, pods: Pods) -> None:
 async def follow_webhook(writer: Writer, observed: Observation) -> bool:
     """Templates are followed only while there is one. Returns whether it has come or gone."""
     history = writer.history
-    if has_webhook(writer, observed) == bool(history.template):
+    is_handed_over = (history.template == template.ANY) != rollout.is_left_to_us(observed.target.workload)
+    if has_webhook(writer, observed) == bool(history.template) and not (history.template and is_handed_over):
         return False
     if history.template:
         history.template, history.templates, history.obstacle = "", {}, None
         writer.withdraw("Template", "there is no webhook")
         return True
-    history.template = template.digest(observed.target.template)
+    history.template = template.wanted_by(observed.target.workload)
     pods = await Pods.of(observed)
     for digest in dict.fromkeys((*pods.templates.values(), history.template)):
         history.prove(digest, pods.holders(digest))

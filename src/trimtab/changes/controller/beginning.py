@@ -16,6 +16,8 @@ from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning import baselines, pace
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.requests import Request
+from trimtab.changes.rollout import holding
+from trimtab.changes.sources import template
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.runtime import names
@@ -76,10 +78,14 @@ async def begin(
         moves_standby_limit=plan.moves_standby_limit,
         files=contents.digest(target.files if plan.keeps_files else plan.revision.files),
         revision=number,
+        template=names.digest(target.template) if rollout.is_left_to_us(target.workload) else "",
     )
     run = Rollout(method, baseline, writer.context.now, behind=history.pods_behind)
     rotated = observed.rotated if (plan.restarts or plan.secrets) and change.origin in ("Edit", "Secret") else ()
     parts = ["restart" if restart else differences.summary(found), *(f"{title} edited" for title in rotated)]
+    if plan.restarts and rollout.outdated(target.workload, plan.pods):
+        earlier = await holding.before(observed, plan.pods)
+        parts = [*(part for part in parts if part != NO_CHANGE), template.summary(earlier, target.template)]
     summary = ", ".join(filter(None, parts)) or NO_CHANGE
     for name in baseline.failing:
         writer.context.report("CheckFails", f"{name} fails already, so it cannot judge revision {number}", warning=True)

@@ -34,6 +34,7 @@ from trimtab.changes.planning.plan import Plan
 from trimtab.changes.rollout import holding
 from trimtab.changes.sources import template
 from trimtab.health import pods as health
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime.apply import patching
@@ -166,7 +167,7 @@ class Checker:
 
     async def _summary_of(self, plan: Plan) -> str:
         if self.origin == "Template":
-            live = await holding.stored(self.observed, self.observed.history.template)
+            live = await holding.before(self.observed, self.pods)
             return template.summary(live, self.observed.target.template)
         return differences.summary(plan.revision.differences) or plan.why_restart
 
@@ -186,13 +187,14 @@ class Checker:
             return plan
         is_along = self.origin == "Edit" and observed.rotated and "Secret" not in observed.history.rejected
         plan = await planner.for_overrides(observed, wanted, why_restart=why if is_along else "")
-        if await clearance.is_needed_for(observed, plan):
+        brings_a_template = plan.restarts and rollout.outdated(observed.target.workload, self.pods)
+        if brings_a_template or await clearance.is_needed_for(observed, plan):
             restart = plan if plan.restarts else await planner.for_template(observed)
             plan.risks = [*dict.fromkeys((*plan.risks, *restart.risks)), *await self._of_its_launch(restart)]
         return plan
 
     async def _of_its_launch(self, plan: Plan) -> list[Risk]:
-        live = await holding.stored(self.observed, self.observed.history.template)
+        live = await holding.before(self.observed, self.pods)
         return launching.risks(plan.servers, live, self.observed.target.template)
 
     @property

@@ -50,7 +50,7 @@ def clear_if_harmless(observed: Observation, pods: Pods) -> bool:
 
 
 def clear(observed: Observation) -> None:
-    observed.history.cleared = template.digest(observed.target.template)
+    observed.history.cleared = template.wanted_by(observed.target.workload)
 
 
 async def is_needed_for(observed: Observation, plan: Plan) -> bool:

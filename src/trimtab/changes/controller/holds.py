@@ -50,7 +50,7 @@ def _is_a_way_back(observed: Observation, plan: Plan) -> bool:
     """To a template that has run, or from one that has failed on every pod."""
     history = observed.history
     has_good_pod = any(history.template_of(template.holder(pod)) for pod in plan.pods)
-    return template.digest(observed.target.template) in history.templates or not has_good_pod
+    return template.wanted_by(observed.target.workload) in history.templates or not has_good_pod
 
 
 def note(observed: Observation, plan: Plan, origin: Origin, now: datetime) -> None:

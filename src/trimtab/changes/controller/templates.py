@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 
 from trimtab.changes import isolation, lifecycle
-from trimtab.changes.controller import beginning, clearance
+from trimtab.changes.controller import asked, beginning, clearance
 from trimtab.changes.controller.checking import Checker, Objection
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.errors import IN_TURN, QUEUED, NotYetError, RefusedError
@@ -46,6 +46,8 @@ def admit_sources(history: History, pods: Pods) -> bool:
 async def follow(writer: Writer, observed: Observation, pods: Pods) -> bool:
     """Whether it did anything."""
     history = writer.history
+    if rollout.is_left_to_us(observed.target.workload):
+        return await asked.outdated_pods(writer, observed, pods.released)
     if "Template" in history.rejected and _review(writer, observed, pods):
         return True
     known = history.rejected.get("Template")

@@ -32,7 +32,7 @@ def of(as_guard: Callable[[Object], Guard]) -> Admission:
         if workload is None or workload["spec"].get("replicas") == 0:
             return None
         cleared = (rules.template, objects.annotations(pod).get(isolation.CLEARED_FOR))
-        if template.digest(workload["spec"]["template"]) in cleared:
+        if template.wanted_by(workload) in cleared:
             return None
         if await _is_surplus(client, workload, pod):
             return None

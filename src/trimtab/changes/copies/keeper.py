@@ -77,7 +77,7 @@ async def _is_untried(context: Context, store: Store) -> bool:
     if (workload := await context.read(type_.kind, store.name)) is None:
         return False
     proven = (await Record.load(store)).history.templates
-    if not proven or template.digest(workload["spec"]["template"]) in proven:
+    if not proven or template.wanted_by(workload) in proven:
         return False
     everyone = sorted(await type_.every_pod(context, workload), key=objects.age)
     held = allotment.untried(everyone, type_(workload, (), {}).rolls_at_once)

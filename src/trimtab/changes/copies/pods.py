@@ -23,6 +23,8 @@ class Pods:
         everyone = sorted(await target.every_pod(observed.reader, target.workload), key=objects.age)
         if not history.template:
             return cls(everyone, {}, "", "")
+        if (wanted := template.wanted_by(target.workload)) == template.ANY:
+            return cls(everyone, dict.fromkeys(map(template.holder, everyone), wanted), wanted, wanted)
         templates = {}
         for name in set(map(template.holder, everyone)):
             if known := history.template_of(name):
@@ -31,7 +33,7 @@ class Pods:
                 template.holder_kind(target.workload), observed.record.store.namespace, name
             ):
                 templates[name] = template.digest(template.of(holder))
-        return cls(everyone, templates, history.template, template.digest(target.template))
+        return cls(everyone, templates, history.template, wanted)
 
     @property
     def released(self) -> list[Object]:

@@ -48,6 +48,7 @@ class Method(_Stored, frozen=True):
     moves_standby_limit: bool = False  # either way, so a rollback takes the opposite order
     files: str = ""  # a digest of the new files
     revision: int = 0  # the change's number, by which a pod with copies shows that it has started with it
+    template: str = ""  # a digest of the one that its pods come back with, where we replace them for a new one
 
 
 class Server(_Stored, frozen=True):

@@ -107,7 +107,7 @@ class Observation:
     @property
     def is_held(self) -> bool:
         """Whether the workload has a pod template that is yet to be cleared."""
-        is_cleared = self.history.cleared == template.digest(self.target.template)
+        is_cleared = self.history.cleared == template.wanted_by(self.target.workload)
         return self.has_new_template and not is_cleared and self.checks_templates
 
     @property
@@ -130,7 +130,7 @@ class Observation:
 
 
 def _has_new_template(history: History, target: Target) -> bool:
-    return history.template not in ("", template.digest(target.template))
+    return history.template not in ("", template.wanted_by(target.workload))
 
 
 def _rebased(revision: Revision, history: History, target: Target, files: Files) -> Revision:

@@ -6,6 +6,7 @@ from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Rejection
 from trimtab.changes.sources import template
+from trimtab.health import rollout
 from trimtab.runtime import marks, names
 
 REVERTED = "Reverted"  # a tool keeps taking the overrides out
@@ -22,6 +23,8 @@ def subject(change: Change) -> str:
 def inputs(origin: Origin, observed: Observation) -> str:
     """A digest of what decides how it is judged, beside an edit's own files."""
     target = observed.target
+    if origin == "Template" and rollout.is_left_to_us(target.workload):  # so a restart's stamp counts too
+        return names.digest(target.template)
     if origin in ("Secret", "Template"):
         return names.digest(observed.secrets) if origin == "Secret" else template.digest(target.template)
     programs = sorted({program.version for key in target.files if (program := target.place(key).program)})

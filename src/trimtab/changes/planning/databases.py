@@ -29,10 +29,10 @@ from trimtab.kube.client import Client
 from trimtab.kube.objects import Object, dig
 from trimtab.kube.pods import ExecError
 from trimtab.profiles import container
-from trimtab.profiles.base import Member, Objection, Profile, Proposal, Survey
+from trimtab.profiles.base import UNTOLD, Member, Objection, Profile, Proposal, Survey
 from trimtab.profiles.errors import UnavailableError
 from trimtab.profiles.reading import COMMAND_LINE, Reading
-from trimtab.runtime import tasks
+from trimtab.runtime import marks, tasks
 
 _PASSING_VOLUMES = ("emptyDir", "ephemeral")
 
@@ -129,6 +129,8 @@ class Database:
             elsewhere = found.get(server.member.lineage, ()) if is_followed else ()
             proposal = Proposal(server.before, server.after, restarts, server.member, peers, elsewhere)
             own = [*await server.profile.objections(proposal), *await _beyond_its_memory(server, proposal)]
+            if objects.annotations(self.target.workload).get(marks.REPLACED) == marks.BY_ROLE:
+                own = [each for each in own if each.risk != UNTOLD]  # its scripts are told who leads
             return [
                 (server, objection)
                 for objection in (*own, *(_against_a_restart(server, self.target.workload) if restarts else ()))

@@ -17,12 +17,16 @@ from trimtab.changes.requests import Request
 from trimtab.changes.rollout import backward, holding, interruptions, probation
 from trimtab.changes.sources import secret, template
 from trimtab.changes.targets import deployment
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import names
 from trimtab.runtime.apply import patching
 
-_FOR_A_SECRET = "It goes no further, but a Secret is never held back, so any pod that starts reads it. Correct it"
+_FOR_GOOD = {
+    "Secret": "It goes no further, but a Secret is never held back, so any pod that starts reads it. Correct it",
+    "Template": "It goes no further, but any pod that is lost comes back with it. Correct it, or take it back",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +58,8 @@ class Ending:
         if change.run.roll and self.pods.wanted == change.run.roll.earlier:
             return events.TurnedBack("Cancelled", "the earlier pod template was put back")
         replaces = change.run.action == "Restart" or change.run.then_restart or change.run.behind
-        if self.observed.is_held and (replaces or self.pods.roll):  # it is checked again, and with the template
+        is_untried = self.observed.is_held or change.run.method.template not in ("", names.digest(target.template))
+        if is_untried and (replaces or self.pods.roll):  # it is checked again, and with the template
             return events.TurnedBack("Edited", "the pod template has changed meanwhile")
         if self._has_company:
             return events.TurnedBack("Edited", "another of its sources was edited meanwhile")
@@ -93,10 +98,7 @@ class Ending:
         if not change.contents and not (roll and change.ending in ("Failed", "Cancelled")):
             await self._unstamp(only_a_trial=True)
             if change.ending == "Failed":
-                return self.end(
-                    events.GivenUp(_FOR_A_SECRET if change.origin == "Secret" else "A restart cannot be taken back"),
-                    pods,
-                )
+                return self.end(events.GivenUp(_FOR_GOOD.get(change.origin, "A restart cannot be taken back")), pods)
             return self.end(self._called_off("It was stopped"), pods)
         if change.run.restores >= MAX_PUT_BACKS:
             return self.end(events.GivenUp(f"{target.last_writer['manager']} keeps putting the edit back"), pods)
@@ -193,6 +195,8 @@ class Ending:
         ):
             numbers = [getattr(history.named(each.change), "number", 0) for each in (edit, bad)]
             edit.awaits_secret |= numbers[0] + 1 >= numbers[1]  # it was tried with that Secret
+        if change.ending == "Failed" and run.action == "Restart" and rollout.outdated(target.workload, pods):
+            reject("Template")  # it has failed with this one, which the other pods must not get next
         if run.roll and change.ending == "Failed":
             held = reject("Template", run.roll.template)
             held.is_out, held.applied = self.pods.wanted == run.roll.earlier, template.applied(target.workload)

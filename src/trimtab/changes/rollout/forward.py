@@ -37,6 +37,8 @@ def next_step(change: Change, view: View) -> Step:
     def must_go(pod: Object) -> bool:
         if run.roll:  # the others are left to their controller
             return run.is_rolled(pod) and run.started_without(pod)
+        if change.origin == "Template" and objects.uid(pod) in run.baseline.exits:  # some may have it already
+            return objects.uid(pod) in run.outdated
         if run.action == "Restart" and run.started_without(pod):
             return True
         if is_stamped:
@@ -62,7 +64,7 @@ def next_step(change: Change, view: View) -> Step:
         return _reload(change, view, pending)
     if leaving:
         if not is_stamped or run.roll:
-            return _restart(change, view, leaving)
+            return view.roleless(run) or _restart(change, view, leaving)
         missed = [pod for pod in leaving if deployment.has_stamp(pod, method.stamp)]  # released before the files came
         why = f"waiting for {objects.title(view.workload)} to replace its pods"
         return Replace(missed[:1]) if missed else Wait(why, is_blocked=view.is_paused)

@@ -7,6 +7,7 @@ from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.sources import template
 from trimtab.health import pods as health
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks
@@ -17,6 +18,16 @@ async def stored(observed: Observation, digest: str) -> Object | None:
     """A proven template, as long as Kubernetes keeps it. We do not, since it may hold passwords."""
     holder = await _holder(observed, digest)
     return template.of(holder) if holder else None
+
+
+async def before(observed: Observation, pods: list[Object]) -> Object | None:
+    """The template that the pods are to leave."""
+    workload = observed.target.workload
+    if not rollout.is_left_to_us(workload):
+        return await stored(observed, observed.history.template)
+    name = next(map(template.holder, rollout.outdated(workload, pods)), "")
+    holder = await observed.reader.client.get(template.holder_kind(workload), objects.namespace(workload), name)
+    return template.of(holder) if holder else template.of(workload)
 
 
 async def put_back(observed: Observation, digest: str) -> None:

@@ -4,10 +4,13 @@ from trimtab.changes import lifecycle
 from trimtab.changes.history.change import Change
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime import marks
 
 
 def is_primary(change: Change, pod: Object) -> bool:
-    if named := change.run.method.primaries:  # what the database says
+    if role := objects.labels(pod).get(marks.ROLE):  # which follows a failover in the middle of the change
+        return role == "leader"
+    if named := change.run.method.primaries:  # what the database said
         return objects.name(pod) in named
     return lifecycle.is_labelled_primary(pod)
 

@@ -14,6 +14,7 @@ from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime import marks
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,12 @@ class View:
         cause = lifecycle.trouble(pod, self.now)
         return Wait(cause.summary if cause else f"pod {objects.name(pod)} is starting", pod=pod, is_suspect=bool(cause))
 
+    def roleless(self, run: Rollout) -> Wait | None:
+        """A pod can be ready before it has joined the others."""
+        has_roles = objects.annotations(self.workload).get(marks.REPLACED) == marks.BY_ROLE
+        pod = next((pod for pod in self.done(run) if has_roles and marks.ROLE not in objects.labels(pod)), None)
+        return Wait(f"waiting for pod {objects.name(pod)} to take a role", pod=pod, is_suspect=True) if pod else None
+
     def unsettled(self) -> Wait | None:
         """No pod is touched while another is away, be that our doing or another tool's rollout."""
         if unready := next((pod for pod in self.everyone if not health.is_ready(pod)), None):
@@ -53,7 +60,8 @@ class View:
         title = objects.title(self.workload)
         if (wanted := rollout.desired(self.workload)) == 0:
             return Wait(f"{title} is scaled to zero, so no pod can confirm it", is_suspect=True)
-        count, why = len(self.pods), None if self.is_held else rollout.remaining(self.workload)
+        is_ours = self.is_held or (rollout.is_left_to_us(self.workload) and rollout.is_observed(self.workload))
+        count, why = len(self.pods), None if is_ours else rollout.remaining(self.workload)
         if count != wanted:
             why = (
                 f"{count} of {wanted} pods exist" if count < wanted else why or f"it has {count} pods, and not {wanted}"

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONTROLLER_REVISION, DAEMON_SET, DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
+
+ANY = "any"  # in the place of a digest
 
 _DEPLOYMENT_HASH = "pod-template-hash"
 _REVISION_HASH = "controller-revision-hash"
@@ -16,6 +19,11 @@ _NAMED = 3  # of the fields that differ
 def digest(template: Object) -> str:
     """Templates that differ only by a restart stamp, ours or another tool's, are the same."""
     return names.digest(_essence(template))
+
+
+def wanted_by(workload: Object) -> str:
+    """The digest of its template. Where we replace the pods, no rollout has to be held, so all count as one."""
+    return ANY if rollout.is_left_to_us(workload) else digest(workload["spec"]["template"])
 
 
 def of(obj: Object) -> Object:

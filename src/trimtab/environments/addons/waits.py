@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trimtab.environments.addons import flags, jsonpath, watching
+from trimtab.environments.addons import flags, watching
 from trimtab.environments.addons.target import Target
 from trimtab.environments.transcript import Transcript
-from trimtab.kube import objects
+from trimtab.kube import jsonpath, objects
 from trimtab.kube.client import Query
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import durations

@@ -7,6 +7,7 @@ CLUSTER_DEFINITION = Kind(
     "apps.kubeblocks.io/v1alpha1", "ClusterDefinition", "clusterdefinitions", ("cd",), namespaced=False
 )
 CLUSTER_VERSION = Kind("apps.kubeblocks.io/v1alpha1", "ClusterVersion", "clusterversions", ("cv",), namespaced=False)
+SERVICE_DESCRIPTOR = Kind("apps.kubeblocks.io/v1alpha1", "ServiceDescriptor", "servicedescriptors", ("sd",))
 CONFIGURATION = Kind("apps.kubeblocks.io/v1alpha1", "Configuration", "configurations")
 CONSTRAINT = Kind("apps.kubeblocks.io/v1alpha1", "ConfigConstraint", "configconstraints", ("cc",), namespaced=False)
 REQUEST = Kind("apps.kubeblocks.io/v1alpha1", "OpsRequest", "opsrequests", ("ops",))

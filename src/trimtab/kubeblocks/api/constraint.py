@@ -1,6 +1,6 @@
 """ConfigConstraint: a file's format, its valid values, and how a change reaches the program."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
@@ -102,6 +102,8 @@ class Reload(Model):
 
 class ConstraintSpec(Model):
     """What is known about a program's configuration files."""
+
+    takes_nulls: ClassVar[bool] = True  # as a chart's empty list is
 
     formatter_config: FileFormat | None = None
     """The files' format. Required."""

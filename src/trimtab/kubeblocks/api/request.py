@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
-from trimtab.runtime.crd.models import FIXED, Model
+from trimtab.runtime.crd.models import FIXED, Model, OpenModel
 from trimtab.runtime.status import Status
 
 Policy = Literal["simple", "parallel", "rolling", "autoReload", "operatorSyncUpdate", "dynamicReloadBeginRestart"]
@@ -53,11 +53,61 @@ class Restart(Model):
     """The component to restart."""
 
 
+class OfComponent(OpenModel):
+    component_name: str
+    """The component."""
+
+
+class VerticalScaling(OfComponent):
+    requests: dict[str, Any] = field(default_factory=dict)
+    """For its first container. A resource that is not named keeps its value."""
+    limits: dict[str, Any] = field(default_factory=dict)
+    """The same for limits."""
+
+
+class Difference(OpenModel):
+    replica_changes: Annotated[int, Meta(ge=0)] = 0
+    """How many pods."""
+
+
+class HorizontalScaling(OfComponent):
+    replicas: int | None = None
+    """How many pods it is to have."""
+    scale_out: Difference | None = None
+    """Instead: how many more."""
+    scale_in: Difference | None = None
+    """Or how many fewer. Their claims stay."""
+
+
+class Volume(OpenModel):
+    name: str
+    """One of the component's volumeClaimTemplates."""
+    storage: int | str
+    """Its new size."""
+
+
+class VolumeExpansion(OfComponent):
+    volume_claim_templates: tuple[Volume, ...] = ()
+    """The volumes to expand."""
+
+
+class ComponentUpgrade(OfComponent):
+    service_version: str = ""
+    """The name of a ClusterVersion, or the end of that name after a dash."""
+
+
+class Upgrade(OpenModel):
+    cluster_version_ref: str = ""
+    """The ClusterVersion to go to."""
+    components: tuple[ComponentUpgrade, ...] = ()
+    """The same in the shape of KubeBlocks 1.0. It must name every component."""
+
+
 class RequestSpec(Model):
     """What to do to which components. Other types of request are accepted, and fail."""
 
     type: Annotated[str, FIXED]
-    """Reconfiguring or Restart."""
+    """Reconfiguring, Restart, VerticalScaling, HorizontalScaling, VolumeExpansion, Upgrade, Stop or Start."""
     cluster_name: Annotated[str, FIXED] = ""
     """The clusterRef of the Configurations to act on, in this namespace."""
     cluster_ref: Annotated[str, FIXED] = ""
@@ -68,6 +118,18 @@ class RequestSpec(Model):
     """The changes for one more component."""
     restart: Annotated[tuple[Restart, ...], FIXED] = ()
     """The components whose pods to replace."""
+    vertical_scaling: Annotated[tuple[VerticalScaling, ...], FIXED] = ()
+    """New resources. If a pod fails with them, the earlier ones are put back."""
+    horizontal_scaling: Annotated[tuple[HorizontalScaling, ...], FIXED] = ()
+    """New numbers of pods. If a new pod fails, the earlier number is put back."""
+    volume_expansion: Annotated[tuple[VolumeExpansion, ...], FIXED] = ()
+    """New sizes of volumes."""
+    upgrade: Annotated[Upgrade, FIXED] | None = None
+    """A new version. If its first pod fails, it stops there."""
+    stop: Annotated[tuple[OfComponent, ...], FIXED] = ()
+    """The components to stop; all by default."""
+    start: Annotated[tuple[OfComponent, ...], FIXED] = ()
+    """The components to start; all by default."""
     cancel: bool = False
     """Stop, and roll back what was done."""
     force: bool = False
@@ -93,8 +155,6 @@ class RequestSpec(Model):
     """Not supported."""
     expose: Any = None
     """Not supported."""
-    horizontal_scaling: Any = None
-    """Not supported."""
     rebuild_from: Any = None
     """Not supported."""
     restore: Any = None
@@ -105,17 +165,7 @@ class RequestSpec(Model):
     """Not supported."""
     script_spec: Any = None
     """Not supported."""
-    start: Any = None
-    """Not supported."""
-    stop: Any = None
-    """Not supported."""
     switchover: Any = None
-    """Not supported."""
-    upgrade: Any = None
-    """Not supported."""
-    vertical_scaling: Any = None
-    """Not supported."""
-    volume_expansion: Any = None
     """Not supported."""
 
 
@@ -156,7 +206,7 @@ class ReconfiguringStatus(Model):
 
 class PodProgress(Model):
     object_key: str
-    """Pod/NAME."""
+    """Pod/NAME, or PVC/NAME."""
     status: PodState
     """Pending, Processing, Succeed or Failed."""
     group: str = ""
@@ -199,5 +249,7 @@ class RequestStatus(Status):
     """Progress of spec.reconfigure."""
     reconfiguring_status_as_component: dict[str, ReconfiguringStatus] = field(default_factory=dict)
     """Progress of each entry of spec.reconfigures."""
+    last_configuration: dict[str, Any] = field(default_factory=dict)
+    """What the Cluster had in the fields that a day-2 request sets."""
     sequence: int = 0
     """(Trimtab) Orders requests that were created within one second."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from trimtab.kube import objects
 from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET, Kind
-from trimtab.kube.objects import Object
+from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import envfrom
 from trimtab.kubeblocks.api import cluster as api
-from trimtab.kubeblocks.clusters import support
+from trimtab.kubeblocks.clusters import pruning, support
+from trimtab.kubeblocks.roles import brief
+from trimtab.kubeblocks.roles.brief import Brief
 from trimtab.runtime import marks, names
 from trimtab.runtime.crd import models, shapes
 from trimtab.runtime.failures import InvalidError
@@ -30,6 +32,20 @@ class Component:
     definition: api.ComponentDef
     pod: Object  # the definition's, with the version's containers and the Cluster's resources
     configs: tuple[api.ConfigTemplate, ...]
+    roles: Brief | None
+
+    @property
+    def has_roles(self) -> bool:
+        return self.roles is not None and self.roles.is_declared
+
+    @property
+    def replicas(self) -> int:
+        """Those that are to run now."""
+        return 0 if self.spec.stop else self.spec.replicas
+
+    @property
+    def storage(self) -> dict[str, str]:
+        return {c.name: str(dig(c.spec, "resources", "requests", "storage")) for c in self.spec.volume_claim_templates}
 
     @property
     def name(self) -> str:
@@ -37,7 +53,7 @@ class Component:
 
     @property
     def kind(self) -> Kind:
-        return STATEFUL_SET if self.definition.workload_type == "Stateful" else DEPLOYMENT
+        return DEPLOYMENT if self.definition.workload_type == "Stateless" else STATEFUL_SET
 
     @property
     def templates(self) -> tuple[api.TemplateSpec, ...]:
@@ -64,21 +80,19 @@ class Blueprint:
     @classmethod
     def of(cls, cluster: Object, definition: Object, version: Object | None) -> "Blueprint":
         """Raises InvalidError."""
-        spec, defined = checked_cluster(cluster), checked_definition(definition, f"{objects.title(definition)} spec")
-        notes = [*support.not_acted_on(cluster["spec"], api.ClusterSpec)]
-        notes += support.not_acted_on(definition["spec"], api.DefinitionSpec, f"{objects.title(definition)} spec")
+        spec, notes = checked_cluster(cluster), [*support.not_acted_on(cluster["spec"], api.ClusterSpec)]
+        defined = checked_definition(definition, notes, f"{objects.title(definition)} spec")
         versions = {}
         if version:
-            versioned = _decoded(version, api.VersionSpec, f"{objects.title(version)} spec")
+            versioned = checked_version(version, notes, f"{objects.title(version)} spec")
             if versioned.cluster_definition_ref != spec.cluster_definition_ref:
                 problem = (
                     f"is a version of {versioned.cluster_definition_ref}; name one of {spec.cluster_definition_ref}"
                 )
                 raise InvalidError("spec.clusterVersionRef", problem)
             versions = {each.component_def_ref: each for each in versioned.component_versions}
-            notes += support.not_acted_on(version["spec"], api.VersionSpec, f"{objects.title(version)} spec")
         components = tuple(
-            _component(objects.name(cluster), f"spec.componentSpecs[{index}]", each, defined, versions)
+            _component(objects.name(cluster), f"spec.componentSpecs[{index}]", each, defined, versions, notes)
             for index, each in enumerate(spec.component_specs)
         )
         _check_unique((c.field, name) for c in components for name in c.config_maps)
@@ -121,18 +135,35 @@ def checked_cluster(cluster: Object) -> api.ClusterSpec:
     return spec
 
 
-def checked_definition(definition: Object, at: str = "spec") -> api.DefinitionSpec:
+def checked_definition(definition: Object, notes: list[str], at: str = "spec") -> api.DefinitionSpec:
+    """What has no effect is added to `notes`."""
     spec = _decoded(definition, api.DefinitionSpec, at)
+    notes += support.not_acted_on(definition["spec"], api.DefinitionSpec, at)
     support.check_definition(definition["spec"], at)
     for index, component in enumerate(spec.component_defs):
         here = f"{at}.componentDefs[{index}]"
         if not models.decode(component.pod_spec, shapes.Pod, f"{here}.podSpec").containers:
             raise InvalidError(f"{here}.podSpec.containers", "is empty; add a container")
-        if not isinstance(component.pod_spec.get("affinity") or {}, dict):
-            raise InvalidError(f"{here}.podSpec.affinity", "expected an object")
+        component.pod_spec = pruning.pruned(component.pod_spec, "PodSpec", f"{here}.podSpec", notes)
+        roles = brief.of(component, 1, here)
+        if roles and roles.handler == "mysql" and component.workload_type == "Replication":
+            sidecar = (
+                "upstream's sidecar would set up replication, and Trimtab has none; a second pod must join by itself"
+            )
+            notes.append(f"{here}.workloadType: {sidecar}")
         templates = (*component.config_specs, *component.script_specs)
         _check_unique((here, template.name) for template in templates)
         _check_unique((here, template.volume_name) for template in templates)
+    return spec
+
+
+def checked_version(version: Object, notes: list[str], at: str = "spec") -> api.VersionSpec:
+    spec = _decoded(version, api.VersionSpec, at)
+    notes += support.not_acted_on(version["spec"], api.VersionSpec, at)
+    for index, each in enumerate(spec.component_versions):
+        here = f"{at}.componentVersions[{index}].versionsContext"
+        given = pruning.pruned(models.encode(each.versions_context), "PodSpec", here, notes)
+        each.versions_context = models.decode(given, api.Containers, here)
     return spec
 
 
@@ -147,6 +178,7 @@ def _component(
     spec: api.ComponentSpec,
     defined: api.DefinitionSpec,
     versions: dict[str, api.ComponentVersion],
+    notes: list[str],
 ) -> Component:
     known = {each.name: each for each in defined.component_defs}
     if spec.component_def_ref not in known:
@@ -163,7 +195,9 @@ def _component(
         pod[key] = list(_overlaid(pod.get(key, []), containers))
     if spec.resources:
         models.decode({"name": "", "resources": spec.resources}, shapes.Container, at)
-        pod["containers"][0]["resources"] = spec.resources
+        pod["containers"][0]["resources"] = pruning.pruned(
+            spec.resources, "ResourceRequirements", f"{at}.resources", notes
+        )
     containers = [*pod.get("initContainers", ()), *pod["containers"]]
     if bare := [container["name"] for container in containers if not container.get("image")]:
         raise InvalidError(
@@ -173,10 +207,8 @@ def _component(
     configs = tuple({each.name: each for each in (*definition.config_specs, *version.config_specs)}.values())
     for config in configs:
         if unknown := set(config.as_config_spec.as_env_from) - {container["name"] for container in containers}:
-            raise InvalidError(
-                f"{at}.componentDefRef", f"asEnvFrom of {config.name} names no container: {min(unknown)}"
-            )
-    return Component(cluster, at, spec, definition, pod, configs)
+            notes.append(f"{at}.componentDefRef: asEnvFrom of {config.name} names no container: {min(unknown)}")
+    return Component(cluster, at, spec, definition, pod, configs, brief.of(definition, spec.replicas, at))
 
 
 def _overlaid(containers: list[Object], overlays: list[Object]) -> Iterator[Object]:

@@ -27,7 +27,7 @@ from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import envfrom, renderings
 from trimtab.kubeblocks.api import CONFIGURATION
 from trimtab.kubeblocks.api import cluster as api
-from trimtab.kubeblocks.clusters import helpers, unapplied
+from trimtab.kubeblocks.clusters import helpers, services, unapplied
 from trimtab.kubeblocks.clusters.blueprint import Blueprint, Component
 from trimtab.kubeblocks.clusters.templating import Recipe
 from trimtab.kubeblocks.configuration import Configuration
@@ -54,7 +54,9 @@ async def plan(
     """The ConfigMaps and the Configuration. Nothing is written yet. Raises RefusedError and NotYetError too."""
     configuration = await _configuration(context, blueprint, component)
     items = {item["name"]: item for item in configuration.manifest["spec"]["configItemDetails"]}
-    data = helpers.data(blueprint, component, context.settings.cluster_domain)
+    data = helpers.data(
+        blueprint, component, context.settings.cluster_domain, await services.resolved(context, component)
+    )
     lives = {t.name: await _own(context, CONFIG_MAP, component.config_map(t)) for t in component.templates}
     drafts = [
         _config_map(blueprint, component, t) | {"data": dig(lives[t.name], "data", default={})}

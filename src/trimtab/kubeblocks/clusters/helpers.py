@@ -17,7 +17,7 @@ _OF_A_RESTORE = "velero.io/"
 _MIB = 2**20
 
 
-def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Object:
+def data(blueprint: Blueprint, component: Component, cluster_domain: str, services: Object) -> Object:
     """Without what changes by itself, such as a status, since new data means a new rendering."""
 
     def steady(obj: Object, first_uid: Callable[[Object], str]) -> Object:
@@ -26,7 +26,10 @@ def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Obj
             kept["uid"] = first_uid(obj)
         if labels := {key: value for key, value in objects.labels(obj).items() if not key.startswith(_OF_A_RESTORE)}:
             kept["labels"] = labels
-        return {"metadata": kept, "spec": obj["spec"]}
+        spec = objects.without_nulls(obj["spec"])
+        if "componentSpecs" in spec:
+            spec["componentSpecs"] = list(map(_running, spec["componentSpecs"]))
+        return {"metadata": kept, "spec": spec}
 
     pod, definition = render.pod_spec(blueprint, component), component.definition
     about = {
@@ -47,7 +50,9 @@ def data(blueprint: Blueprint, component: Component, cluster_domain: str) -> Obj
     return {
         "cluster": steady(blueprint.cluster, inventory.first_uid),
         "version": steady(blueprint.version, uid_of_version) if blueprint.version else None,
-        "component": models.encode(component.spec) | about,
+        "component": _running(models.encode(component.spec))
+        | about
+        | ({"serviceReferences": services} if services else {}),
         "podSpec": pod,
         "componentResource": {"memorySize": _memory(first), "coreNum": _cores(first)},
         "clusterDomain": cluster_domain,
@@ -104,6 +109,11 @@ def buffer_size(memory: int, cores: int) -> str:
     share = free * 3 // 4
     unit = 1024 if share > 1024 else 128
     return f"{max(share // unit * unit, 128)}M"
+
+
+def _running(component: Object) -> Object:
+    """Stopping it changes no file."""
+    return {key: value for key, value in component.items() if key != "stop"}
 
 
 def _amount(obj: Any, *path: str) -> int:

@@ -12,7 +12,16 @@ from trimtab.kube.objects import Object
 OPERATION = "LatestOpsRequestProcessed"  # upstream's condition, which is false while a change runs
 ADMITS = {
     "Reconfiguring": ("Running", "Updating", "Abnormal", "Failed"),  # so that a broken setting can be repaired
-    "Restart": ("Running", "Abnormal", "Failed"),
+    **dict.fromkeys(("Restart", "VerticalScaling", "HorizontalScaling", "Upgrade"), ("Running", "Abnormal", "Failed")),
+    "VolumeExpansion": (
+        "Running",
+        "Updating",
+        "Abnormal",
+        "Failed",
+        "Stopped",
+    ),  # a full disk keeps pods from being ready
+    "Stop": ("Running", "Creating", "Updating", "Abnormal", "Failed", "Stopped"),
+    "Start": ("Stopped", "Abnormal", "Running"),
 }
 
 _ERROR_LASTS, _UNSCHEDULABLE_LASTS = timedelta(seconds=10), timedelta(seconds=30)

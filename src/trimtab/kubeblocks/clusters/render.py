@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab.kube import objects, quantities
+from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import envfrom
 from trimtab.kubeblocks.api import cluster as api
-from trimtab.kubeblocks.clusters import inventory
+from trimtab.kubeblocks.clusters import claims, environment, inventory
 from trimtab.kubeblocks.clusters.blueprint import Blueprint, Component
+from trimtab.kubeblocks.roles import brief, leadership
+from trimtab.kubeblocks.roles.leadership import Leadership
 from trimtab.runtime import marks, names
 from trimtab.runtime.crd import models
 
@@ -24,6 +26,7 @@ _FROM_THE_POD = {
     "KB_HOST_IP": "status.hostIP",
     "KB_POD_IP": "status.podIP",
 }
+_OLDER_NAMES = {"KB_PODIP": "status.podIP", "KB_HOSTIP": "status.hostIP"}
 _REFERENCES = ("secretKeyRef", "secretRef", "secret", "configMapKeyRef", "configMapRef", "configMap")
 
 
@@ -43,37 +46,46 @@ def render(blueprint: Blueprint, component: Component, live: Object | None = Non
     }
     if version := blueprint.spec.cluster_version_ref:
         labels["app.kubernetes.io/version"] = names.shortened(version)
-    claims = _claims(blueprint, component, live, notes)
+    templates = _claims(blueprint, component, live, notes)
     pod = pod_spec(blueprint, component)
-    notes += _add_missing_volumes(pod, component, claims)
+    notes += _add_missing_volumes(pod, component, templates)
+    template = {"metadata": marks.marked({"labels": labels}, blueprint.cluster), "spec": pod}
     spec: Object = {
-        "replicas": component.spec.replicas,
+        "replicas": component.replicas,
         "selector": {"matchLabels": blueprint.labels(component)},
-        "template": {"metadata": marks.marked({"labels": labels}, blueprint.cluster), "spec": pod},
+        "template": _with_custom_labels(template, "v1/Pod", blueprint, component),
     }
+    about = {marks.RECONFIGURE: "true"} | (component.roles.annotation if component.roles else {})
     if component.kind == STATEFUL_SET:
-        order = "OrderedReady" if component.definition.stateful_spec.update_strategy == "Serial" else "Parallel"
-        spec |= {"serviceName": f"{component.name}-headless"}
+        # In order, a follower would wait for a leader that is never started.
+        is_serial = component.definition.stateful_spec.update_strategy == "Serial" and not component.has_roles
+        order = "OrderedReady" if is_serial else "Parallel"
+        spec |= {"serviceName": f"{component.name}-headless", "updateStrategy": {"type": "OnDelete"}}
+        about[marks.REPLACED] = marks.BY_ROLE if component.has_roles else marks.IN_TURN
         spec["podManagementPolicy"] = dig(live, "spec", "podManagementPolicy", default=order)
-        spec |= {"volumeClaimTemplates": claims} if claims else {}
+        spec |= {"volumeClaimTemplates": templates} if templates else {}
     workload = _manifest(component.kind, blueprint.metadata(component.name, component), spec=spec)
-    workload["metadata"]["annotations"][marks.RECONFIGURE] = "true"
-    return Rendered([_environment(blueprint, component), *_services(blueprint, component)], workload, notes)
+    workload["metadata"]["annotations"] |= about
+    roles = leadership.of(live)
+    data = environment.variables(blueprint, component, roles)
+    variables = _manifest(CONFIG_MAP, blueprint.metadata(f"{component.name}-env", component), data=data)
+    *others, workload = (
+        _with_custom_labels(each, f"{each['apiVersion']}/{each['kind']}", blueprint, component)
+        for each in (variables, *_services(blueprint, component, roles), workload)
+    )
+    return Rendered(others, workload, notes)
 
 
 def pod_spec(blueprint: Blueprint, component: Component) -> Object:
-    named = {
-        "KB_CLUSTER_NAME": blueprint.name,
-        "KB_COMP_NAME": component.spec.name,
-        "KB_CLUSTER_COMP_NAME": component.name,
-    }
+    named = _names(blueprint, component)
     pod: Object = _with_names(
         copy.deepcopy(component.pod), named | {"CONN_CREDENTIAL_SECRET_NAME": blueprint.credential}
     )
-    named["KB_CLUSTER_UID_POSTFIX_8"] = inventory.first_uid(blueprint.cluster)[-8:]
+    mentioned = {name: path for name, path in _OLDER_NAMES.items() if name in str(pod)}
     named["KB_POD_FQDN"] = f"$(KB_POD_NAME).{component.name}-headless.$(KB_NAMESPACE).svc"
     ours: list[Object] = [
-        {"name": n, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": p}}} for n, p in _FROM_THE_POD.items()
+        {"name": n, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": p}}}
+        for n, p in (_FROM_THE_POD | mentioned).items()
     ]
     ours += [{"name": name, "value": value} for name, value in named.items()]
     for container in (*pod.get("initContainers", ()), *pod["containers"]):
@@ -145,26 +157,26 @@ def _claims(blueprint: Blueprint, component: Component, live: Object | None, not
         for each in component.spec.volume_claim_templates
     ]
 
-    def essence(claims: list[Object]) -> object:
-        return [
-            (
-                objects.name(c),
-                str(quantities.parse(str(dig(c, "spec", "resources", "requests", "storage")))),
-                dig(c, "spec", "storageClassName"),
-            )
-            for c in claims
-        ]
+    def essence(templates: list[Object]) -> object:
+        return [(objects.name(each), dig(each, "spec", "storageClassName")) for each in templates]
 
     running: list[Object] = dig(live, "spec", "volumeClaimTemplates", default=[])
-    if live is None or essence(running) == essence(wanted):
+    at, sizes = (
+        f"{component.field}.volumeClaimTemplates",
+        [list(map(claims.requested, each)) for each in (running, wanted)],
+    )
+    if live is None or (essence(running) == essence(wanted) and sizes[0] == sizes[1]):
         return wanted
-    notes.append(f"{component.field}.volumeClaimTemplates: a StatefulSet's cannot change; resize the claims themselves")
-    return running
+    if essence(running) != essence(wanted):
+        notes.append(f"{at}: a StatefulSet's cannot change, except to a larger storage")
+    elif any(new < old for old, new in zip(*sizes, strict=True)):
+        notes.append(f"{at}: no volume can shrink, so the claims keep their size")
+    return running  # and `claims` expands each one
 
 
-def _add_missing_volumes(pod: Object, component: Component, claims: list[Object]) -> list[str]:
+def _add_missing_volumes(pod: Object, component: Component, templates: list[Object]) -> list[str]:
     """As upstream does."""
-    known = {*(volume["name"] for volume in pod.get("volumes", ())), *map(objects.name, claims)}
+    known = {*(volume["name"] for volume in pod.get("volumes", ())), *map(objects.name, templates)}
     containers = (*pod.get("initContainers", ()), *pod["containers"])
     missing = sorted({mount["name"] for container in containers for mount in container.get("volumeMounts", ())} - known)
     if missing:
@@ -176,22 +188,35 @@ def _add_missing_volumes(pod: Object, component: Component, claims: list[Object]
     ]
 
 
-def _environment(blueprint: Blueprint, component: Component) -> Object:
-    """What changes with the number of pods is in a ConfigMap, so that scaling restarts none."""
-    count, name = component.spec.replicas, component.name
-    hosts = {
-        f"KB_{n}_HOSTNAME": f"{name}-{n}.{name}-headless" for n in range(count if component.kind == STATEFUL_SET else 0)
+def _with_custom_labels(obj: Object, gvk: str, blueprint: Blueprint, component: Component) -> Object:
+    labels = dict(objects.labels(obj))
+    for label in component.definition.custom_label_specs:
+        if any(each.gvk == gvk and each.selector.items() <= labels.items() for each in label.resources):
+            key, value = (
+                _with_names(t, _names(blueprint, component), is_reference=True) for t in (label.key, label.value)
+            )
+            labels = {key: value} | labels  # ours select its pods
+    return obj | {"metadata": obj["metadata"] | {"labels": labels}}
+
+
+def _names(blueprint: Blueprint, component: Component) -> dict[str, str]:
+    return {
+        "KB_CLUSTER_NAME": blueprint.name,
+        "KB_COMP_NAME": component.spec.name,
+        "KB_CLUSTER_COMP_NAME": component.name,
+        "KB_CLUSTER_UID_POSTFIX_8": inventory.first_uid(blueprint.cluster)[-8:],
     }
-    return _manifest(
-        CONFIG_MAP, blueprint.metadata(f"{name}-env", component), data={"KB_REPLICA_COUNT": str(count)} | hosts
-    )
 
 
-def _services(blueprint: Blueprint, component: Component) -> Iterator[Object]:
+def _services(blueprint: Blueprint, component: Component, roles: Leadership) -> Iterator[Object]:
     selector = {"selector": blueprint.labels(component)}
     if ports := component.definition.service and component.definition.service.ports:
         listed = [models.encode(port) | {"protocol": port.protocol} for port in ports]
-        yield _manifest(SERVICE, blueprint.metadata(component.name, component), spec=selector | {"ports": listed})
+        # Several pods of a plain database must not take writes either.
+        has_leader = component.has_roles or (roles.is_confirmed and component.spec.replicas > 1)
+        role = {brief.LABEL: component.roles.leader} if component.roles and has_leader else {}
+        spec = {"selector": blueprint.labels(component) | role, "ports": listed}
+        yield _manifest(SERVICE, blueprint.metadata(component.name, component), spec=spec)
     every = {
         (port["containerPort"], port.get("protocol", "TCP")): port.get("name")
         for container in component.pod["containers"]

@@ -15,16 +15,18 @@ from trimtab.kube.kinds import DEPLOYMENT, STATEFUL_SET
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import requests
 from trimtab.kubeblocks.api import CONFIGURATION
-from trimtab.kubeblocks.api.cluster import ClusterStatus, ComponentStatus
+from trimtab.kubeblocks.api.cluster import ClusterStatus, ComponentStatus, MemberStatus, Role
 from trimtab.kubeblocks.clusters import phases
 from trimtab.kubeblocks.clusters.blueprint import COMPONENT
 from trimtab.kubeblocks.clusters.phases import OPERATION
 from trimtab.kubeblocks.requests import OpsRequest
-from trimtab.runtime import status
+from trimtab.kubeblocks.roles import brief, verdict
+from trimtab.runtime import marks, status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 
 _REQUESTS = "kubeblocks.io/ops-request"
+_MEMBERS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,7 @@ async def _component(
     configuration = context.children.get(CONFIGURATION, f"{cluster}-{name}")
     pods = [pod for pod in context.pods() if objects.labels(pod).get(COMPONENT) == name]
     request = next((each for each in under_way if each.concerns(cluster, name)), None)
+    roles = _members(pods)
     configured = (
         members.by_its_status(configuration)
         if configuration
@@ -80,6 +83,7 @@ async def _component(
     if workload:
         await stuck.replace_stuck_pods(context, workload, pods)
         health = await Examiner.within(context).rollout(workload, pods)
+    of_roles = verdict.objection(workload, pods, clock) if workload and health.state is State.READY else None
     is_changing = bool(dig(configuration, "status", "run"))
     if request or is_changing:  # the engine judges the pods, and takes back what breaks them
         why = (
@@ -88,15 +92,16 @@ async def _component(
             else configured.summary
         )
         health = Health(State.RECONCILING, request.spec.type if request else requests.RECONFIGURING, why)
+    elif workload and rollout.outdated(workload, pods) and configured.state is State.STALLED:  # which says why
+        health = configured
+    elif of_roles:
+        health = of_roles
     elif health.state is State.READY and configured.state is not State.READY and workload and rollout.desired(workload):
         health = configured
-    elif (
-        health.state is State.READY
-        and workload
-        and workload["kind"] == STATEFUL_SET.name
-        and rollout.desired(workload) > 1
-    ):
-        health = dataclasses.replace(health, summary=f"{health.summary}; Trimtab replicates nothing between them")
+    elif health.state is State.READY and len(pods) > 1 and (leaders := [m for m in roles if m.role.is_leader]):
+        health = dataclasses.replace(
+            health, summary=f"{health.summary}; {leaders[0].pod_name} is the {leaders[0].role.name}"
+        )
 
     failures = phases.failures(pods, clock)
     items = dig(configuration, "status", "configurationStatus", default=())
@@ -104,13 +109,22 @@ async def _component(
     is_live = (
         is_known and all(item.get("phase") == "Finished" for item in items) and configured.reason != INVALID_TARGET
     )
-    is_configured = is_live and request is None and not is_changing
+    is_configured = is_live and request is None and not is_changing and not of_roles
+    is_stalled = bool(of_roles or (workload and rollout.outdated(workload, pods))) and health.state is State.STALLED
     phase = phases.of_component(
-        workload, pods, has_failures=bool(failures), is_configured=is_configured, before=before.phase
+        workload, pods, has_failures=bool(failures) or is_stalled, is_configured=is_configured, before=before.phase
     )
     are_ready = bool(workload and pods and rollout.is_complete(workload))
     since = (before.pods_ready_time or context.now.replace(microsecond=0)) if are_ready else None
-    return _Seen(health, ComponentStatus(phase, are_ready, since, failures), is_changing)
+    return _Seen(health, ComponentStatus(phase, are_ready, since, failures, roles), is_changing)
+
+
+def _members(pods: list[Object]) -> tuple[MemberStatus, ...]:
+    labelled = [(objects.name(pod), objects.labels(pod)) for pod in pods if brief.LABEL in objects.labels(pod)]
+    found = [
+        MemberStatus(name, Role(own[brief.LABEL], is_leader=own.get(marks.ROLE) == "leader")) for name, own in labelled
+    ]
+    return tuple(sorted(found, key=lambda member: not member.role.is_leader))[:_MEMBERS]
 
 
 def _operation(cluster: Object, under_way: list[OpsRequest], *, is_changing: bool) -> tuple[Object, ...]:

@@ -8,29 +8,28 @@ from trimtab.kube.objects import Object, dig
 from trimtab.runtime.crd import models, schema
 from trimtab.runtime.failures import InvalidError
 
-_ROLES = "roles, replication or failover"
-_OF_A_DEFINITION = {
-    ("consensusSpec",): _ROLES,
-    ("replicationSpec",): _ROLES,
-    ("switchoverSpec",): _ROLES,
-    ("probes", "roleProbe"): _ROLES,
-    ("rsmSpec", "roles"): _ROLES,
-    ("rsmSpec", "roleProbe"): _ROLES,
-    ("componentDefRef",): "references between components",
-    ("serviceRefDeclarations",): "references to other services",
-}
 _OF_A_CLUSTER = {("backup", "enabled"): "backups", ("shardingSpecs",): "sharding", ("topology",): "topologies"}
 _OF_A_COMPONENT: dict[tuple[str, ...], str] = {
     ("tls",): "TLS certificates",
     ("componentDef",): "the ComponentDefinition kind",
-    ("serviceRefs",): "references to other services",
 }
 _HARMLESS = (
     {"tenancy": "SharedNode"},
     {"switchPolicy": {"type": "Noop"}},
     {"disableExporter": True},
     {"noCreatePDB": True},
+    {"roleUpdateMechanism": "DirectAPIServerEventUpdate"},
 )
+_WHY = {
+    "switchoverSpec": ", since Trimtab elects nobody",
+    "membershipReconfiguration": ", since members must join and leave by their own scripts",
+    "horizontalScalePolicy": ", since Trimtab makes no backup for a new pod to start from",
+    "systemAccounts": ", since Trimtab makes no accounts",
+    "image": ", since there is no sidecar and the command runs in the first container",
+    **dict.fromkeys(
+        ("memberUpdateStrategy", "llUpdateStrategy"), ", since pods are updated one by one, the leader last"
+    ),
+}
 
 
 class UnsupportedError(InvalidError):
@@ -41,23 +40,20 @@ class UnsupportedError(InvalidError):
 
 
 def check_definition(spec: Object, at: str = "spec") -> None:
-    for index, component in enumerate(spec.get("componentDefs", ())):
-        here, fix = f"{at}.componentDefs[{index}]", "use a single-role definition, or KubeBlocks itself"
-        if (type_ := component["workloadType"]) in ("Consensus", "Replication"):
-            raise UnsupportedError(
-                f"{here}.workloadType", f"{_ROLES} for the {type_} component {component['name']}", fix
-            )
-        if type_ not in ("Stateful", "Stateless"):
-            raise InvalidError(f"{here}.workloadType", f"{type_!r} is neither Stateful nor Stateless")
-        _refuse(component, _OF_A_DEFINITION, here, fix)
+    for index, component in enumerate(spec["componentDefs"]):
+        if (type_ := component["workloadType"]) not in ("Stateless", "Stateful", "Replication", "Consensus"):
+            problem = f"{type_!r} is not one of Stateless, Stateful, Replication and Consensus"
+            raise InvalidError(f"{at}.componentDefs[{index}].workloadType", problem)
 
 
 def check_cluster(spec: Object) -> None:
     _refuse(spec, _OF_A_CLUSTER, "spec")
-    for index, component in enumerate(spec.get("componentSpecs", ())):
+    for index, component in enumerate(spec.get("componentSpecs") or ()):
         _refuse(component, _OF_A_COMPONENT, f"spec.componentSpecs[{index}]")
         if dig(component, "switchPolicy", "type", default="Noop") != "Noop":
-            raise UnsupportedError(f"spec.componentSpecs[{index}].switchPolicy", _ROLES)
+            raise UnsupportedError(
+                f"spec.componentSpecs[{index}].switchPolicy", "a failover by the operator", "use Noop"
+            )
 
 
 def not_acted_on(spec: Object, model: type[models.Model], at: str = "spec") -> Iterator[str]:
@@ -75,10 +71,10 @@ def _undeclared(value: Any, node: Object, at: str) -> Iterator[str]:
                 yield from _undeclared(item, node["properties"][key], f"{at}.{key}")
             elif item and {key: item} not in _HARMLESS:
                 near = difflib.get_close_matches(key, node["properties"], n=1, cutoff=0.85)
-                yield f"{at}.{key}: has no effect" + (f"; did you mean {near[0]}?" if near else "")
+                yield f"{at}.{key}: has no effect" + (f"; did you mean {near[0]}?" if near else _WHY.get(key, ""))
 
 
-def _refuse(obj: Object, needs: dict[tuple[str, ...], str], at: str, fix: str = "remove it") -> None:
+def _refuse(obj: Object, needs: dict[tuple[str, ...], str], at: str) -> None:
     for path, need in needs.items():
         if dig(obj, *path):
-            raise UnsupportedError(".".join((at, *path)), need, fix)
+            raise UnsupportedError(".".join((at, *path)), need)

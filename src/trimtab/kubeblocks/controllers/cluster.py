@@ -8,13 +8,15 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from trimtab.changes.errors import AbsentError, NotYetError, RefusedError
+from trimtab.changes.planning import approval
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Kind
+from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks.api import CLUSTER_DEFINITION, CLUSTER_VERSION, CONFIGURATION
 from trimtab.kubeblocks.api import cluster as api
 from trimtab.kubeblocks.clusters import (
     blueprint,
+    claims,
     credential,
     files,
     inventory,
@@ -26,9 +28,9 @@ from trimtab.kubeblocks.clusters import (
 )
 from trimtab.kubeblocks.clusters.blueprint import Blueprint
 from trimtab.kubeblocks.clusters.render import render
+from trimtab.kubeblocks.roles import verdict
 from trimtab.runtime import status
 from trimtab.runtime.controller.context import Context
-from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 
@@ -69,15 +71,16 @@ def amend(context: Context, outcome: Outcome) -> Outcome:
 
 
 async def check_definition(context: Context) -> Outcome:
-    with step("cannot use the definition"), _naming_what_is_unsupported():
-        blueprint.checked_definition(context.obj)
-    notes = tuple(support.not_acted_on(context.obj["spec"], api.DefinitionSpec))
-    return Outcome(State.READY, "Ready", "Clusters can use it", unsupported=notes)
+    notes: list[str] = []
+    with step("cannot use the definition"):
+        blueprint.checked_definition(context.obj, notes)
+    return Outcome(State.READY, "Ready", "Clusters can use it", unsupported=tuple(notes))
 
 
 async def check_version(context: Context) -> Outcome:
+    notes: list[str] = []
     with step("cannot use the version"):
-        spec = models.decode(context.obj.get("spec", {}), api.VersionSpec, "spec")
+        spec = blueprint.checked_version(context.obj, notes)
         definition = await _required(
             context, CLUSTER_DEFINITION, spec.cluster_definition_ref, "spec.clusterDefinitionRef"
         )
@@ -86,8 +89,7 @@ async def check_version(context: Context) -> Outcome:
             if each.component_def_ref not in known:
                 problem = f"the definition has no component {each.component_def_ref}; it has {', '.join(known)}"
                 raise InvalidError(f"spec.componentVersions[{index}].componentDefRef", problem)
-    notes = tuple(support.not_acted_on(context.obj["spec"], api.VersionSpec))
-    return Outcome(State.READY, "Ready", "Clusters can use it", unsupported=notes)
+    return Outcome(State.READY, "Ready", "Clusters can use it", unsupported=tuple(notes))
 
 
 def amend_definition(context: Context, outcome: Outcome) -> Outcome:
@@ -113,6 +115,7 @@ async def _converge(context: Context, new: api.ClusterStatus) -> tuple[str, ...]
         secret = await credential.ensure(context, plan)
         new.has_credential = bool(secret)
         rendered = [render(plan, each, context.children.get(each.kind, each.name)) for each in plan.components]
+        growths = await resizing(context, plan)
         planned = [
             await files_of(context, plan, each, r.workload, secret)
             for each, r in zip(plan.components, rendered, strict=True)
@@ -129,10 +132,28 @@ async def _converge(context: Context, new: api.ClusterStatus) -> tuple[str, ...]
         wanted += await context.children.apply([*each.others, each.workload])
         await _keep(context, configuration)
         wanted += [write.manifest for write in (*config_maps, configuration)]
+    with step("cannot expand the claim"):
+        for growth in growths:
+            await context.client.patch(CLAIM, growth.claim, growth.patch)
+            context.report("Claim expanded", f"asked for {growth.size} in {objects.title(growth.claim)}")
     await context.children.prune(wanted, unowned_too=True)
     definition = await context.read(CLUSTER_DEFINITION, plan.spec.cluster_definition_ref)
     new.cluster_def_generation = dig(definition, "metadata", "generation", default=0)
+    new.applied_generation = context.obj["metadata"]["generation"]
     return (*plan.unsupported, *(note for each in rendered for note in each.unsupported))
+
+
+async def resizing(context: Context, plan: Blueprint) -> list[claims.Growth]:
+    """The claims to expand now. Raises StepError if scaling in would remove a leader, and nobody has agreed."""
+    lives = [(each, context.children.get(each.kind, each.name)) for each in plan.components]
+    risks = [risk for each, live in lives if (risk := verdict.risk_of_scaling(live, each.replicas))]
+    if not approval.is_given(context.obj, token := approval.token(risks, plan.name)):
+        asking = approval.asking(context.obj, risks, token)
+        raise StepError("cannot scale in", asking, reason=approval.AWAITING, stalled=True, retry=False)
+    found = [await claims.growths(context, live, c.storage, f"{c.field}.volumeClaimTemplates") for c, live in lives]
+    if failure := next((growth.failure for growths in found for growth in growths if growth.failure), None):
+        context.report("Claim not expanded", failure, warning=True)
+    return [growth for growths in found for growth in claims.due(growths)]
 
 
 async def files_of(

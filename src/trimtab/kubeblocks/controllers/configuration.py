@@ -19,7 +19,8 @@ from trimtab.runtime.status import Outcome
 async def reconcile(context: Context) -> Outcome:
     guard, given = Configuration(context.obj), context.obj.get("spec", {})
     cluster, component = given.get("clusterRef", ""), given.get("componentName", "")
-    queue = [r.for_engine(component) for r in await requests.of_cluster(context, cluster) if component in r.components]
+    own = [r for r in await requests.of_cluster(context, cluster) if component in r.components and not r.edits_cluster]
+    queue = [request.for_engine(component) for request in own]
     result = await engine.reconcile(context, guard, queue)
     before = status.stored(context.obj, ConfigurationStatus)
     if result.history is None or not result.history.changes:

@@ -2,10 +2,12 @@
 
 import asyncio
 
+from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
-from trimtab.kubeblocks import cue
+from trimtab.kubeblocks import cue, scripts
 from trimtab.kubeblocks.api.constraint import ConstraintStatus, Converted
 from trimtab.kubeblocks.constraint import Constraint
+from trimtab.profiles.errors import RejectedError
 from trimtab.programs import MissingProgramsError
 from trimtab.runtime import status
 from trimtab.runtime.controller.context import Context
@@ -16,6 +18,7 @@ from trimtab.runtime.status import Outcome, State
 async def reconcile(context: Context) -> Outcome:
     try:
         constraint, converted = await examined(context.obj)
+        missing = await check_script(context, constraint)
     except InvalidError as error:
         unavailable = ConstraintStatus(phase="Unavailable", message=str(error))
         return Outcome(State.STALLED, "InvalidSpec", str(error), status=unavailable, unsupported=())
@@ -24,7 +27,23 @@ async def reconcile(context: Context) -> Outcome:
         raise StepError("cannot convert the CUE", cause, reason="MissingProgram", stalled=True, retry=True) from error
     message = f"it describes {constraint.format_name} files"
     available = ConstraintStatus(phase="Available", converted=converted)
-    return Outcome(State.READY, "Ready", message, status=available, unsupported=tuple(constraint.not_acted_on()))
+    state, reason = (State.RECONCILING, "NotFound") if missing else (State.READY, "Ready")
+    return Outcome(state, reason, missing or message, status=available, unsupported=tuple(constraint.not_acted_on()))
+
+
+async def check_script(context: Context, constraint: Constraint) -> str | None:
+    """Returns what is missing. Raises InvalidError for a reload script that could never run."""
+    if (trigger := constraint.reload.tpl_script_trigger) is None:
+        return None
+    name, at = trigger.script_config_map_ref, "spec.reloadOptions.tplScriptTrigger"
+    found = await context.read(CONFIG_MAP, name, namespace=trigger.namespace, is_vouched_for=True)
+    if found is None:
+        return f"{at}: there is no ConfigMap/{name} in the namespace {trigger.namespace}; create it"
+    try:
+        await asyncio.to_thread(scripts.Script.of(name, found.get("data", {})).check)
+    except RejectedError as error:
+        raise InvalidError(at, str(error)) from None
+    return None
 
 
 async def examined(obj: Object) -> tuple[Constraint, Converted | None]:

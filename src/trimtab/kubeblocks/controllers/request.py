@@ -17,6 +17,8 @@ from trimtab.kubeblocks import requests, results
 from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION, REQUEST_KINDS
 from trimtab.kubeblocks.clusters import admission
 from trimtab.kubeblocks.configuration import Configuration
+from trimtab.kubeblocks.controllers import operation
+from trimtab.kubeblocks.operations.attempt import Attempt
 from trimtab.kubeblocks.reporting import Part, Report, verdict
 from trimtab.kubeblocks.requests import OpsRequest
 from trimtab.runtime import marks, names, status
@@ -24,7 +26,6 @@ from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError
 from trimtab.runtime.status import Outcome
 
-_FIRST_UID = marks.PREFIX + "first-uid"  # annotation: another than its own shows that it was restored
 _RESTORE_SECONDS = 300
 _MAX_SHOWN_FILE_BYTES = 64 * 1024
 
@@ -83,8 +84,8 @@ async def _label(context: Context, request: OpsRequest) -> None:
         notes and requests.ENDED_LABEL not in objects.labels(context.obj)
     ):
         metadata["annotations"] = notes
-    if request.phase == "" and _FIRST_UID not in objects.annotations(context.obj):
-        metadata["annotations"] = {_FIRST_UID: objects.uid(context.obj)}
+    if request.phase == "" and requests.FIRST_UID not in objects.annotations(context.obj):
+        metadata["annotations"] = {requests.FIRST_UID: objects.uid(context.obj)}
     if stale or len(metadata) > 1 or not wanted.items() <= objects.labels(context.obj).items():
         await context.patch({"metadata": metadata})
 
@@ -105,7 +106,7 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
     try:
         requests.check(request)
     except InvalidError as error:
-        is_ours = request.spec.type in (requests.RECONFIGURING, requests.RESTART)
+        is_ours = request.spec.type in requests.TYPES
         return report.refused(str(error), "ValidateFailed" if is_ours else "OpsTypeNotSupported")
     if request.spec.cancel:
         return report.ended("Cancelled", "it was cancelled before its turn. Nothing was changed")
@@ -114,7 +115,7 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
     configurations: dict[str, Configuration] = {}
     cluster = await context.read(CLUSTER, request.cluster)
     try:
-        if await _has_begun(context, request):
+        if await _has_begun(context, request) or (cluster and Attempt.on(cluster, request.first_uid)):
             return report.validated([], (cluster or context.obj)["metadata"]["generation"])
         if cluster and dig(cluster, "status", "phase") != "Updating":  # which may be the doing of one that is ahead
             admission.check(cluster, request, context.now)
@@ -123,6 +124,8 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
         await _await_turn(context, request, seen)
         if cluster:
             admission.check(cluster, request, context.now)
+        if request.edits_cluster:
+            return await _admit_operation(context, request, cluster, seen, report)
         plans = [await planner.for_request(each, request.for_engine(component)) for component, each in seen.items()]
     except NotYetError as error:
         if error.until and has_waited:  # a server is starting. It must not be forgotten that one has objected
@@ -130,7 +133,7 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
         return report.pending(str(error), error.until)
     except RefusedError as error:
         patience = min(request.spec.pre_condition_deadline_seconds or request.spec.ttl_seconds_before_abort, 10**9)
-        if objects.annotations(context.obj).get(_FIRST_UID) not in (None, objects.uid(context.obj)):
+        if objects.annotations(context.obj).get(requests.FIRST_UID) not in (None, objects.uid(context.obj)):
             patience = max(patience, _RESTORE_SECONDS)  # what it needs may come back after it
         deadline = objects.parse_time(context.obj["metadata"]["creationTimestamp"]) + timedelta(seconds=patience)
         if isinstance(error, AbsentError) and patience > 0 and context.now < deadline:
@@ -147,6 +150,17 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
     return report.validated(warnings, (cluster or configurations[request.components[0]].obj)["metadata"]["generation"])
 
 
+async def _admit_operation(
+    context: Context, request: OpsRequest, cluster: Object | None, seen: dict[str, Observation], report: Report
+) -> Outcome:
+    if cluster is None:
+        raise AbsentError(f"a {request.spec.type} request edits a Cluster, and there is no Cluster/{request.cluster}")
+    _, risks = await operation.checked(context, request, cluster, seen)
+    if not approval.is_given(context.obj, token := approval.token(risks, request.cluster)):
+        return report.awaiting(approval.asking(context.obj, risks, token))
+    return report.validated([], cluster["metadata"]["generation"])
+
+
 async def configurations_of(context: Context, request: OpsRequest) -> dict[str, Configuration]:
     """By component. Raises AbsentError."""
     everything = sorted(await context.select(CONFIGURATION, {}), key=objects.age, reverse=True)
@@ -161,7 +175,9 @@ async def configurations_of(context: Context, request: OpsRequest) -> dict[str, 
             raise AbsentError(
                 f"cluster {request.cluster} has no component {component}; it has {', '.join(sorted(own))}"
             )
-    return {component: Configuration(own[component]) for component in request.components}
+    return {
+        component: Configuration(own[component]) for component in (own if request.edits_cluster else request.components)
+    }
 
 
 async def _has_begun(context: Context, request: OpsRequest) -> bool:
@@ -200,6 +216,8 @@ async def _follow(context: Context, request: OpsRequest, report: Report) -> Outc
         configurations = await configurations_of(context, request)
     except AbsentError as error:
         return report.ended("Failed", f"{error}. It was deleted while the request ran")
+    if request.edits_cluster:
+        return await operation.follow(context, request, configurations, report)
     parts = []
     for component, configuration in configurations.items():
         try:

@@ -51,6 +51,16 @@ SELECT JSON_OBJECT('host', Host, 'port', Port, 'user', User_name, 'password', Us
   'tls', IF(Enabled_ssl, '--ssl-mode=REQUIRED', '--ssl-mode=DISABLED')) AS answer
 FROM mysql.slave_master_info WHERE Host != '' AND User_name != '' LIMIT 1;
 """
+# Only WeSQL has the first table. In Galera, and in a group with several primaries, every member takes writes.
+_ROLE = """
+SELECT concat('role:consensus:', role) AS a FROM information_schema.wesql_cluster_local;
+SELECT concat('role:readonly:', IF(@@read_only IN ('0', 'OFF'), 0, 1)) AS a;
+SELECT concat('role:appliers:', count(*)) AS a FROM information_schema.processlist WHERE user = 'system user';
+SELECT concat('role:writers:', count(*)) AS a FROM performance_schema.replication_group_members
+  WHERE member_role = 'PRIMARY';
+SHOW GLOBAL VARIABLES LIKE 'wsrep_on';
+"""
+_NO_SUCH_TABLE = (1109, 1146)
 
 
 class Mysql(Profile):
@@ -63,6 +73,7 @@ class Mysql(Profile):
     main_file = "my.cnf"
     has_unlisted_options = True
     memory_parameter = "innodb_buffer_pool_size"
+    role_pattern = "role:[a-z]+:[A-Za-z0-9]+"
     dialect = Dialect(
         title,
         clients=("mysql",),
@@ -123,6 +134,13 @@ class Mysql(Profile):
         broken = "" if is_running else link["Last_IO_Error"] or applying or "its replication threads do not both run"
         position = received if link.get("SQL_Delay", "0") != "0" else applied  # it is delayed on purpose
         return Member(*place, True, link["Source_UUID"], position, received, broken, followers)
+
+    async def role(self) -> str:
+        lines, _ = await (await self.client()).rows(_ROLE, _NO_SUCH_TABLE)
+        told = dict(line.split(":")[1:3] for line in lines if line.startswith("role:"))
+        if "consensus" in told or "wsrep_on\tON" in lines or told.get("writers", "0") not in ("0", "1"):
+            return told.get("consensus", "").lower()
+        return "follower" if told.get("readonly") != "0" or (await self.member()).is_replica else "leader"
 
     async def objections(self, proposal: Proposal) -> list[Objection]:
         names = [proposal.after.settings[key].name for key in proposal.changes(*proposal.after.settings)]

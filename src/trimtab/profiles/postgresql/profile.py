@@ -58,6 +58,7 @@ class Postgresql(Profile):
     main_file = "postgresql.conf"
     rereads_file = True
     memory_parameter = "shared_buffers"
+    role_pattern = '"is_replica" : [a-z]+'
 
     _options = staticmethod(startup.options)
 

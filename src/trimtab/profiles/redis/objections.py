@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 
 from trimtab.formats import spelling
-from trimtab.profiles.base import RECONNECT, Objection, Profile, Proposal
+from trimtab.profiles.base import RECONNECT, UNTOLD, Objection, Profile, Proposal
 
 _OUR_COMMANDS = ("config", "info", "client", "echo", "auth", "exists")
 _OWN_FILES = 32
@@ -141,7 +141,7 @@ async def _replication(case: Case) -> AsyncIterator[Objection]:
         text = "Its primary is no pod of this workload. Until it takes these credentials, replicas cannot connect again"
         yield Objection(text, "masterauth", (RECONNECT,))
     if member.is_replica and proposal.restarts and not case.starts_as_replica:
-        yield Objection("Nothing in its configuration makes this replica one again after the restart", "replicaof")
+        yield Objection("Nothing in its configuration makes this replica one again after the restart", UNTOLD)
 
     for outsider in proposal.outsiders if password != case.live["requirepass"] else ():
         if (theirs := await outsider.value("masterauth")) is None:

@@ -25,7 +25,13 @@ class Redis(Profile):
     files = r"(?!sentinel).*\.conf"
     main_file = "redis.conf"
     link_credentials = frozenset({"requirepass", "masterauth", "masteruser"})
-    access = cli.Access(title, ("redis-cli",), ("REDIS_PORT_NUMBER", "REDIS_PORT"), ("REDIS_PASSWORD", "REDISCLI_AUTH"))
+    role_pattern = "role:[a-z]+"
+    access = cli.Access(
+        title,
+        ("redis-cli",),
+        ("REDIS_PORT_NUMBER", "REDIS_PORT"),
+        ("REDIS_PASSWORD", "REDISCLI_AUTH", "REDIS_DEFAULT_PASSWORD"),
+    )
 
     identity = staticmethod(values.identity)
 
@@ -83,6 +89,12 @@ class Redis(Profile):
             is_busy=is_syncing or info["loading"] == "1",
             is_in_memory=info["aof_enabled"] == "0" and not cli.fields(saves)[1],
         )
+
+    async def role(self) -> str:
+        info = cli.pairs("\n".join(await (await self.client()).answers(["INFO", "replication"], ["INFO", "cluster"])))
+        if "role" not in info:
+            raise UnavailableError(f"cannot ask {self.title}: it does not tell its role")
+        return "" if info.get("cluster_enabled") == "1" else "follower" if info["role"] == "slave" else "leader"
 
     async def objections(self, proposal: Proposal) -> list[Objection]:
         live, info = await self._live(objections.PARAMETERS), await (await self.client()).info()

@@ -38,7 +38,7 @@ class References(Generic[S]):
     def __init__(self, client: Client, namespace: str | None, wake: Callable[[S], None]) -> None:
         self._client = client
         self._namespace = namespace
-        self._wake = wake
+        self.wake = wake
         self._subscribers: dict[Topic, set[S]] = {}
         self._topics: dict[S, set[Topic]] = {}
         self._cached: set[Kind] = set()
@@ -106,7 +106,7 @@ class References(Generic[S]):
 
     def _notify(self, topic: Topic) -> None:
         for subscriber in self._subscribers.get(topic, ()):
-            self._wake(subscriber)
+            self.wake(subscriber)
 
     def _notify_all(self, kind: Kind) -> None:
         for topic in self._subscribers:

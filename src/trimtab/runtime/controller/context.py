@@ -1,5 +1,6 @@
 """What a reconcile function is given."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -83,6 +84,10 @@ class Context:
             self._services.shared[make] = make(self.settings)
         made: T = self._services.shared[make]
         return made
+
+    def waker(self) -> Callable[[], None]:
+        """For work that goes on beside the passes. It asks for another pass over this object."""
+        return functools.partial(self._services.references.wake, Key.of(self.obj))
 
     def serves(self, kind: Kind) -> bool:
         """Whether the cluster has one of the controller's optional kinds. Raises KubeError if its API is down."""

@@ -87,10 +87,12 @@ def _union(members: list[types.Type]) -> Object:
 
 def _struct(struct: types.StructType) -> Object:
     descriptions = _field_docstrings(struct.cls)
+    nullable = {"nullable": True} if getattr(struct.cls, "takes_nulls", False) else {}
+    own = {f.name: {"description": descriptions[f.name]} | ({} if f.required else nullable) for f in struct.fields}
     return _given(
         type="object",
         description=_one_line(struct.cls.__doc__ or "") or None,
-        properties={f.encode_name: _schema(f.type) | {"description": descriptions[f.name]} for f in struct.fields},
+        properties={f.encode_name: _schema(f.type) | own[f.name] for f in struct.fields},
         required=[field.encode_name for field in struct.fields if field.required] or None,
         **{_ANYTHING: getattr(struct.cls, "keeps_unknown_fields", None)},
     )

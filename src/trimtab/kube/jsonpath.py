@@ -1,4 +1,4 @@
-"""The part of kubectl's own JSONPath dialect that picks a field to wait for."""
+"""The part of kubectl's own JSONPath dialect that picks fields."""
 
 import json
 import re

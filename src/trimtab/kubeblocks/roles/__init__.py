@@ -1,0 +1,1 @@
+"""Roles. The program replicates and elects; Trimtab watches, and points labels and Services at its choice."""
