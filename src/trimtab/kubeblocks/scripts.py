@@ -44,10 +44,13 @@ class Script:
             raise RejectedError(str(error)) from None
 
     def run(self, values: Mapping[str, str], in_the_pod: Mapping[str, Callable[..., str]]) -> None:
-        files = {**self.files, "Get": lambda name: self.files.get(name, "")}
+        files = {**self.files, "Get": self._file}
         rendered(
             self.name, self.files[self.name], {"arg0": dict(values), "Files": files}, _FUNCTIONS | dict(in_the_pod)
         )
+
+    def _file(self, name: str) -> str:
+        return self.files.get(name, "")
 
 
 def rendered(name: str, source: str, data: Mapping[str, Any], functions: Mapping[str, Any]) -> str:
