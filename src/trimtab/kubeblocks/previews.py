@@ -101,7 +101,7 @@ async def configuration(context: PreviewContext) -> Preview:
 
 async def request(context: PreviewContext) -> Preview:
     asked = requests.OpsRequest.of(context.obj)
-    requests.check(asked)
+    edits.check(asked)
     if context.is_offline or asked.phase not in ("", "Pending"):
         return Preview()
     await _convert_given_constraints(context)

@@ -17,8 +17,7 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import policies
 from trimtab.kubeblocks.api import REQUEST_KINDS
-from trimtab.kubeblocks.api.request import FileChange, Reconfigure, RequestSpec
-from trimtab.kubeblocks.operations import edits
+from trimtab.kubeblocks.api.request import FileChange, Reconfigure, RequestSpec, parts_of
 from trimtab.runtime import failures, marks, names
 from trimtab.runtime.crd import models
 from trimtab.runtime.failures import InvalidError
@@ -71,7 +70,7 @@ class OpsRequest:
     @property
     def components(self) -> list[str]:
         """Those that it names. A day-2 request that names none is for all."""
-        parts = self.spec.restart if self.spec.type == RESTART else self.reconfigures or edits.parts(self.spec)
+        parts = self.spec.restart if self.spec.type == RESTART else self.reconfigures or parts_of(self.spec)
         return list(dict.fromkeys(part.component_name for part in parts))
 
     @property
@@ -150,9 +149,7 @@ def _problems(request: OpsRequest) -> Iterator[InvalidError]:
         return
     if not request.cluster:
         yield InvalidError("spec.clusterName", "is required; add it")
-    if request.edits_cluster:
-        yield from edits.problems(spec, request.obj["spec"])
-    elif not request.components:
+    if not request.components and not request.edits_cluster:
         yield InvalidError("spec.restart" if spec.type == RESTART else "spec.reconfigures", "is required; add it")
     for index, part in enumerate(request.reconfigures, -1 if spec.reconfigure else 0):
         at = f"spec.reconfigures[{index}]" if index >= 0 else "spec.reconfigure"

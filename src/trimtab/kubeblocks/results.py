@@ -7,7 +7,7 @@ import msgspec
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks import requests
-from trimtab.kubeblocks.operations import edits
+from trimtab.kubeblocks.api.request import field_of
 from trimtab.runtime import marks, names, status
 
 _ANNOTATION = marks.PREFIX + "result"
@@ -42,6 +42,6 @@ def restored(request: Object) -> Result | None:
 
 def _identity(request: Object) -> str:
     asked = [dig(request, "spec", field) for field in ("type", "reconfigure", "reconfigures", "restart")]
-    if asked[0] in requests.DAY_2 and (own := dig(request, *edits.field_of(asked[0]).split("."))):
+    if asked[0] in requests.DAY_2 and (own := dig(request, *field_of(asked[0]).split("."))):
         asked.append(own)
     return names.digest([objects.name(request), asked])

@@ -1,5 +1,6 @@
 """OpsRequest: one change or restart, and how it went."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -167,6 +168,23 @@ class RequestSpec(Model):
     """Not supported."""
     switchover: Any = None
     """Not supported."""
+
+
+def field_of(type_: str) -> str:
+    return f"spec.{type_[0].lower()}{type_[1:]}"
+
+
+def parts_of(spec: RequestSpec) -> Sequence[OfComponent]:
+    """Of a day-2 request."""
+    lists: dict[str, Sequence[OfComponent]] = {
+        "VerticalScaling": spec.vertical_scaling,
+        "HorizontalScaling": spec.horizontal_scaling,
+        "VolumeExpansion": spec.volume_expansion,
+        "Upgrade": spec.upgrade.components if spec.upgrade else (),
+        "Stop": spec.stop,
+        "Start": spec.start,
+    }
+    return lists.get(spec.type, ())
 
 
 class UpdatedParameters(Model):

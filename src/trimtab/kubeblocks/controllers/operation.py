@@ -17,7 +17,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks.api import CLUSTER, CLUSTER_VERSION
-from trimtab.kubeblocks.api.request import RequestStatus
+from trimtab.kubeblocks.api.request import RequestStatus, field_of
 from trimtab.kubeblocks.clusters import claims
 from trimtab.kubeblocks.configuration import Configuration
 from trimtab.kubeblocks.operations import edits, progress
@@ -45,7 +45,7 @@ async def checked(
             if name not in seen:
                 raise AbsentError(f"{objects.title(cluster)} has yet to make its component {name}")
             workload = seen[name].target.workload
-            await claims.growths(context, workload, values.storage or {}, edits.field_of(request.spec.type))
+            await claims.growths(context, workload, values.storage or {}, field_of(request.spec.type))
             risks += filter(None, [verdict.risk_of_scaling(workload, values.replicas or 0)])
             if (values.stop or values.replicas == 0) and workload["spec"].get("replicas"):
                 risks += (await planner.for_template(seen[name])).risks  # what a restart would lose, this does too

@@ -18,6 +18,7 @@ from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION, REQUEST_KINDS
 from trimtab.kubeblocks.clusters import admission
 from trimtab.kubeblocks.configuration import Configuration
 from trimtab.kubeblocks.controllers import operation
+from trimtab.kubeblocks.operations import edits
 from trimtab.kubeblocks.operations.attempt import Attempt
 from trimtab.kubeblocks.reporting import Part, Report, verdict
 from trimtab.kubeblocks.requests import OpsRequest
@@ -104,7 +105,7 @@ async def _keep_or_delete(context: Context, request: OpsRequest) -> Outcome:
 
 async def _admit(context: Context, request: OpsRequest, report: Report) -> Outcome:
     try:
-        requests.check(request)
+        edits.check(request)
     except InvalidError as error:
         is_ours = request.spec.type in requests.TYPES
         return report.refused(str(error), "ValidateFailed" if is_ours else "OpsTypeNotSupported")

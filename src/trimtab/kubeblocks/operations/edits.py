@@ -8,8 +8,11 @@ from msgspec import Struct
 
 from trimtab.kube import objects, quantities
 from trimtab.kube.objects import Object, dig
+from trimtab.kubeblocks import requests
 from trimtab.kubeblocks.api import request as api
 from trimtab.kubeblocks.clusters import claims, support
+from trimtab.kubeblocks.requests import OpsRequest
+from trimtab.runtime import failures
 from trimtab.runtime.failures import InvalidError
 
 _MOST_REPLICAS = 1000
@@ -31,21 +34,23 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     version: str | None = None
 
 
-def field_of(type_: str) -> str:
-    return f"spec.{type_[0].lower()}{type_[1:]}"
+def check(request: OpsRequest) -> None:
+    """Raise InvalidError for what is wrong with a request of any type, whatever it is aimed at."""
+    requests.check(request)
+    if request.edits_cluster:
+        failures.raise_all(_problems(request.spec, request.obj["spec"]))
 
 
-def problems(spec: api.RequestSpec, given: Object) -> Iterator[InvalidError]:
-    """What is wrong with it whatever it is aimed at."""
-    at = field_of(spec.type)
+def _problems(spec: api.RequestSpec, given: Object) -> Iterator[InvalidError]:
+    at = api.field_of(spec.type)
     if spec.type not in ("Stop", "Start") and not given.get(at.removeprefix("spec.")):
         yield InvalidError(at, "is required; add it")
     for note in support.not_acted_on(given, api.RequestSpec):
         yield InvalidError(note.partition(": ")[0], "is not supported; remove it")
-    named = [part.component_name for part in parts(spec)]
+    named = [part.component_name for part in api.parts_of(spec)]
     if twice := next((name for name in named if named.count(name) > 1), None):
         yield InvalidError(at, f"names the component {twice} twice; merge the two")
-    for index, part in enumerate(parts(spec)):
+    for index, part in enumerate(api.parts_of(spec)):
         yield from _problems_of(part, f"{at}[{index}]")
     if spec.type == "Upgrade" and spec.upgrade:
         versions = {each.service_version for each in spec.upgrade.components} | {spec.upgrade.cluster_version_ref}
@@ -76,22 +81,10 @@ def _problems_of(part: api.OfComponent, at: str) -> Iterator[InvalidError]:
             yield InvalidError(f"{at}.{field}", f"{size} is less than a megabyte; give it a unit such as Mi or Gi")
 
 
-def parts(spec: api.RequestSpec) -> Sequence[api.OfComponent]:
-    lists: dict[str, Sequence[api.OfComponent]] = {
-        "VerticalScaling": spec.vertical_scaling,
-        "HorizontalScaling": spec.horizontal_scaling,
-        "VolumeExpansion": spec.volume_expansion,
-        "Upgrade": spec.upgrade.components if spec.upgrade else (),
-        "Stop": spec.stop,
-        "Start": spec.start,
-    }
-    return lists.get(spec.type, ())
-
-
 def wanted(spec: api.RequestSpec, cluster: Object, versions: Sequence[Object]) -> Edit:
     """`versions` are the ClusterVersions that there are. Raises InvalidError."""
-    present, at = _components(cluster["spec"]), field_of(spec.type)
-    given = parts(spec) or [api.OfComponent(name) for name in present]
+    present, at = _components(cluster["spec"]), api.field_of(spec.type)
+    given = api.parts_of(spec) or [api.OfComponent(name) for name in present]
     if unknown := [part.component_name for part in given if part.component_name not in present]:
         raise InvalidError(at, f"{objects.title(cluster)} has no component {unknown[0]}; it has {', '.join(present)}")
     if spec.type == "Upgrade" and spec.upgrade:
