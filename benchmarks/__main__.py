@@ -22,6 +22,8 @@ _NAMES = (
     "reload",
     "large",
     "unrelated",
+    "neighbours",
+    "namespaces",
     "kinds",
     "postgres",
     "roles",

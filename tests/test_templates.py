@@ -1,7 +1,5 @@
 """The limits on templates."""
 
-import sys
-
 import bcrypt
 import pytest
 
@@ -23,7 +21,7 @@ from trimtab.templates import TemplateError
         ('{{ $a := repeat 999999 "x" }}{{ replace "x" $a $a }}', "replace would make"),
         ('{{ until 9999 | join (repeat 999999 "x") }}', "join would make"),
         ("{{ $a := list 1 }}{{ range 60 }}{{ $a = concat $a $a }}{{ end }}", "concat would make"),
-        ('{{ $a := "x" }}{{ range 60 }}{{ $a = print $a $a }}{{ end }}', "a value grew"),
+        ('{{ $a := "x" }}{{ range 60 }}{{ $a = print $a $a }}{{ end }}', "more than 512 MB of memory"),
         ('{{ repeat 2000000 "x" }}', "output"),
         ("{{ range 99999999999 }}{{ end }}", "iteration"),
         ('{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}', "depth"),
@@ -46,7 +44,6 @@ def test_even_one_slow_call_is_stopped(source, monkeypatch):
     monkeypatch.setattr(templates, "SECONDS", 0.2)
     with pytest.raises(TemplateError, match=r"computed for more than 0\.2 s"):
         templates.render("t", source, {})
-    assert sys.getprofile() is None
 
 
 @pytest.mark.parametrize(

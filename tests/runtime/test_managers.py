@@ -1,5 +1,6 @@
 """Several namespaces in one operator, and one namespace in two."""
 
+import asyncio
 import contextlib
 
 import pytest
@@ -10,7 +11,7 @@ from tests.support.programs import operating
 from tests.support.proxy import Proxy
 from tests.support.space import Space, eventually
 from trimtab import features
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, connect
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, LEASE, NAMESPACE
 from trimtab.runtime import operator
 from trimtab.runtime.leader import lease
@@ -63,14 +64,14 @@ async def test_a_missing_namespace_fails_alone_and_is_taken_up_later(idle, proxy
 
 
 async def test_a_standby_does_not_seize_a_lease_that_was_deleted(idle):
-    leader, standby = (lease.Lease(idle.client, idle.name, "trimtab") for _ in range(2))
+    leader, standby = (lease.Lease(idle.client, idle.name, "trimtab", whole_at="default") for _ in range(2))
     assert [await leader.try_acquire(), await standby.try_acquire()] == [True, False]
     await idle.delete(LEASE, "trimtab")
     assert [await standby.try_acquire(), await leader.try_acquire()] == [False, True]
 
 
 async def test_a_share_that_never_started_shows_no_leader_and_can_be_closed_twice(idle):
-    ours = lease.Lease(idle.client, idle.name, "trimtab")
+    ours = lease.Lease(idle.client, idle.name, "trimtab", whole_at="default")
     manager = Manager(idle.client, features.ALL[0].controllers, Settings(idle.name), ours)
     assert REGISTRY.get_sample_value("leader_election_master_status", {"name": str(ours.key)}) == 0
     await manager.close()
@@ -78,7 +79,7 @@ async def test_a_share_that_never_started_shows_no_leader_and_can_be_closed_twic
 
 
 async def test_a_leader_whose_time_ran_out_sends_no_write(idle, monkeypatch):
-    ours = lease.Lease(idle.client, idle.name, "trimtab")
+    ours = lease.Lease(idle.client, idle.name, "trimtab", whole_at="default")
     client = Client(idle.client.transport, ours.check)
     monkeypatch.setattr(lease, "RENEW_DEADLINE", 1000)
     assert await ours.try_acquire()
@@ -87,3 +88,27 @@ async def test_a_leader_whose_time_ran_out_sends_no_write(idle, monkeypatch):
     with pytest.raises(lease.NotLeadingError):
         await client.delete(CONFIG_MAP, made)
     assert await client.get(CONFIG_MAP, idle.name, "a")
+
+
+async def test_the_two_forms_of_lease_never_lead_at_once(own_cluster):
+    async with connect(own_cluster.kubeconfig, user_agent="test") as client:
+        spaces = [await Space.new(own_cluster, client) for _ in range(2)]
+        whole = lease.Lease(client, "default", "trimtab")
+        listed = [lease.Lease(client, space.name, "trimtab", whole_at="default") for space in spaces]
+        assert [await each.try_acquire() for each in (whole, *listed)] == [True, False, False]
+        await whole.release()
+        assert [await each.try_acquire() for each in (*listed, whole)] == [True, True, False]
+        for _ in range(5):
+            await asyncio.gather(*(each.release() for each in (whole, *listed)))
+            assert await asyncio.gather(whole.try_acquire(), listed[0].try_acquire()) != [True, True]
+
+
+async def test_a_namespace_watches_the_kinds_of_children_only_once_it_has_an_object(idle, proxy):
+    def watched():
+        return {request.path.rpartition("/")[2] for request in proxy.requests}
+
+    async with shard(proxy, idle):
+        await idle.until(LEASE, name="trimtab")
+        assert ("containerizedworkloads" in watched(), "deployments" in watched()) == (True, False)
+        await idle.run(build.workload())
+        assert "deployments" in watched()

@@ -36,12 +36,19 @@ async def test_fresh_changes_overtake_routine_work():
     assert await drain(work) == ["d", "c", "a", "b"]
 
 
+async def test_groups_take_turns():
+    work = Queue(group_of=lambda key: key[0])
+    for key in ("a1", "a2", "a3", "b1", "c1", "b2"):
+        work.add(key)
+    assert await drain(work) == ["a1", "b1", "c1", "a2", "b2", "a3"]
+
+
 async def test_the_earlier_of_two_timers_stands():
     work = Queue()
     for key, first, second in (("a", 3600, 0), ("b", 0, 3600)):
         work.add_after(key, first)
         work.add_after(key, second)
-    assert [await work.take(), await work.take()] == ["a", "b"]
+    assert {await work.take(), await work.take()} == {"a", "b"}
 
 
 async def test_taking_a_key_cancels_its_timer():

@@ -141,7 +141,7 @@ async def test_on_sigterm_the_leader_hands_over_to_a_standby_that_wrote_nothing_
 async def test_a_lease_expires_by_our_clock_whatever_time_it_holds(idle):
     theirs = {"holderIdentity": "dead", "leaseDurationSeconds": 1, "renewTime": "2001-01-01T00:00:00.000000Z"}
     await idle.apply(build.manifest(LEASE, "trimtab", spec=theirs), LEASE)
-    ours = lease.Lease(idle.client, idle.name, "trimtab")
+    ours = lease.Lease(idle.client, idle.name, "trimtab", whole_at="default")
     assert not await ours.try_acquire()
     await eventually(ours.try_acquire)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from trimtab import waiting
 from trimtab.environments.errors import PassingError
 
 GRACE_SECONDS = 600  # a provider may be in the middle of a slow call, whose result belongs in the state
@@ -53,6 +54,7 @@ async def run(
     The program writes to files, since a pipe would kill it if we died. `output` names the one for standard output,
     which stays locked for as long as the program lives: see `await_end`.
     """
+    await waiting.begin()
     with output.open("w+b") if output else tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         fcntl.flock(out, fcntl.LOCK_EX)
         try:

@@ -60,6 +60,16 @@ class EnvironmentSettings(FeatureSettings):
     runner: Annotated[
         RunnerName | None, Flag("--runner", "Where steps run.", RunnerName, shown_default="job in a pod, else local")
     ] = None
+    local_runs: Annotated[
+        int,
+        Flag(
+            "--local-runs",
+            "How many local runs there may be at once.",
+            int,
+            lambda most: max(most, 1),
+            shown_default="4",
+        ),
+    ] = 4
     runner_image: Annotated[str, Flag("--runner-image", "The Jobs' image, with Trimtab, tofu and git.")] = ""
     preflight_image: Annotated[
         str, Flag("--preflight-image", "An image with curl.", shown_default="curlimages/curl")

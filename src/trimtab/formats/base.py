@@ -1,18 +1,23 @@
 """What every format promises, and the check that holds each edit to it."""
 
 import contextlib
+import functools
+import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from trimtab import collector
+from trimtab import collector, waiting, workers
 from trimtab.errors import TrimtabError
 from trimtab.formats import spans
 
 MAX_LENGTH = 2**20  # no ConfigMap holds more
 MAX_VALUES = 50_000
+SECONDS = 60  # of processor time; the slowest format takes 5 for the largest file
+
+T = TypeVar("T")
 
 _BOM = "\ufeff"
 _NOT_TEXT = re.compile(r"\0|\r(?!\n)")
@@ -77,16 +82,29 @@ class Format(ABC):
     """A subclass sees text without its BOM, and proposes edits. None is returned unless it reads back as meant."""
 
     _side_effect = "cannot be changed without changing the meaning of other lines; edit the file itself"
+    _large = 64 * 1024  # it takes about 20 ms to read that much
 
     @abstractmethod
     def canonical(self, name: str) -> str:
         """Equal for two spellings of one parameter."""
 
-    @collector.paused()
     def read(self, text: str) -> dict[str, Setting]:
         """The file's parameters by canonical name, in its order."""
-        with _naming_pasted_marks(text):
-            return self._read(_body(text))
+        return dict(self.computed(text, "read", lambda: self._settings(text)))
+
+    def computed(self, text: str, what: Hashable, work: Callable[[], T]) -> T:
+        """In the operator, `work` on a large text is done once, by a worker process. `what` names that work."""
+        if len(text) < self._large or waiting.turn() is None:
+            return work()
+
+        def by_a_worker() -> T:
+            try:
+                return workers.call(lambda _: work(), SECONDS)
+            except workers.LimitError as error:
+                raise FormatError(1, f"reading the file was stopped, since {error}; split it") from None
+
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        return workers.remembered((type(self), *vars(self).values(), what, digest), len(text), by_a_worker)
 
     def set(self, text: str, name: str, value: str, type: str | None = None, *, file: str = "") -> str:
         """Change or add a parameter. `type` is its JSON type in the schema, and `file` the file's name, if known."""
@@ -94,11 +112,18 @@ class Format(ABC):
             raise EditError(name, "the name or the value is not UTF-8 text; convert it")
         if len(text) + len(name) + len(value) > MAX_LENGTH >= len(text):
             raise EditError(name, "would make the file larger than 1 MiB; use a shorter value")
-        return self._apply(text, name, lambda body: self._set(body, name, value, type))
+        edit = functools.partial(self._apply, text, name, lambda body: self._set(body, name, value, type))
+        return self.computed(text, ("set", name, value, type), edit)
 
     def unset(self, text: str, name: str) -> str:
         """Remove every occurrence of a parameter."""
-        return self._apply(text, name, lambda body: self._unset(body, name))
+        edit = functools.partial(self._apply, text, name, lambda body: self._unset(body, name))
+        return self.computed(text, ("unset", name), edit)
+
+    @collector.paused()
+    def _settings(self, text: str) -> dict[str, Setting]:
+        with _naming_pasted_marks(text):
+            return self._read(_body(text))
 
     @abstractmethod
     def _read(self, text: str) -> dict[str, Setting]: ...

@@ -18,6 +18,7 @@ class TreeFormat(Format):
     """A subclass finds where values are written, and splices text. Which value is meant is decided here."""
 
     _has_types = True
+    _large = 8 * 1024
 
     @abstractmethod
     def _parse(self, text: str) -> Node: ...

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from trimtab import waiting
 from trimtab.health import pods, rollout, secrets, verdict
 from trimtab.health.causes import Cause, Clock, LogSource, Severity
 from trimtab.health.verdict import ExcerptLimit, Health
@@ -147,7 +148,7 @@ class Examiner:
             return text
         redactor = await secrets.redactor(self.client, source.pod, source.started)
         # Twice, since a colour code can split a value, and a value can hold a control character.
-        return await asyncio.to_thread(lambda: redactor.text(verdict.printable(redactor.text(text))))
+        return await waiting.in_thread(lambda: redactor.text(verdict.printable(redactor.text(text))))
 
     async def _log(self, source: LogSource, lines: int) -> str:
         # If the container has restarted or ended since we looked, the same run goes by the other name.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from trimtab import waiting
 from trimtab.kube import objects
 from trimtab.kube.calls import Call, allow
 from trimtab.kube.errors import ApiError
@@ -155,6 +156,7 @@ class Client:
             "tailLines": str(lines),
             "limitBytes": str(max_bytes),
         }
+        await waiting.begin()
         body = await self.request("GET", POD.path(objects.namespace(pod), objects.name(pod), "log"), params=params)
         return body.decode(errors="replace")
 
@@ -162,6 +164,7 @@ class Client:
         """Of so many past seconds, or the last line. Each begins with its time."""
         span = {"sinceSeconds": str(seconds)} if seconds else {"tailLines": "1"}
         params = {"container": container, "timestamps": "true", "limitBytes": str(4 * 2**20)} | span
+        await waiting.begin()
         body = await self.request("GET", POD.path(objects.namespace(pod), objects.name(pod), "log"), params=params)
         return body.decode(errors="replace")
 

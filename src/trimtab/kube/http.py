@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from trimtab import waiting
 from trimtab.kube import pods
 from trimtab.kube.client import Client
 from trimtab.kube.errors import KubeError
@@ -31,6 +32,7 @@ async def post_form(url: str, form: Mapping[str, str], timeout: float) -> tuple[
     """To an address of the administrator's. Raises KubeError, whose text lacks that: it may have a password."""
     import aiohttp
 
+    await waiting.begin()
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=timeout)) as session,

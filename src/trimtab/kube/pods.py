@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from trimtab import waiting
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError, KubeError
@@ -46,6 +47,7 @@ async def execute(
 ) -> Result:
     """No shell reads `command`, but it travels in the URL and so reaches audit logs. Secrets go in `stdin`."""
     received: dict[int, bytearray] = defaultdict(bytearray)
+    await waiting.begin()
     try:
         async with asyncio.timeout(timeout), attached(client, pod, container, command, has_input=bool(stdin)) as socket:
             if stdin:
@@ -100,6 +102,7 @@ class Tunnel:
 @contextlib.asynccontextmanager
 async def forward(client: Client, pod: Object, port: int) -> AsyncIterator[Tunnel]:
     """Make a port of the pod reachable on a free port of our own loopback address."""
+    await waiting.begin()
     tunnel = Tunnel()
     path = POD.path(objects.namespace(pod), objects.name(pod), "portforward")
     relays: list[asyncio.Task[None]] = []

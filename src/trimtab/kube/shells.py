@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from trimtab import waiting
 from trimtab.kube import objects, pods
 from trimtab.kube.client import Client
 from trimtab.kube.errors import KubeError
@@ -44,6 +45,7 @@ async def run(
         container,
         next((each.get("containerID") for each in statuses if each["name"] == container), ""),
     )
+    await waiting.begin()
     client.check_may_write()
     idle = [shell for shell in client.transport.shells.values() if isinstance(shell, _Shell) and shell.is_idle(key)]
     shell = idle[0] if idle else _Shell(client, pod, key)

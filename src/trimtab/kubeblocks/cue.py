@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from trimtab import programs
+from trimtab import programs, workers
 from trimtab.formats import spelling
 from trimtab.kube.objects import Object
 from trimtab.runtime.failures import InvalidError
@@ -27,20 +27,28 @@ _DROPPED = ("required", "description")
 
 
 def convert(source: str, definition: str = "") -> Object:
-    """Raises InvalidError."""
+    """Raises InvalidError and MissingProgramsError."""
+    program = programs.own_or_pinned("cue")
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            return workers.call(lambda _: _convert(program, folder, source, definition), _SECONDS)
+    except workers.LimitError as error:
+        raise InvalidError(FIELD, f"converting it was stopped, since {error}; make it simpler") from None
+
+
+def _convert(program: Path, folder: str, source: str, definition: str) -> Object:
     definitions = _DEFINITION.findall(source)
     definition = definition.removeprefix("#") or next(iter(definitions), "")
     if definition not in definitions:
         found = f"it has {', '.join(definitions)}" if definitions else "add one"
         raise InvalidError(FIELD, f"has no definition #{definition or 'Name'}; {found}")
 
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "schema.cue").write_text(source)
-        # Naming the definition leaves out the file's plain fields, which OpenAPI cannot express.
-        converted = _cue(folder, "def", "--out", "openapi", "-e", f"{{#Root: #{definition}}}")
-        if converted.returncode:
-            raise InvalidError(FIELD, " ".join(converted.stderr.replace("./schema.cue:", "at line ").split())[:500])
-        is_closed = '"?": field not allowed' in _cue(folder, "eval", "-e", f'#{definition} & {{"?": 0}}').stderr
+    Path(folder, "schema.cue").write_text(source)
+    # Naming the definition leaves out the file's plain fields, which OpenAPI cannot express.
+    converted = _cue(program, folder, "def", "--out", "openapi", "-e", f"{{#Root: #{definition}}}")
+    if converted.returncode:
+        raise InvalidError(FIELD, " ".join(converted.stderr.replace("./schema.cue:", "at line ").split())[:500])
+    is_closed = '"?": field not allowed' in _cue(program, folder, "eval", "-e", f'#{definition} & {{"?": 0}}').stderr
 
     schemas = msgspec.json.decode(converted.stdout)["components"]["schemas"]
     units = {name: unit or _DEFAULT_UNITS[attribute] for name, attribute, unit in _ATTRIBUTE.findall(source)}
@@ -48,14 +56,16 @@ def convert(source: str, definition: str = "") -> Object:
     return schema | {"additionalProperties": False} if is_closed else schema
 
 
-def _cue(folder: str, command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+def _cue(program: Path, folder: str, command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     # With no registry, an import of a module fails instead of reaching the network.
     environment = {"CUE_REGISTRY": "none", "CUE_CACHE_DIR": folder, "CUE_CONFIG_DIR": folder}
-    line = [str(programs.own_or_pinned("cue")), command, "schema.cue", *arguments]
-    try:
-        return subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True, timeout=_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise InvalidError(FIELD, f"cue took more than {_SECONDS} s over it; make it simpler") from None
+    line = [str(program), command, "schema.cue", *arguments]
+    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode < 0:
+        raise workers.LimitError(f"it computed for more than {_SECONDS} s")
+    if re.search("^(fatal error|runtime): .*(out of memory|cannot allocate)", done.stderr, re.MULTILINE):
+        raise MemoryError
+    return done
 
 
 class _Inliner:

@@ -45,19 +45,23 @@ class Script:
 
     def run(self, values: Mapping[str, str], in_the_pod: Mapping[str, Callable[..., str]]) -> None:
         files = {**self.files, "Get": self._file}
-        rendered(
-            self.name, self.files[self.name], {"arg0": dict(values), "Files": files}, _FUNCTIONS | dict(in_the_pod)
-        )
+        rendered(self.name, self.files[self.name], {"arg0": dict(values), "Files": files}, _FUNCTIONS, in_the_pod)
 
     def _file(self, name: str) -> str:
         return self.files.get(name, "")
 
 
-def rendered(name: str, source: str, data: Mapping[str, Any], functions: Mapping[str, Any]) -> str:
+def rendered(
+    name: str,
+    source: str,
+    data: Mapping[str, Any],
+    functions: Mapping[str, Any],
+    acting: Mapping[str, Any] | None = None,
+) -> str:
     from trimtab import templates
 
     try:
-        return templates.render(name, source, data, functions)
+        return templates.render(name, source, data, functions, acting=acting)
     except (templates.TemplateError, formats.EditError, formats.FormatError) as error:
         raise RejectedError(str(error)) from None
 

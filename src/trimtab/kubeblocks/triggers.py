@@ -8,7 +8,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab import formats, redaction
+from trimtab import formats, redaction, waiting
 from trimtab.changes.containers import Container
 from trimtab.changes.programs import Program
 from trimtab.kube import pods
@@ -75,7 +75,7 @@ async def _shell(call: Call, shell: ShellTrigger) -> None:
     if shell.batch_reload:
         batch = "".join(f"{name}={value}\n" for name, value in values.items())
         if layout := shell.batch_params_formatter_template:
-            batch = await asyncio.to_thread(scripts.rendered, "batchParamsFormatterTemplate", layout, values, {})
+            batch = await waiting.in_thread(scripts.rendered, "batchParamsFormatterTemplate", layout, values, {})
         await container.must_run("the reload command", command, batch)
         return
     for name, value in values.items():
@@ -132,7 +132,7 @@ async def _template(call: Call, trigger: TemplateTrigger) -> None:
             text = call.program.format.set(text, name, value)
         return in_the_pod(container.must_run("patchParams", ["sh", "-c", 'cat > "$1"', "trimtab", destination], text))
 
-    await asyncio.to_thread(
+    await waiting.in_thread(
         script.run, values, {"exec": execute, "execSql": execute_sql, "patchParams": patch_parameters}
     )
 

@@ -98,13 +98,19 @@ class Redactor:
         return _merged([*layout.secrets(text, self.is_secret), *self._in_text(text)])
 
     def _in_parsed(self, text: str, format: Format) -> list[Span]:
-        found = structure.secrets(text, format, self.is_secret)
+        def by_shape() -> tuple[structure.Found, list[Span]]:
+            return structure.secrets(text, format, self.is_secret), list(patterns.secrets(text, self.is_secret))
+
+        found, shaped = format.computed(text, ("secrets", self._names), by_shape)
         repeated = (span for value in set(found.values) if values.is_distinctive(value) for span in _words(text, value))
         elsewhere = [span for span in repeated if not _KEY_FOLLOWS.match(text, span[1])]
-        return _merged([*found.spans, *elsewhere, *self._in_text(text)])
+        return _merged([*found.spans, *elsewhere, *shaped, *self._known_in(text)])
 
     def _in_text(self, text: str) -> Iterator[Span]:
         yield from patterns.secrets(text, self.is_secret)
+        yield from self._known_in(text)
+
+    def _known_in(self, text: str) -> Iterator[Span]:
         for spelling in self._anywhere:
             yield from _occurrences(text, spelling)
         for word in self._as_words:

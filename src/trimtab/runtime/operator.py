@@ -28,6 +28,7 @@ from trimtab.runtime.telemetry.monitor import Monitor
 log = structlog.get_logger()
 
 RETRY_A_MANAGER = 15.0
+START_AT_ONCE = 4  # or the handshakes of all namespaces would keep the first ones from renewing their Leases
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class _Operator:
         self._managers: dict[Key, Manager] = {}
         self._starts: dict[Key, TrimtabError | None] = {}  # how each manager's first start went
         self._notifier: Notifier | None = None
+        self._starting = asyncio.Semaphore(START_AT_ONCE)
         self.is_ready = False
 
     async def serve(self, features: Sequence[Feature]) -> None:
@@ -115,12 +117,22 @@ class _Operator:
 
     async def _keep(self, part: _Part, count: int, obstacles: dict[str, str | None]) -> None:
         """A namespace that is missing or forbidden fails alone, and is tried again."""
+        whole_at = self._home if self._namespaces else None
         while True:
-            lease = Lease(self._client, *part.lease) if part.settings.leader_election else None
+            await self._starting.acquire()
+            starting = contextlib.ExitStack()
+            starting.callback(self._starting.release)
+
+            def has_started(starting: contextlib.ExitStack = starting) -> None:
+                starting.close()
+                self._note_start(part, None, count, obstacles)
+
+            lease = Lease(self._client, *part.lease, whole_at=whole_at) if part.settings.leader_election else None
             manager = Manager(self._client, part.controllers, part.settings, lease, self._notifier)
             self._managers[part.lease] = manager
             try:
-                await manager.serve(lambda: self._note_start(part, None, count, obstacles))
+                with starting:
+                    await manager.serve(has_started)
             except TrimtabError as error:
                 self._note_start(part, error, count, obstacles)
                 log.warning("cannot start", namespace=part.settings.namespace, error=str(error))

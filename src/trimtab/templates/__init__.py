@@ -1,18 +1,16 @@
-"""Go templates with Sprig, within limits. Rendering is slow and blocks, so controllers do it in a thread."""
+"""Go templates with Sprig, within limits. Rendering is slow and blocks, so controllers call it from a thread."""
 
 import contextlib
 import functools
 import re
-import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from types import FrameType
 from typing import Any
 
 import gotpl
 from gotpl.runtime.gofmt import sprintf
 
+from trimtab import workers
 from trimtab.errors import TrimtabError
 from trimtab.templates import sprig, values
 
@@ -23,7 +21,6 @@ _BUDGET = gotpl.ExecutionBudget(max_iterations=100_000, max_template_depth=100, 
 SECONDS = 10.0  # of processor time, so that neither a busy machine nor waiting for a pod counts
 _MAX_TEXT = 32 * 2**20  # of a value on the way, which may be the base64 of the largest file
 _MAX_ITEMS = 1_000_000
-_HOLD_LOCKS = ("asyncio", "concurrent", "threading", "importlib", "logging")  # no place to be interrupted
 
 
 def _indented(spaces: int, text: str) -> int:
@@ -44,7 +41,7 @@ def _padded(layout: str, *arguments: object) -> int:
     return sum(widths)
 
 
-# The size of what a function would make in one step, which no clock can interrupt.
+# The size of what a function would make in one step, so that the message can name it.
 _TEXT_SIZES: dict[str, Callable[..., int]] = {
     "repeat": lambda count, text: count * len(text),
     "printf": _padded,
@@ -80,18 +77,43 @@ def render(
     functions: Mapping[str, Callable[..., object]] | None = None,
     *,
     max_chars: int = 2**20,
+    acting: workers.Functions | None = None,
 ) -> str:
-    """`data` is plain values and functions. A TrimtabError that one of them raises passes through."""
-    with _explained(name):
-        template = _parsed(name, source, functions or {}, max_chars)
-        with _watched(SECONDS):
-            return template.render(data)
+    """`data` is plain values and functions. A TrimtabError that one of them raises passes through.
+
+    They run in a worker process, so those that act or remember anything must be given as `acting`.
+    """
+
+    def work(stand_ins: workers.Functions) -> str:
+        with _explained(name):
+            return _parsed(name, source, {**(functions or {}), **stand_ins}, max_chars).render(data)
+
+    def explained(function: Callable[..., object], *arguments: object) -> object:
+        try:
+            return function(*arguments)
+        except (TypeError, ValueError, AttributeError, LookupError) as error:
+            raise TemplateError(f"the template {name} fails: a function cannot take its arguments") from error
+
+    return _in_a_worker(name, work, {key: functools.partial(explained, each) for key, each in (acting or {}).items()})
 
 
 def check(name: str, source: str, functions: Mapping[str, Callable[..., object]]) -> None:
     """Raises TemplateError if it does not parse, or calls a function that there is not."""
-    with _explained(name):
-        _parsed(name, source, functions, 2**20)
+
+    def work(_: workers.Functions) -> str:
+        with _explained(name):
+            _parsed(name, source, functions, 2**20)
+        return ""
+
+    _in_a_worker(name, work, {})
+
+
+def _in_a_worker(name: str, work: Callable[[workers.Functions], str], outside: workers.Functions) -> str:
+    _library()  # here, or each worker would make it
+    try:
+        return workers.call(work, SECONDS, outside)
+    except workers.LimitError as error:
+        raise TemplateError(f"the template {name} was stopped: {error}; look for a loop that does too much") from None
 
 
 def _parsed(name: str, source: str, functions: Mapping[str, Callable[..., object]], max_chars: int) -> gotpl.Template:
@@ -115,7 +137,7 @@ def _explained(name: str) -> Iterator[None]:
     except _Stopped as stopped:
         raise TemplateError(f"the template {name} was stopped: {stopped}") from None
     except gotpl.TemplateError as error:
-        if isinstance(error.__cause__, TrimtabError):
+        if isinstance(error.__cause__, TrimtabError | MemoryError):
             raise error.__cause__ from None
         raise TemplateError(f"the template {name} fails: {error}") from error
     except RecursionError:
@@ -141,26 +163,3 @@ def _bounded(function: Callable[..., object], size: Callable[..., int], limit: i
         return function(*arguments)
 
     return bounded
-
-
-@contextlib.contextmanager
-def _watched(seconds: float) -> Iterator[None]:
-    """A thread cannot be killed and gotpl has no clock, so this thread's profiling hook looks at each call."""
-    deadline, events = time.thread_time() + seconds, 0
-
-    def watch(frame: FrameType, event: str, result: object) -> None:
-        nonlocal events
-        events += 1
-        if type(result) is str and len(result) > _MAX_TEXT:
-            raise _Stopped(f"a value grew to more than {_MAX_TEXT:,} characters")
-        if events % 251 or time.thread_time() < deadline:  # the clock is slow to read
-            return
-        if not frame.f_globals.get("__name__", "").startswith(_HOLD_LOCKS):
-            raise _Stopped(f"it computed for more than {seconds:g} s; look for a loop that does too much")
-
-    earlier = sys.getprofile()
-    sys.setprofile(watch)
-    try:
-        yield
-    finally:
-        sys.setprofile(earlier)

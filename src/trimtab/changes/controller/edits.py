@@ -4,12 +4,12 @@ An edit that is refused, has failed or would lose data is taken out again, and k
 copies of its own, that happens only in the history, and the source stays as its owner wrote it.
 """
 
-import asyncio
 import contextlib
 import dataclasses
 from dataclasses import dataclass
 from datetime import timedelta
 
+from trimtab import waiting
 from trimtab.changes import contents, isolation, lifecycle
 from trimtab.changes.contents import Files
 from trimtab.changes.controller import beginning
@@ -250,6 +250,6 @@ class Edits:
 
     async def _with_overrides(self, files: Files) -> Files:
         try:
-            return await asyncio.to_thread(overrides.applied, self.observed.target, files, self.observed.in_force)
+            return await waiting.in_thread(overrides.applied, self.observed.target, files, self.observed.in_force)
         except RefusedError:
             return files

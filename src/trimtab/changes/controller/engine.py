@@ -3,12 +3,12 @@
 Every change goes through here, whoever began it, so two never overlap.
 """
 
-import asyncio
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from trimtab import waiting
 from trimtab.changes.api import CHANGE, Isolation, Subject
 from trimtab.changes.controller import asked, baseline, clearance, holds, recovery, report, templates
 from trimtab.changes.controller.edits import Edits
@@ -220,7 +220,7 @@ async def _health(context: Context, observed: Observation, pods: list[Object]) -
     found = await examiner.rollout(observed.target.workload, pods)
     if found.state is State.READY:
         return found
-    redactor = await asyncio.to_thread(differences.redactor_for, observed.target, observed.live.files, observed.files)
+    redactor = await waiting.in_thread(differences.redactor_for, observed.target, observed.live.files, observed.files)
     excerpt = verdict.excerpt(redactor.text(found.excerpt), verdict.IN_STATUS)
     return dataclasses.replace(found, summary=redactor.text(found.summary), excerpt=excerpt)
 

@@ -1,10 +1,10 @@
 """What one look finds: a guard's target, its history, and the revisions that matter now."""
 
-import asyncio
 import contextlib
 import dataclasses
 from dataclasses import dataclass
 
+from trimtab import waiting
 from trimtab.changes import freeze
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import RefusedError
@@ -74,7 +74,7 @@ class Observation:
         base = dict(files)
         if written:  # a file that is still as we wrote it keeps its owner's version
             base |= {k: content for k, content in written.base.items() if written.files.get(k) == files.get(k, ())}
-        in_force = await asyncio.to_thread(_rendered_in, target, files, guard.overrides(target))
+        in_force = await waiting.in_thread(_rendered_in, target, files, guard.overrides(target))
         found = Revision(sources, base | target.rendered, files, in_force)
         return cls(reader, guard, record, target, found, found, running, files, False, watched, secrets, frozen)
 

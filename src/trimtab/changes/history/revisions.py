@@ -1,10 +1,10 @@
 """A revision: the files of one change, with what it takes to apply and to undo it."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 import msgspec
 
+from trimtab import waiting
 from trimtab.changes import contents
 from trimtab.changes.contents import Content, Files
 from trimtab.changes.files.differences import Difference
@@ -52,7 +52,7 @@ _AS_THEY_ARE = [name for name in _Stored.__struct_fields__ if name not in ("vers
 
 async def save(store: Store, children: Children, revision: Revision) -> tuple[str, ...]:
     """Returns the ids of its contents, its own first."""
-    return tuple([await store.put(children, content) for content in await asyncio.to_thread(_encoded, revision)])
+    return tuple([await store.put(children, content) for content in await waiting.in_thread(_encoded, revision)])
 
 
 async def load(store: Store, change: Change | None) -> Revision | None:

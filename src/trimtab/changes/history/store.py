@@ -4,7 +4,6 @@ A content is named by its hash, so it is stored once however many revisions have
 does not fit a Secret is cut into parts.
 """
 
-import asyncio
 import base64
 import hashlib
 import itertools
@@ -13,6 +12,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from trimtab import waiting
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.kinds import SECRET
@@ -61,7 +61,7 @@ class Store:
 
     async def put(self, children: Children, content: bytes) -> str:
         """Returns its id. The caller's controller must own Secrets."""
-        await children.apply(await asyncio.to_thread(self.secrets, content))
+        await children.apply(await waiting.in_thread(self.secrets, content))
         return id_of(content)
 
     async def get(self, content_id: str, children: Children | None = None) -> bytes | None:

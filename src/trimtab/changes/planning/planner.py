@@ -3,13 +3,13 @@
 Controllers, previews and the command line all plan with this, so they cannot disagree.
 """
 
-import asyncio
 import dataclasses
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from trimtab import waiting
 from trimtab.changes import isolation, lifecycle
 from trimtab.changes.checks.instance import Instance, texts_of
 from trimtab.changes.contents import Files
@@ -42,7 +42,7 @@ async def for_request(observed: Observation, request: Request) -> Plan:
     if request.is_restart:
         return await for_restart(observed, "a restart is asked for")
     target, number = observed.target, request.revision
-    edits = await asyncio.to_thread(request.edits, target, observed.files)
+    edits = await waiting.in_thread(request.edits, target, observed.files)
     goal = None if number is None else await _revision(observed, number)
     wanted = overrides.merged(target, (goal or observed.written).overrides, edits)
     plan = await for_overrides(observed, wanted, edits, request.policies, goal)
@@ -71,14 +71,14 @@ async def for_overrides(
     """
     target, plan = observed.target, await _empty(observed)
     await observed.guard.check_exclusive(observed.reader.client, target, may_share=bool(observed.history.template))
-    files, found = await asyncio.to_thread(_edited, observed, wanted, goal)
+    files, found = await waiting.in_thread(_edited, observed, wanted, goal)
     found += await _not_live(observed, plan, files, found, asked)
 
     plan.why_restart = (why_restart or await _why_no_reload(observed, plan)) if found else ""
     if found or observed.history.pods_behind:
         await _find_databases(observed, plan)
     found, findings = await _inspected(observed, plan, files, found)
-    await asyncio.to_thread(strategy.validate, target, plan, files, found, findings)
+    await waiting.in_thread(strategy.validate, target, plan, files, found, findings)
     await _find_services(observed, plan, files, findings)
 
     known = goal or next((r for r in (observed.written, observed.live) if r.files == observed.files), None)

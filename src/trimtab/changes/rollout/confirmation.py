@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
+from trimtab import waiting
 from trimtab.changes import isolation
 from trimtab.changes.checks.base import Check, Fail, Finding, Wait, gravest
 from trimtab.changes.checks.instance import Instance, texts_of
@@ -117,7 +118,7 @@ class Confirmer:
         why = await without_secrets(self.client, finding.pod, finding.why)
         if isinstance(finding, Fail):
             versions = self.revision.before, self.revision.files
-            why = (await asyncio.to_thread(differences.redactor_for, self.target, *versions)).text(why)
+            why = (await waiting.in_thread(differences.redactor_for, self.target, *versions)).text(why)
         return finding.saying(differences.scrubbed(self.revision.differences, why))
 
     async def _confirm(self, pod: Object, step: Confirm) -> Finding:

@@ -1,9 +1,9 @@
 """Why a pod failed a change. That is noted at once, since the rollback may delete the pod."""
 
-import asyncio
 import dataclasses
 import re
 
+from trimtab import waiting
 from trimtab.changes import lifecycle
 from trimtab.changes.checks.base import Fail
 from trimtab.changes.files import differences
@@ -41,7 +41,7 @@ async def _excerpt(examiner: Examiner, pod: Object, target: Target, revision: Re
     worst = max(lifecycle.statuses(pod), key=lifecycle.exits_of)
     source = LogSource(pod, worst["name"], previous="terminated" not in worst.get("state", {}))
     log = await examiner.output(source, verdict.IN_FULL.lines)
-    redactor = await asyncio.to_thread(differences.redactor_for, target, revision.before, revision.files)
+    redactor = await waiting.in_thread(differences.redactor_for, target, revision.before, revision.files)
     return verdict.excerpt(telling(differences.scrubbed(revision.differences, redactor.text(log))), _LIMIT)
 
 

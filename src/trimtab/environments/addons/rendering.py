@@ -1,6 +1,7 @@
 """From job files and templates to the work of each step. It reads the source and the vault, never the cluster."""
 
 import copy
+import mmap
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,10 +29,14 @@ class _Get(Mapping[str, Object]):
 
     def __init__(self, secrets: Object) -> None:
         self._secrets = secrets
-        self.is_used = False
+        self._use = mmap.mmap(-1, 1)  # memory that the template's worker process shares
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._use[0])
 
     def __getitem__(self, key: str) -> Object:
-        self.is_used = True
+        self._use[0] = 1
         return {"secret": self._secrets}[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -172,9 +177,11 @@ class Renderer:
             "Get": get,
             "Files": {"Get": near.get, "Glob": near.glob},
         }
-        known = {**functions.ALL, "vault": self.vault}
+        acting = {"vault": self.vault}
         try:
-            return templates.render(os.path.normpath(path), source, data, known, max_chars=manifests.MAX_BYTES)
+            return templates.render(
+                os.path.normpath(path), source, data, functions.ALL, max_chars=manifests.MAX_BYTES, acting=acting
+            )
         except PassingError:
             raise
         except RunError as error:  # only a file or the vault raises one

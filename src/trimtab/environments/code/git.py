@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from trimtab import programs
+from trimtab import programs, waiting
 from trimtab.environments import api, processes
 from trimtab.environments.code import commits, submodules
 from trimtab.environments.code.commits import Commit, Log
@@ -141,12 +141,12 @@ class _Git:
 
 @contextlib.asynccontextmanager
 async def _session(source: api.Source) -> AsyncIterator[_Git]:
-    program = await asyncio.to_thread(programs.own_or_pinned, "git")
+    program = await waiting.in_thread(programs.own_or_pinned, "git")
     home = Path(tempfile.mkdtemp(prefix="trimtab-git-"))
     try:
         yield _prepared(program, source, home)
     finally:
-        await asyncio.to_thread(shutil.rmtree, home, ignore_errors=True)
+        await waiting.in_thread(shutil.rmtree, home, ignore_errors=True)
 
 
 def _prepared(program: Path, source: api.Source, home: Path) -> _Git:

@@ -1,12 +1,12 @@
 """What each Environment's sources hold now. Git cannot be watched, so they are looked at again from time to time."""
 
-import asyncio
 import shutil
 import tempfile
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from trimtab import waiting
 from trimtab.environments import api
 from trimtab.environments.code import git, sources
 from trimtab.environments.errors import PassingError, RunError
@@ -68,9 +68,9 @@ class Revisions:
         self._known.pop(objects.uid(obj), None)
 
     async def _look(self, source: api.Source, field: str, main: str | None, last: _Known | None) -> tuple[str, str]:
-        folder = await asyncio.to_thread(sources.allowed_folder, source, self._roots, field)
+        folder = await waiting.in_thread(sources.allowed_folder, source, self._roots, field)
         if folder and source.type == "local":
-            return "", await asyncio.to_thread(sources.digest, folder, source.area, field, main)
+            return "", await waiting.in_thread(sources.digest, folder, source.area, field, main)
         try:
             tip = await git.tip(source)
         except git.GitError as error:
@@ -80,9 +80,9 @@ class Revisions:
         scratch = Path(tempfile.mkdtemp(prefix="trimtab-source-"))
         try:
             await sources.fetch(source, scratch / "tree", field, self._roots)
-            return tip, await asyncio.to_thread(sources.digest, scratch / "tree", source.area, field, main)
+            return tip, await waiting.in_thread(sources.digest, scratch / "tree", source.area, field, main)
         finally:
-            await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+            await waiting.in_thread(shutil.rmtree, scratch, ignore_errors=True)
 
     def _drop_unused(self, now: datetime) -> None:
         for uid, known in list(self._known.items()):

@@ -1,12 +1,12 @@
 """Sources of Terraform and addon code: getting a clean copy, and a digest of what matters in it."""
 
-import asyncio
 import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from trimtab import waiting
 from trimtab.environments import api
 from trimtab.environments.code import git, modules, paths
 from trimtab.environments.code.commits import Log
@@ -44,10 +44,10 @@ async def fetch(source: api.Source, into: Path, field: str, roots: Sequence[Path
     try:
         if source.type == "local":
             ignore = shutil.ignore_patterns(*_LEFT_OUT)
-            await asyncio.to_thread(shutil.copytree, source.url, into, symlinks=True, ignore=ignore)
-            await asyncio.to_thread(_make_writable, into)
+            await waiting.in_thread(shutil.copytree, source.url, into, symlinks=True, ignore=ignore)
+            await waiting.in_thread(_make_writable, into)
             return Log()
-        await asyncio.to_thread(into.mkdir)
+        await waiting.in_thread(into.mkdir)
         checkout = await git.check_out(source, into, base)
         await _fill_submodules(checkout, into, field, roots if folder_of(source) else ())
     except git.GitError as error:
@@ -63,8 +63,8 @@ async def _fill_submodules(checkout: git.Checkout, tree: Path, field: str, roots
     while waiting:
         path, source = waiting.pop()
         try:
-            await asyncio.to_thread(allowed_folder, source, roots, field)
-            inner = await git.check_out(source, await asyncio.to_thread(paths.within, tree, path, field))
+            await waiting.in_thread(allowed_folder, source, roots, field)
+            inner = await git.check_out(source, await waiting.in_thread(paths.within, tree, path, field))
         except RunError as error:
             problem = f"cannot fetch the submodule {path}: {str(error).removeprefix(f'{field}.url: ')}"
             raise PassingError(f"{field}: {problem}. To go on without any, set skipSubmodules") from error

@@ -51,6 +51,8 @@ class LocalLauncher:
         self._workdir = settings.of(EnvironmentSettings).workdir or programs.cache() / "environments"
         self._children: dict[str, _Child] = {}  # by the UID of the run's Secret
         self._spare: tuple[_Child, asyncio.TimerHandle] | None = None  # started, and waiting for a run
+        self._most = settings.of(EnvironmentSettings).local_runs
+        self._namespaces: dict[_Child, str] = {}  # of those that may still run
         self._path = ""
 
     async def admit(self, context: Context, request: Request) -> None:
@@ -63,6 +65,8 @@ class LocalLauncher:
         child = self._children.get(objects.uid(run.secret))
         if child is None and run.report is None:
             await self.admit(context, run.request)
+            if why := self._why_not_yet(objects.namespace(run.secret)):
+                return Liveness(detail=why, look_again=context.now + _LOOK_EVERY)
             child = self._start(context, run)
         if child and child.process.returncode is None:
             return Liveness(look_again=context.now + _LOOK_EVERY)
@@ -85,6 +89,14 @@ class LocalLauncher:
             await asyncio.to_thread(child.reaper.join)
             child.complaints.close()
 
+    def _why_not_yet(self, namespace: str) -> str:
+        """The last place is kept for another namespace, since a run can take an hour."""
+        self._namespaces = {child: own for child, own in self._namespaces.items() if child.process.returncode is None}
+        running = list(self._namespaces.values())
+        if len(running) >= self._most or running.count(namespace) >= max(self._most - 1, 1):
+            return f"waiting for another run to end, since the operator has --local-runs {self._most}"
+        return ""
+
     def _start(self, context: Context, run: Run) -> _Child:
         for uid, child in list(self._children.items()):
             if child.process.returncode == 0:  # it has reported
@@ -95,7 +107,7 @@ class LocalLauncher:
         arguments = [namespace, objects.name(run.secret), objects.uid(run.secret), str(space)]
         child = self._take_spare() or self._spawn()
         child.send(msgspec.json.encode([arguments, credentials.kubeconfig]))
-        self._children[objects.uid(run.secret)] = child
+        self._children[objects.uid(run.secret)], self._namespaces[child] = child, namespace
         # Python's start is a third of a small run, and one run tends to follow another.
         self._spare = self._spawn(), asyncio.get_running_loop().call_later(_SPARE_SECONDS, self._dismiss_spare)
         return child

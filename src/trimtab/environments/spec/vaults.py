@@ -1,6 +1,5 @@
 """References such as `vault NAME FIELD`, and the stores outside Kubernetes that answer them."""
 
-import asyncio
 import os
 import re
 import time
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from trimtab import waiting
 from trimtab.environments.azure import Login, key_vault
 from trimtab.environments.errors import RunError
 from trimtab.errors import TrimtabError, UsageError
@@ -59,7 +59,7 @@ def external(location: str, azure: Login | None, *, clock: Callable[[], float] =
     """The store that the flag --vault names. Nothing is asked of it before the first read."""
     if "://" in location:
         server, prefix = _split(location)
-        return _Cached(prefix, lambda path: asyncio.to_thread(_read_hashicorp, server, path), clock)
+        return _Cached(prefix, lambda path: waiting.in_thread(_read_hashicorp, server, path), clock)
     if not key_vault.VAULT_NAME.fullmatch(location):
         raise UsageError("--vault: give https://HOST/MOUNT for HashiCorp Vault, or the name of an Azure Key Vault")
     if azure is None:

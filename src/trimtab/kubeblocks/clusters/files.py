@@ -4,12 +4,12 @@ To the engine, a new rendering is an outside edit like Helm's: it goes to the po
 it first, and write it with the overrides already in place.
 """
 
-import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from trimtab import waiting
 from trimtab.changes import contents
 from trimtab.changes.contents import Files
 from trimtab.changes.errors import AbsentError, RefusedError
@@ -73,7 +73,7 @@ async def plan(
         last = now = renderings.of(lives[template.name])
         if now is None or (now.inputs, now.version) != (recipe.digest, recipe.version):
             constraint_of = source.program_of if source else lambda file: None
-            files = await asyncio.to_thread(recipe.files, helpers.functions(blueprint, credential), constraint_of)
+            files = await waiting.in_thread(recipe.files, helpers.functions(blueprint, credential), constraint_of)
             now = Rendering(recipe.digest, recipe.version, files)
         made[template.name] = now
         # While the result is the same, edits by hand stay. A script has none that should.
@@ -200,8 +200,8 @@ async def _with_overrides(
     in_force = overrides.merged(
         target, written.overrides if written else Configuration(configuration.manifest).overrides(target), ()
     )
-    files = await asyncio.to_thread(overrides.applied, target, files, in_force)
-    await asyncio.to_thread(_check, target, files)
+    files = await waiting.in_thread(overrides.applied, target, files, in_force)
+    await waiting.in_thread(_check, target, files)
     if observed and observed.target.sources.keys() == target.sources.keys():
         with contextlib.suppress(AbsentError):  # it is scaled to zero
             await planner.for_overrides(dataclasses.replace(observed, files=files), in_force)

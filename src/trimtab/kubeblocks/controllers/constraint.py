@@ -1,7 +1,6 @@
 """Reconciling a ConfigConstraint: check it, and convert its CUE once for each generation."""
 
-import asyncio
-
+from trimtab import waiting
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
 from trimtab.kubeblocks import cue, scripts
@@ -40,7 +39,7 @@ async def check_script(context: Context, constraint: Constraint) -> str | None:
     if found is None:
         return f"{at}: there is no ConfigMap/{name} in the namespace {trigger.namespace}; create it"
     try:
-        await asyncio.to_thread(scripts.Script.of(name, found.get("data", {})).check)
+        await waiting.in_thread(scripts.Script.of(name, found.get("data", {})).check)
     except RejectedError as error:
         raise InvalidError(at, str(error)) from None
     return None
@@ -48,9 +47,9 @@ async def check_script(context: Context, constraint: Constraint) -> str | None:
 
 async def examined(obj: Object) -> tuple[Constraint, Converted | None]:
     """The constraint, and its CUE as a schema. Raises InvalidError and MissingProgramsError."""
-    constraint = await asyncio.to_thread(_checked, obj)
+    constraint = await waiting.in_thread(_checked, obj)
     if constraint.awaits_conversion:
-        schema = await asyncio.to_thread(cue.convert, constraint.cue, constraint.definition)
+        schema = await waiting.in_thread(cue.convert, constraint.cue, constraint.definition)
         return constraint, Converted(obj["metadata"]["generation"], schema)
     return constraint, status.stored(obj, ConstraintStatus).converted if constraint.cue else None
 

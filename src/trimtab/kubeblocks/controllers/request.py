@@ -1,9 +1,9 @@
 """Reconciling an OpsRequest: queue it, validate it, and then report what its Configurations make of it."""
 
-import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
+from trimtab import waiting
 from trimtab.changes import contents
 from trimtab.changes.errors import INVALID_TARGET, AbsentError, NotYetError, RefusedError
 from trimtab.changes.history import observation, revisions
@@ -264,7 +264,7 @@ async def _files_left(context: Context, configuration: Configuration, part: Part
     for key in (asked | {each.key for each in revision.differences}) & files.keys():
         place = target.place(key) if key.partition("/")[0] in target.sources else None
         if place and (program := place.program):
-            text = await asyncio.to_thread(program.redactor.parsed_file, files[key], program.format)
+            text = await waiting.in_thread(program.redactor.parsed_file, files[key], program.format)
             if text is not None:
                 left.setdefault(place.mount, {})[place.file] = names.clipped(text, _MAX_SHOWN_FILE_BYTES)
     return left

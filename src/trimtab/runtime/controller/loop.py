@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import structlog
 
+from trimtab import waiting
 from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.discovery import Discovery
@@ -22,6 +23,7 @@ from trimtab.runtime.controller.definition import Controller
 from trimtab.runtime.controller.meter import Meter
 from trimtab.runtime.controller.queue import Queue
 from trimtab.runtime.controller.subjects import Subjects
+from trimtab.runtime.controller.turns import Turn
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.settings import Settings
 from trimtab.runtime.status import Outcome, State
@@ -48,7 +50,7 @@ class ControlLoop:
         self._controller = controller
         self._client = client
         self._meter = Meter(controller, settings.workers)
-        self._queue: Queue[Key] = Queue(self._meter.queued, self._meter.began)
+        self._queue: Queue[Key] = Queue(self._meter.queued, self._meter.began, lambda key: key.namespace)
         self._passes: set[asyncio.Task[str]] = set()
         self._heard: dict[Key, set[tuple[Key, str]]] = {}
         self._caches = caches
@@ -97,16 +99,17 @@ class ControlLoop:
         while True:
             await slots.acquire()
             key = await self._queue.take()
+            turn = Turn(key.namespace, slots.release)
 
-            def finished(task: asyncio.Task[str], key: Key = key) -> None:
+            def finished(task: asyncio.Task[str], key: Key = key, turn: Turn = turn) -> None:
                 self._passes.discard(task)
                 self._meter.ended(key, "requeue" if task.cancelled() else task.result())
                 if task.cancelled():
                     self._queue.add(key)
                 self._queue.done(key)
-                slots.release()
+                turn.end()
 
-            task = asyncio.create_task(self._process(key))
+            task = asyncio.create_task(self._process(key, turn))
             task.add_done_callback(finished)
             self._passes.add(task)
 
@@ -162,17 +165,20 @@ class ControlLoop:
         else:
             self._queue.add(key, urgent=not change.initial)
 
-    async def _process(self, key: Key) -> str:
+    async def _process(self, key: Key, turn: Turn) -> str:
         """Returns the result, in controller-runtime's words."""
         structlog.contextvars.bind_contextvars(kind=self._controller.kind.name, object=str(key))
         obj = self._cache.get(key)
         context = Context(self._services, obj) if obj else None
         self._heard[key] = set()
+        waiting.TURN.set(turn)
         try:
-            if context:
-                await (self._pass_over_foreign if self._controller.concerns else self._pass)(context)
-            else:
-                self._services.recorder.forget(self._controller.kind, key)
+            async with turn.deadline:
+                if context is None:
+                    self._services.recorder.forget(self._controller.kind, key)
+                elif not await self._pass_unless_unready(context):
+                    self._queue.add(key)
+                    return "requeue"
         except OutdatedError:
             log.debug("acted on an outdated view", retry_in=self._queue.retry(key))
             return "requeue"
@@ -189,6 +195,14 @@ class ControlLoop:
                 self._queue.add(key)
             self._meter.saw(key, obj, context.obj if context else None)
         return "error"
+
+    async def _pass_unless_unready(self, context: Context) -> bool:
+        try:
+            await (self._pass_over_foreign if self._controller.concerns else self._pass)(context)
+        except waiting.Unready as unready:
+            await waiting.in_thread(unready.work)
+            return False
+        return True
 
     async def _pass(self, context: Context) -> None:
         """Returns if the object needs no retry."""

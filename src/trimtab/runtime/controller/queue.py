@@ -1,4 +1,4 @@
-"""The work queue: parallel across keys, serial for each, with duplicates merged."""
+"""The work queue: parallel across keys, serial for each, fair between groups, with duplicates merged."""
 
 import asyncio
 import time
@@ -12,17 +12,52 @@ FIRST_BACKOFF = 0.02
 LONGEST_BACKOFF = 120.0
 
 
+class _Line(Generic[K]):
+    """Keys with the time at which each was added. Groups take turns, and within one the oldest goes first."""
+
+    def __init__(self, group_of: Callable[[K], Hashable]) -> None:
+        self._group_of = group_of
+        self._groups: OrderedDict[Hashable, OrderedDict[K, float]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._groups.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._groups.get(self._group_of(key), ())
+
+    def put(self, key: K, added_at: float) -> None:
+        self._groups.setdefault(self._group_of(key), OrderedDict())[key] = added_at
+
+    def remove(self, key: K) -> float:
+        group = self._group_of(key)
+        added_at = self._groups[group].pop(key)
+        if not self._groups[group]:
+            del self._groups[group]
+        return added_at
+
+    def take(self) -> tuple[K, float]:
+        group, keys = next(iter(self._groups.items()))
+        self._groups.move_to_end(group)
+        key = next(iter(keys))
+        return key, self.remove(key)
+
+
 class Queue(Generic[K]):
     """Whoever takes a key must call `done` with it. A key added in between is handed out again afterwards."""
 
     def __init__(
-        self, on_add: Callable[[], None] = lambda: None, on_take: Callable[[K, float], None] = lambda key, waited: None
+        self,
+        on_add: Callable[[], None] = lambda: None,
+        on_take: Callable[[K, float], None] = lambda key, waited: None,
+        group_of: Callable[[K], Hashable] = lambda key: None,
     ) -> None:
         self._on_add, self._on_take = on_add, on_take
-        self._urgent: OrderedDict[K, float] = OrderedDict()  # with the time at which each was added
-        self._routine: OrderedDict[K, float] = OrderedDict()
+        self._urgent, self._routine = _Line(group_of), _Line(group_of)
         self._taken: dict[K, bool] = {}  # whether the key was added again meanwhile
-        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._timers: dict[K, tuple[float, asyncio.Handle]] = {}  # with the time at which each rings
         self._backoffs: dict[K, float] = {}
         self._waiting = asyncio.Semaphore(0)  # counts the keys in the two lines
 
@@ -35,9 +70,9 @@ class Queue(Generic[K]):
             self._taken[key] = True
         elif key in self._routine:
             if urgent:
-                self._urgent[key] = self._routine.pop(key)
+                self._urgent.put(key, self._routine.remove(key))
         elif key not in self._urgent:
-            (self._urgent if urgent else self._routine)[key] = time.monotonic()
+            (self._urgent if urgent else self._routine).put(key, time.monotonic())
             self._on_add()
             self._waiting.release()
 
@@ -46,10 +81,10 @@ class Queue(Generic[K]):
         loop = asyncio.get_running_loop()
         when = loop.time() + seconds
         if timer := self._timers.get(key):
-            if timer.when() <= when:
+            if timer[0] <= when:
                 return
-            timer.cancel()
-        self._timers[key] = loop.call_at(when, self._ring, key)
+            timer[1].cancel()
+        self._timers[key] = when, loop.call_at(when, self._ring, key)
 
     def retry(self, key: K) -> float:
         """Add the key after a pause that doubles with each call, and return the pause."""
@@ -63,11 +98,11 @@ class Queue(Generic[K]):
 
     async def take(self) -> K:
         await self._waiting.acquire()
-        key, added_at = (self._urgent or self._routine).popitem(last=False)
+        key, added_at = (self._urgent or self._routine).take()
         self._on_take(key, time.monotonic() - added_at)
         self._taken[key] = False
         if timer := self._timers.pop(key, None):
-            timer.cancel()
+            timer[1].cancel()
         return key
 
     def done(self, key: K) -> None:

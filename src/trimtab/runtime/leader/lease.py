@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import random
 import socket
 import time
 import uuid
@@ -11,10 +12,11 @@ from datetime import UTC, datetime
 import structlog
 
 from trimtab.kube import objects
-from trimtab.kube.client import Client
+from trimtab.kube.client import Client, Query
 from trimtab.kube.errors import ApiError, KubeError
 from trimtab.kube.kinds import LEASE
 from trimtab.kube.objects import Key, Object
+from trimtab.runtime import marks
 
 log = structlog.get_logger()
 
@@ -23,14 +25,18 @@ RENEW_DEADLINE = 10.0
 RETRY = 2.0
 LOOK_AGAIN = 1.0  # for a standby
 
+_FOR, _WHOLE = marks.PREFIX + "leads", "cluster"  # a label
+
 
 class NotLeadingError(KubeError):
     """A write was held back."""
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str, name: str) -> None:
-        self.key = Key(namespace, name)
+    def __init__(self, client: Client, namespace: str, name: str, *, whole_at: str | None = None) -> None:
+        """For one namespace, `whole_at` is where the Lease of an operator for the whole cluster is likely to be."""
+        self.key, self._whole_at = Key(namespace, name), whole_at
+        self._rival = ""  # the Lease of the other form for which it last stood by
         self._client = client
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._record: Object | None = None
@@ -63,21 +69,29 @@ class Lease:
         expired = time.monotonic() - self._changed_at > spec.get("leaseDurationSeconds", DURATION)
         if self._holder not in ("", self._identity) and not expired:
             return False
+        is_new = self._holder != self._identity or self._time_left <= 0
+        if is_new and await self._has_a_rival():
+            return False
 
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         claim: Object = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
         if self._holder != self._identity:
             claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        labels = {"labels": {_FOR: _WHOLE if self._whole_at is None else "namespace"}}
         try:
             if record:
-                self._record = await self._client.patch_if_unchanged(LEASE, record, {"spec": claim})
+                self._record = await self._client.patch_if_unchanged(LEASE, record, {"metadata": labels, "spec": claim})
             else:
-                metadata = self.key._asdict()
+                metadata = self.key._asdict() | labels
                 self._record = await self._client.create(LEASE, {"metadata": metadata, "spec": claim})
         except ApiError as error:
             if error.code == 409:
                 return False
             raise
+        if is_new and await self._has_a_rival():  # of two that claim at once, at least one sees the other now
+            await self.release()
+            await asyncio.sleep(random.uniform(0, LOOK_AGAIN))
+            return False
         self._renewed_at = started
         return True
 
@@ -100,7 +114,26 @@ class Lease:
                 self._record = await self._client.get(LEASE, *self.key)
                 if self._record and self._holder == self._identity:
                     vacant = {"holderIdentity": "", "leaseDurationSeconds": 1}
-                    await self._client.patch_if_unchanged(LEASE, self._record, {"spec": vacant})
+                    self._record = await self._client.patch_if_unchanged(LEASE, self._record, {"spec": vacant})
+
+    async def _has_a_rival(self) -> bool:
+        """Whether a Lease of the other form is held, so that its holder writes where we would."""
+        labels, fields = "" if self._whole_at is None else f"{_FOR}={_WHOLE}", f"metadata.name={self.key.name}"
+        found: list[Object] = []
+        try:
+            found = await self._client.select(Query(LEASE, None, labels, fields))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            with contextlib.suppress(ApiError):  # somebody who tries one namespace may have no rights in another
+                one = self._whole_at and await self._client.get(LEASE, self._whole_at, self.key.name)
+                found = [one] if one and objects.labels(one).get(_FOR) == _WHOLE else []
+        held = (each for each in found if each["spec"].get("holderIdentity") and _age(each) < DURATION)
+        rival = next((str(Key.of(each)) for each in held if Key.of(each) != self.key), "")
+        if rival and rival != self._rival:
+            log.warning("standing by for an operator whose namespaces overlap ours", lease=str(self.key), other=rival)
+        self._rival = rival
+        return bool(rival)
 
     async def _attempt(self, timeout: float) -> bool:
         try:
