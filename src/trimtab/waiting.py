@@ -1,11 +1,11 @@
 """How code that is about to wait for long tells the reconcile pass that it runs in. Outside one, it has no effect."""
 
-import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ParamSpec, Protocol, TypeVar
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Turn(Protocol):
@@ -41,5 +41,7 @@ async def begin() -> None:
 
 
 async def in_thread(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    import asyncio  # `trimtab --help` loads this module
+
     await begin()
     return await asyncio.to_thread(function, *arguments, **named)

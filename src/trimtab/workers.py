@@ -3,7 +3,6 @@
 A worker is a fork, so it starts in milliseconds with its work in hand, and ends with it. Only results are pickled.
 """
 
-import asyncio
 import contextlib
 import functools
 import gc
@@ -79,6 +78,8 @@ def call(work: Callable[[Functions], T], seconds: float, outside: Functions | No
 
 def remembered(key: Hashable, size: int, work: Callable[[], T]) -> T:
     """What `work` gives or raises, worked out once. On the event loop it raises Unready instead of blocking."""
+    import asyncio  # `trimtab --help` loads this module
+
     with _remembering:
         if found := _results.get(key):
             _results.move_to_end(key)
@@ -124,7 +125,7 @@ def _slot(turn: waiting.Turn | None) -> Iterator[None]:
 
 def _check_wanted(turn: waiting.Turn | None) -> None:
     if turn and turn.is_over:  # a thread cannot be cancelled from outside
-        raise asyncio.CancelledError
+        raise InterruptedError("the pass that wanted it has ended")
 
 
 def _next(pipe: "Connection", pid: int, seconds: float, turn: waiting.Turn | None) -> tuple[str, Any]:

@@ -66,6 +66,7 @@ async def test_listed_namespaces_bound_every_namespaced_right():
     assert {name.partition("/")[0] for name in granted(found, "cluster")} == cluster_scoped | {
         "customresourcedefinitions",
         "apiservices",
+        "storageclasses",
     }
     pods = [obj["spec"]["template"]["spec"] for obj in found if obj["kind"] == "Deployment"]
     listed = [[word for word in pod["containers"][0]["args"] if word.startswith("--namespace")] for pod in pods]

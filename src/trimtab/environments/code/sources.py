@@ -59,16 +59,16 @@ async def fetch(source: api.Source, into: Path, field: str, roots: Sequence[Path
 
 async def _fill_submodules(checkout: git.Checkout, tree: Path, field: str, roots: Sequence[Path]) -> None:
     """One that is left empty could make a plan delete what it describes, so any failure is the source's."""
-    waiting = [(Path(path), source) for path, source in checkout.submodules.items()]
-    while waiting:
-        path, source = waiting.pop()
+    left = [(Path(path), source) for path, source in checkout.submodules.items()]
+    while left:
+        path, source = left.pop()
         try:
             await waiting.in_thread(allowed_folder, source, roots, field)
             inner = await git.check_out(source, await waiting.in_thread(paths.within, tree, path, field))
         except RunError as error:
             problem = f"cannot fetch the submodule {path}: {str(error).removeprefix(f'{field}.url: ')}"
             raise PassingError(f"{field}: {problem}. To go on without any, set skipSubmodules") from error
-        waiting += [(path / name, each) for name, each in inner.submodules.items()]
+        left += [(path / name, each) for name, each in inner.submodules.items()]
 
 
 def digest(tree: Path, area: str, field: str, main: str | None = None) -> str:
