@@ -184,6 +184,8 @@ def _without(value, keys):
         kept = {key: _without(item, keys) for key, item in value.items() if key not in keys}
         for key in kept.keys() & _SALTED | ({"value"} if kept.get("name") == "KB_CLUSTER_UID_POSTFIX_8" else set()):
             kept[key] = "HASH"
+        for key in (key for key in kept if key.endswith("_CLUSTER_UID")):  # a restored Cluster keeps its first
+            kept[key] = "FIRST"
         for key in (key for key in _UNORDERED if isinstance(kept.get(key), list)):
             kept[key].sort(key=lambda item: item.get("status", item.get("state", "")) if isinstance(item, dict) else "")
         return kept

@@ -76,7 +76,9 @@ async def test_fault_17_a_request_that_makes_no_sense_fails_alone(space):
         app, request("x", {"a": "b"}, clusterRef="Ü b"), "ClusterNotFound"
     )
     scaling = request("scale", type="VerticalScaling", verticalScaling=[{"componentName": "db"}])
-    assert "VerticalScaling is not supported" in await refused(app, scaling, "OpsTypeNotSupported")
+    assert "verticalScaling[0]: needs requests or limits" in await refused(app, scaling)
+    backup = request("backup", type="Backup")
+    assert "Backup is not supported" in await refused(app, backup, "OpsTypeNotSupported")
     await validated(app, request("good", {"level": "2"}))
     with pytest.raises(ApiError, match="cannot change"):
         await space.edit(REQUEST, {"spec": {"reconfigure": {"componentName": "other"}}}, "good")

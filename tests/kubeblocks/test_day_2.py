@@ -7,8 +7,8 @@ from tests.support.clusters import Member, cluster, part
 from tests.support.programs import operating, trimtab
 from tests.support.space import message
 from trimtab.kube import manifests, objects
-from trimtab.kube.kinds import CLAIM, STATEFUL_SET, STORAGE_CLASS
-from trimtab.kubeblocks.api import CLUSTER, CLUSTER_VERSION, FLAT_REQUEST, REQUEST
+from trimtab.kube.kinds import CLAIM, STATEFUL_SET, STORAGE_CLASS, Kind
+from trimtab.kubeblocks.api import CLUSTER, CLUSTER_VERSION, CONFIGURATION, FLAT_REQUEST, REQUEST
 
 
 def version(space, name, **container):
@@ -132,3 +132,34 @@ async def test_a_request_outlives_its_operator_and_can_be_cancelled(idle_node, c
         assert await db.changed_since(lives) in ([], ["shop-db-1"])
         grown = await db.operate("HorizontalScaling", {"scaleOut": {"replicaChanges": 2}})
         assert (grown["status"]["progress"], len(await db.pods())) == ("2/2", 4)
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+async def test_a_freeze_holds_requests_and_edits_and_requests_follow_each_other(node):
+    db, where = await started(node), ("-n", node.name, "--kubeconfig", node.cluster.kubeconfig)
+    lives = await db.lives()
+    assert (await trimtab("freeze", *where)).code == 0
+    await node.put(cluster(node, part(tolerations=[{"operator": "Exists"}]), clusterVersionRef=f"{node.name}-1.0"))
+    await node.reaches("Frozen", db.name, kind=CONFIGURATION)
+    names = [await db.send("Stop"), await db.send("Start")]
+    await node.reaches("Progressing", names[0], "frozen", REQUEST)
+    assert await db.changed_since(lives) == []
+    assert (await trimtab("unfreeze", *where)).code == 0
+    names += [await db.send("HorizontalScaling", {"replicas": count}) for count in (0, 2)]
+    for name in names:
+        await db.ended(name, "Succeed")
+    assert len(await db.pods()) == 2
+
+
+@pytest.mark.real_node
+@pytest.mark.long
+async def test_a_pod_that_a_quota_refuses_fails_an_edit_and_the_cluster_is_ready_once_that_is_undone(node):
+    db = await started(node, part(replicas=2))
+    quota = Kind("v1", "ResourceQuota", "resourcequotas")
+    await node.apply(build.manifest(quota, "app", spec={"hard": {"limits.memory": "150Mi"}}), quota)
+    await node.until(quota, lambda obj: "used" in obj["status"])
+    await node.put(cluster(node, part(replicas=2, memory="128Mi"), clusterVersionRef=f"{node.name}-1.0"))
+    await node.until(CONFIGURATION, lambda obj: "quota" in message(obj), db.name)
+    await db.operate("VerticalScaling", {"limits": {"memory": "64Mi"}})
+    await node.reaches("Ready", "shop", kind=CLUSTER)

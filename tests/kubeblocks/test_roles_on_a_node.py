@@ -1,13 +1,14 @@
 """Databases that replicate by themselves: the Service follows their leader, and day-2 requests keep their data."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from tests.support import clusters
 from tests.support.clusters import Member
 from tests.support.programs import operating
-from tests.support.replicated import Replicated
+from tests.support.replicated import ENGINES, Replicated, manifests
 from tests.support.space import message
 from trimtab.kube import objects
 from trimtab.kube.kinds import CLAIM, CONFIG_MAP, POD, SERVICE
@@ -115,10 +116,42 @@ async def test_a_definitions_own_probe_tells_the_roles_and_the_leader_is_not_sca
     await node.put(clusters.cluster(node, clusters.part(replicas=1)))
     await node.reaches("AwaitingApproval", "shop", "removes shop-db-1, which is the leader", CLUSTER)
     assert len(await db.pods()) == 2
+    await node.put(clusters.cluster(node, clusters.part(replicas=2, stop=True)))
+    await clusters.phase(node, "Stopped")
+    await node.put(clusters.cluster(node, clusters.part(replicas=1, stop=True)))
+    await node.reaches("AwaitingApproval", "shop", "removes shop-db-1, which is the leader", CLUSTER)
     await node.put(clusters.cluster(node, clusters.part(replicas=2)))
     await clusters.phase(node, "Running")
     name = await db.send("HorizontalScaling", {"replicas": 1})
     await db.approve(await node.reaches("AwaitingApproval", name, "which is the leader", REQUEST))
     await node.gone(POD, "shop-db-1")
     await db.run("sh", "-c", "echo captain > /data/role")
+    await db.ended(name, "Succeed")
+
+
+async def test_data_that_is_only_in_memory_is_lost_by_no_stop_unasked_and_can_be_saved_first(node, load_image):
+    await asyncio.to_thread(load_image, "redis")
+    engine = replace(ENGINES["redis"], files={"redis.conf": 'dir /data\nsave ""\nappendonly no\nprotected-mode no\n'})
+    *others, given = manifests(node, engine, replicas=1)
+    del given["spec"]["componentSpecs"][1]  # the sentinel
+    await node.put(*others, given)
+    await clusters.phase(node, "Running")
+    db = Replicated(node, file="redis.conf")
+    await db.hurry()
+    await db.through_the_service(engine.write)
+
+    await node.edit(CLUSTER, [{"op": "add", "path": "/spec/componentSpecs/0/stop", "value": True}], "shop")
+    await node.reaches("AwaitingApproval", "shop", "appendonly", CLUSTER)
+    await node.edit(CLUSTER, [{"op": "remove", "path": "/spec/componentSpecs/0/stop"}], "shop")
+    name = await db.send("VerticalScaling", {"limits": {"memory": "500Mi"}})
+    await node.reaches("AwaitingApproval", name, "appendonly", REQUEST)
+    await db.change({"appendonly": "yes"})
+    await db.ended(name, "Succeed")
+    assert await db.through_the_service(engine.read) == "kept"
+
+    name = await db.ask({"appendonly": "no"})
+    await db.approve(await node.reaches("AwaitingApproval", name, "persistence", REQUEST))
+    await db.ended(name, "Succeed")
+    name = await db.send("Stop")
+    await db.approve(await node.reaches("AwaitingApproval", name, "appendonly", REQUEST))
     await db.ended(name, "Succeed")

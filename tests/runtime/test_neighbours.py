@@ -81,10 +81,8 @@ async def test_a_large_file_is_never_parsed_in_the_operator_and_once_for_each_pu
     async with operating(idle, chosen=RECONFIGURE), neighbours.large_files(idle, 1) as (app,):
         await idle.until(CONFIG_MAP, lambda obj: obj["data"][app.file].endswith("level: 2\n"), app.config_map, 250)
     pids = log.read_text().split()
-    assert (str(os.getpid()) in pids, len(pids)) == (
-        False,
-        4,
-    )  # the old file, the edit with its proof, and the new file
+    assert str(os.getpid()) not in pids
+    assert len(pids) == 4  # the old file, the edit with its proof, and the new file
 
 
 def test_a_worker_is_killed_past_its_limits_and_its_errors_arrive_whole():

@@ -16,11 +16,11 @@ _SLOW_CUE = 'import "list"\n#A: {for a in list.Range(0, 3000, 1) for b in list.R
 
 
 def large_yaml(salt=""):
-    """Just under what a ConfigMap holds."""
-    return (
-        "".join(f"section{n}:\n  name: a value of some length, number {n:06}\n" for n in range(17_000))
-        + f"level: 1{salt}\n"
+    """Just under the bytes and the values that a file may have."""
+    sections = (
+        f"section{n}:\n  name: a value of a length that fills the file in time, number {n:06}\n" for n in range(12_000)
     )
+    return "".join(sections) + f"level: 1{salt}\n"
 
 
 @contextlib.asynccontextmanager

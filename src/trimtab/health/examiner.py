@@ -64,9 +64,12 @@ class Examiner:
             for pod in rollout.pods_of(obj, active, replica_sets):
                 (current if rollout.is_up_to_date(pod, obj, newest) else earlier).append(pod)
 
-        causes = [*await self._pod_causes(current, clock), await self._refusal(obj, [*current, *earlier], newest)]
-        if remaining:
-            causes.append(Cause(Severity.NORMAL, PROGRESSING, remaining))
+        causes = await self._pod_causes(current, clock)
+        if remaining:  # otherwise it has all its pods, whatever an old Event says
+            causes += [
+                await self._refusal(obj, [*current, *earlier], newest),
+                Cause(Severity.NORMAL, PROGRESSING, remaining),
+            ]
         cause = max(filter(None, causes), key=lambda c: c.severity, default=None)
         if cause is None or (not remaining and cause.severity is Severity.NORMAL):
             wanted = rollout.desired(obj)

@@ -43,6 +43,13 @@ class Health:
             return f"{self.summary}; the previous revision still serves with {pods}"
         return self.summary
 
+    @property
+    def cannot_make_a_pod(self) -> bool:
+        """Only Events tell of these. A volume is not among them, since it may take minutes to attach."""
+        return self.reason in ("QuotaExceeded", "PodsRefused") or (
+            self.reason == "PodNotSetUp" and "sandbox" in self.summary
+        )
+
     def as_outcome(self) -> Outcome:
         message = f"{self.explanation}. {self.fix}." if self.fix else self.explanation
         return Outcome(self.state, self.reason, message, self.excerpt, recheck_at=self.recheck_at)

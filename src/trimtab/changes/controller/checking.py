@@ -37,6 +37,7 @@ from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
+from trimtab.runtime import marks
 from trimtab.runtime.apply import patching
 
 DOWNTIME = "downtime"
@@ -75,7 +76,8 @@ class Checker:
         authors = {
             "Edit": target.last_writer["manager"],
             "Secret": ", ".join(self.observed.rotated),
-            "Template": patching.last_writer(target.workload).get("manager", "another tool"),
+            "Template": objects.annotations(target.workload).get(marks.OWNER)
+            or patching.last_writer(target.workload).get("manager", "another tool"),
         }
         return self.writer.draft(self.origin, earlier.by if earlier else authors.get(self.origin, ""))
 

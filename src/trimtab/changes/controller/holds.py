@@ -9,6 +9,7 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import Begun, History
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.sources import secret, template
+from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Key, dig
 from trimtab.runtime import marks, names
@@ -49,6 +50,8 @@ def of(observed: Observation, plan: Plan, origin: Origin, now: datetime) -> Hold
 def _is_a_way_back(observed: Observation, plan: Plan) -> bool:
     """To a template that has run, or from one that has failed on every pod."""
     history = observed.history
+    if rollout.is_left_to_us(observed.target.workload):  # a way back begins with failing pods, which nothing holds
+        return False
     has_good_pod = any(history.template_of(template.holder(pod)) for pod in plan.pods)
     return template.wanted_by(observed.target.workload) in history.templates or not has_good_pod
 

@@ -173,7 +173,7 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             return replace(change, rollout=rollout, ended_at=None)
         case events.TurnedBack(ending, cause, culprit, excerpt):
             turned = moved(
-                "stopping it" if change.run.roll else "rolling back",
+                "stopping it" if change.run.roll or change.origin == "Template" else "rolling back",
                 cause=cause,
                 holding=False,
                 is_complete=False,

@@ -23,7 +23,7 @@ from trimtab.kube.objects import Object
 from trimtab.runtime import names
 from trimtab.runtime.apply import patching
 
-_FOR_GOOD = {
+FOR_GOOD = {
     "Secret": "It goes no further, but a Secret is never held back, so any pod that starts reads it. Correct it",
     "Template": "It goes no further, but any pod that is lost comes back with it. Correct it, or take it back",
 }
@@ -98,7 +98,7 @@ class Ending:
         if not change.contents and not (roll and change.ending in ("Failed", "Cancelled")):
             await self._unstamp(only_a_trial=True)
             if change.ending == "Failed":
-                return self.end(events.GivenUp(_FOR_GOOD.get(change.origin, "A restart cannot be taken back")), pods)
+                return self.end(events.GivenUp(FOR_GOOD.get(change.origin, "A restart cannot be taken back")), pods)
             return self.end(self._called_off("It was stopped"), pods)
         if change.run.restores >= MAX_PUT_BACKS:
             return self.end(events.GivenUp(f"{target.last_writer['manager']} keeps putting the edit back"), pods)

@@ -23,6 +23,7 @@ from trimtab.changes.sources import template
 from trimtab.changes.targets import deployment
 from trimtab.health import pods as health
 from trimtab.health import rollout
+from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
 from trimtab.kube import pods as pod_api
 from trimtab.kube.errors import ApiError
@@ -33,6 +34,7 @@ from trimtab.runtime.apply import patching
 _RETRY = timedelta(seconds=1)  # for what no watch reports: a file's arrival, a server's start, a disruption budget
 _STUCK_AFTER = timedelta(seconds=5)
 _AT_ONCE = 8
+TO_BE_MADE = timedelta(seconds=30)
 
 
 class Runner:
@@ -251,6 +253,11 @@ class Runner:
             return wait.until
         if self._run.overdue:
             return now + _STUCK_AFTER if poll else None
+        if self._run.method.template and self._change.phase != "RollingBack" and now >= moved_at + TO_BE_MADE:
+            found = await Examiner.within(self._context).rollout(self._target.workload, self._pods)
+            if found.cannot_make_a_pod:  # and we have taken one away for it
+                await self._fail(Fail(found.summary, wait.pod))
+                return now
         if now >= deadline:
             await self._fail(Fail(f"no progress for {seconds:.0f} s: {wait.why}", wait.pod))
             return now

@@ -30,6 +30,6 @@ def check(cluster: Object, request: OpsRequest, now: datetime) -> None:
                 f"waiting for {title} to finish its last change", settled_at if now < settled_at else None
             )
     raise AbsentError(
-        f"{title} is {phase}, and a {request.spec.type} request needs it to be {' or '.join(admitted)}. "
+        f"{title} is {phase}, and requests of the type {request.spec.type} need it to be {' or '.join(admitted)}. "
         "Set preConditionDeadlineSeconds to wait for that"
     )

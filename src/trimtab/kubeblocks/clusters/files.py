@@ -194,7 +194,7 @@ async def _with_overrides(
     replaced = fresh.keys() & target.sources.keys()
     files = {key: text for key, text in target.files.items() if key.partition("/")[0] not in replaced}
     files |= {f"{name}/{file}": text for name in replaced for file, text in fresh[name].items()}
-    observed = await _observed(context, configuration)
+    observed = await observed_now(context, configuration.live)
     # Overrides that were refused or rolled back are in the spec, and must not get in by this way.
     written = observed.written if observed else await _last_written(context, configuration)
     in_force = overrides.merged(
@@ -208,12 +208,12 @@ async def _with_overrides(
     return {name: configmap.data_of(name, files) for name in replaced}
 
 
-async def _observed(context: Context, configuration: Write) -> Observation | None:
+async def observed_now(context: Context, configuration: Object | None) -> Observation | None:
     """None unless the engine has been at work."""
-    if configuration.live is None or not dig(configuration.live, "status", "liveRevision"):
+    if configuration is None or not dig(configuration, "status", "liveRevision"):
         return None
     try:
-        return await Observation.of(context, Configuration(configuration.live))
+        return await Observation.of(context, Configuration(configuration))
     except AbsentError:
         return None
 

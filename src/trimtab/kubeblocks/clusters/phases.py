@@ -10,18 +10,13 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object
 
 OPERATION = "LatestOpsRequestProcessed"  # upstream's condition, which is false while a change runs
+_ONCE_CREATED = ("Running", "Updating", "Abnormal", "Failed", "Stopping", "Stopped")
 ADMITS = {
     "Reconfiguring": ("Running", "Updating", "Abnormal", "Failed"),  # so that a broken setting can be repaired
-    **dict.fromkeys(("Restart", "VerticalScaling", "HorizontalScaling", "Upgrade"), ("Running", "Abnormal", "Failed")),
-    "VolumeExpansion": (
-        "Running",
-        "Updating",
-        "Abnormal",
-        "Failed",
-        "Stopped",
-    ),  # a full disk keeps pods from being ready
-    "Stop": ("Running", "Creating", "Updating", "Abnormal", "Failed", "Stopped"),
-    "Start": ("Stopped", "Abnormal", "Running"),
+    "Restart": ("Running", "Abnormal", "Failed"),
+    # Any of these may be the repair, or follow another that has only just ended.
+    **dict.fromkeys(("VerticalScaling", "HorizontalScaling", "VolumeExpansion", "Upgrade", "Start"), _ONCE_CREATED),
+    "Stop": (*_ONCE_CREATED, "Creating"),
 }
 
 _ERROR_LASTS, _UNSCHEDULABLE_LASTS = timedelta(seconds=10), timedelta(seconds=30)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from trimtab.changes.errors import INVALID_TARGET
+from trimtab.changes.history import observation
 from trimtab.health import members, rollout, stuck
 from trimtab.health.causes import Clock
 from trimtab.health.examiner import Examiner
@@ -19,9 +20,10 @@ from trimtab.kubeblocks.api.cluster import ClusterStatus, ComponentStatus, Membe
 from trimtab.kubeblocks.clusters import phases
 from trimtab.kubeblocks.clusters.blueprint import COMPONENT
 from trimtab.kubeblocks.clusters.phases import OPERATION
+from trimtab.kubeblocks.configuration import Configuration
 from trimtab.kubeblocks.requests import OpsRequest
 from trimtab.kubeblocks.roles import brief, verdict
-from trimtab.runtime import marks, status
+from trimtab.runtime import marks, names, status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import PROGRESSING, Outcome, State
 
@@ -41,10 +43,10 @@ async def outcome(context: Context, new: ClusterStatus) -> Outcome:
     clock, cluster = Clock(context.now), objects.name(context.obj)
     under_way = [r for r in await requests.of_cluster(context, cluster) if r.phase not in ("", "Pending")]
     await _list_requests(context, under_way)
-    names = [component["name"] for component in dig(context.obj, "spec", "componentSpecs", default=())]
+    listed = [component["name"] for component in dig(context.obj, "spec", "componentSpecs", default=())]
     seen = {
         name: await _component(context, name, new.components.get(name, ComponentStatus()), under_way, clock)
-        for name in names
+        for name in listed
     }
     new.phase = phases.of_cluster(each.status.phase for each in seen.values()) if seen else "Failed"
     new.components = {name: each.status for name, each in seen.items()}
@@ -83,6 +85,10 @@ async def _component(
     if workload:
         await stuck.replace_stuck_pods(context, workload, pods)
         health = await Examiner.within(context).rollout(workload, pods)
+        if not rollout.desired(workload) and health.state is State.READY:
+            health = dataclasses.replace(health, summary="it is stopped")
+        if configuration and configured.state is State.STALLED and await _is_behind(context, configuration, workload):
+            configured = Health(State.RECONCILING, PROGRESSING, "its new pod template is yet to be judged")
     of_roles = verdict.objection(workload, pods, clock) if workload and health.state is State.READY else None
     is_changing = bool(dig(configuration, "status", "run"))
     if request or is_changing:  # the engine judges the pods, and takes back what breaks them
@@ -117,6 +123,14 @@ async def _component(
     are_ready = bool(workload and pods and rollout.is_complete(workload))
     since = (before.pods_ready_time or context.now.replace(microsecond=0)) if are_ready else None
     return _Seen(health, ComponentStatus(phase, are_ready, since, failures, roles), is_changing)
+
+
+async def _is_behind(context: Context, configuration: Object, workload: Object) -> bool:
+    """Whether the Configuration still speaks of a pod template that has just been replaced."""
+    if not rollout.is_left_to_us(workload) or not dig(configuration, "spec", "workloadRef"):
+        return False
+    rejection = (await observation.record_of(context, Configuration(configuration))).history.rejected.get("Template")
+    return rejection is not None and rejection.inputs != names.digest(workload["spec"]["template"])
 
 
 def _members(pods: list[Object]) -> tuple[MemberStatus, ...]:

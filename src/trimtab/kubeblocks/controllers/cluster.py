@@ -20,6 +20,7 @@ from trimtab.kubeblocks.clusters import (
     credential,
     files,
     inventory,
+    losses,
     remains,
     report,
     support,
@@ -28,7 +29,6 @@ from trimtab.kubeblocks.clusters import (
 )
 from trimtab.kubeblocks.clusters.blueprint import Blueprint
 from trimtab.kubeblocks.clusters.render import render
-from trimtab.kubeblocks.roles import verdict
 from trimtab.runtime import status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError, StepError, step
@@ -144,12 +144,22 @@ async def _converge(context: Context, new: api.ClusterStatus) -> tuple[str, ...]
 
 
 async def resizing(context: Context, plan: Blueprint) -> list[claims.Growth]:
-    """The claims to expand now. Raises StepError if scaling in would remove a leader, and nobody has agreed."""
+    """The claims to expand now. Raises StepError if fewer pods would lose something, and nobody has agreed."""
     lives = [(each, context.children.get(each.kind, each.name)) for each in plan.components]
-    risks = [risk for each, live in lives if (risk := verdict.risk_of_scaling(live, each.replicas))]
-    if not approval.is_given(context.obj, token := approval.token(risks, plan.name)):
+    risks = []
+    try:
+        for each, live in lives:
+            risks += losses.of_scaling(live, each.spec.replicas)
+            if not each.replicas and dig(live, "spec", "replicas"):
+                configuration = context.children.get(CONFIGURATION, each.name)
+                risks += await losses.of_stopping(await files.observed_now(context, configuration))
+    except (NotYetError, RefusedError) as error:
+        raise StepError("cannot stop it yet", str(error), reason=PROGRESSING, stalled=False, retry=True) from None
+    if risks and not approval.is_given(
+        context.obj, token := losses.token(risks, context.obj, context.obj["metadata"]["generation"])
+    ):
         asking = approval.asking(context.obj, risks, token)
-        raise StepError("cannot scale in", asking, reason=approval.AWAITING, stalled=True, retry=False)
+        raise StepError("cannot remove pods", asking, reason=approval.AWAITING, stalled=True, retry=False)
     found = [await claims.growths(context, live, c.storage, f"{c.field}.volumeClaimTemplates") for c, live in lives]
     if failure := next((growth.failure for growths in found for growth in growths if growth.failure), None):
         context.report("Claim not expanded", failure, warning=True)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from trimtab.changes.checks.base import Fail, Finding, Wait
 from trimtab.changes.errors import AbsentError, NotYetError, RefusedError
 from trimtab.changes.history.observation import Observation
-from trimtab.changes.planning import approval, planner
+from trimtab.changes.planning import approval
 from trimtab.changes.planning.approval import Risk
+from trimtab.health import pods as health
 from trimtab.health.causes import Clock
 from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
@@ -18,19 +19,27 @@ from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks.api import CLUSTER, CLUSTER_VERSION
 from trimtab.kubeblocks.api.request import RequestStatus, field_of
-from trimtab.kubeblocks.clusters import claims
+from trimtab.kubeblocks.clusters import claims, losses
 from trimtab.kubeblocks.configuration import Configuration
 from trimtab.kubeblocks.operations import edits, progress
 from trimtab.kubeblocks.operations.attempt import Attempt
 from trimtab.kubeblocks.operations.edits import Edit
 from trimtab.kubeblocks.reporting import Report
 from trimtab.kubeblocks.requests import OpsRequest
-from trimtab.kubeblocks.roles import verdict
 from trimtab.runtime import status
 from trimtab.runtime.apply import patching
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError
 from trimtab.runtime.status import Outcome, State
+
+_DONE = {
+    "VerticalScaling": "resized",
+    "HorizontalScaling": "scaled",
+    "VolumeExpansion": "expanded the volumes of",
+    "Upgrade": "upgraded",
+    "Stop": "stopped",
+    "Start": "started",
+}
 
 
 async def checked(
@@ -40,18 +49,22 @@ async def checked(
     try:
         versions = await context.select(CLUSTER_VERSION, {}) if request.spec.type == "Upgrade" else []
         edit = edits.wanted(request.spec, cluster, versions)
-        risks: list[Risk] = []
         for name, values in edit.components.items():
             if name not in seen:
                 raise AbsentError(f"{objects.title(cluster)} has yet to make its component {name}")
             workload = seen[name].target.workload
             await claims.growths(context, workload, values.storage or {}, field_of(request.spec.type))
-            risks += filter(None, [verdict.risk_of_scaling(workload, values.replicas or 0)])
-            if (values.stop or values.replicas == 0) and workload["spec"].get("replicas"):
-                risks += (await planner.for_template(seen[name])).risks  # what a restart would lose, this does too
     except InvalidError as error:
         raise RefusedError(str(error)) from None
-    return edit, risks
+    return edit, await _risks(edit, seen)
+
+
+async def _risks(edit: Edit, seen: Mapping[str, Observation]) -> list[Risk]:
+    found = []
+    for name, values in edit.components.items():
+        found += losses.of_scaling(seen[name].target.workload, values.replicas or 0)
+        found += await losses.of_stopping(seen[name]) if values.stop or values.replicas == 0 else []
+    return found
 
 
 async def follow(
@@ -117,9 +130,11 @@ class _Pass:
             after = f"The earlier spec is back, but {failure}" if failure else "The earlier spec is back"
             return self.report.ended(attempt.ending, f"{attempt.cause.rstrip('.')}. {after}")
         if failure:
+            if not of_spec and not all(any(map(health.is_ready, each.pods)) for each in components):
+                failure += ". No pod serves now" * (self.request.spec.type == "Upgrade")
             return await self._turn_back("Failed", failure, has_reached_a_pod=not of_spec)
         if not named and attempt.step == attempt.goal:
-            return self.report.ended("Succeed", f"{objects.title(self.cluster)} has it in {', '.join(findings)}")
+            return self.report.ended("Succeed", f"{_DONE[self.request.spec.type]} {', '.join(findings)}")
         deadline = self.request.deadline
         if not attempt.ending and self.request.spec.cancel:
             return await self._turn_back("Cancelled", "it was cancelled")
@@ -137,19 +152,15 @@ class _Pass:
         since = self.context.now.replace(microsecond=0)
         attempt = replace(self.attempt, step=step, since=since, revisions=revisions, ending=ending, cause=cause)
         await patching.patch(
-            self.context.client, CLUSTER, self.cluster, attempt.patch(self.cluster, self._approval(step))
+            self.context.client, CLUSTER, self.cluster, attempt.patch(self.cluster, await self._approval(step))
         )
         return self.report.working(f"taking it back, since {cause}" if ending else "beginning", self.context.now)
 
-    def _approval(self, step: Edit) -> str:
-        """For the Cluster, which would not remove its leader otherwise. It is given only if the request has it."""
-
-        def risks(edit: Edit) -> list[Risk]:
-            sizes = ((self.seen[name].target.workload, each.replicas) for name, each in edit.components.items())
-            return [risk for workload, size in sizes if size and (risk := verdict.risk_of_scaling(workload, size))]
-
-        is_given = approval.is_given(self.request.obj, approval.token(risks(self.attempt.goal), self.request.cluster))
-        return approval.token(risks(step), self.request.cluster) if is_given else ""
+    async def _approval(self, step: Edit) -> str:
+        """For the Cluster, which would ask again. It is given only for what was agreed to on the request."""
+        risks = await _risks(step, self.seen) if step != self.attempt.before else []
+        is_given = approval.is_given(self.request.obj, approval.token(risks, self.request.cluster))
+        return losses.token(risks, self.cluster, self.cluster["metadata"]["generation"] + 1) if is_given else ""
 
     async def _turn_back(self, ending: str, cause: str, *, has_reached_a_pod: bool = True) -> Outcome:
         """Some edits stay when they fail. An upgrade goes back if it is cancelled, since that is asked for."""

@@ -200,15 +200,20 @@ async def _await_turn(context: Context, request: OpsRequest, seen: dict[str, Obs
                 context.client, observed.target, may_share=bool(observed.history.template)
             )
             raise NotYetError(f"waiting for the first revision of {title}")
-        if interruptions.overtakes(request.for_engine(component), running):
+        # Those that edit the Cluster keep their order even then, since it has the note of only one.
+        if not request.edits_cluster and interruptions.overtakes(request.for_engine(component), running):
             continue
         for other in others:
             is_held = objects.condition(other.obj, "Ready").get("reason") == approval.AWAITING  # maybe for days
             is_ahead = (other.turn < request.turn and not is_held) or other.phase not in ("", "Pending")
+            is_ahead &= not (is_held and other.edits_cluster and not request.edits_cluster)  # this may end its risk
             is_rival = other.concerns(request.cluster, component) and objects.uid(other.obj) != objects.uid(request.obj)
             if is_ahead and is_rival and not (running and running.by == objects.title(request.obj)):
                 raise NotYetError(f"queued behind {objects.title(other.obj)}")
-        if running:
+        if observed.frozen and request.edits_cluster and request.spec.type != "Start":
+            raise NotYetError(observed.frozen)
+        # A new pod template interrupts the change, and may be its repair.
+        if running and not (request.edits_cluster and (running.run.stuck or request.spec.force)):
             raise NotYetError(f"queued behind revision {running.number} of {title}")
 
 

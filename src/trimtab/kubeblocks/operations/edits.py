@@ -87,6 +87,9 @@ def wanted(spec: api.RequestSpec, cluster: Object, versions: Sequence[Object]) -
     given = api.parts_of(spec) or [api.OfComponent(name) for name in present]
     if unknown := [part.component_name for part in given if part.component_name not in present]:
         raise InvalidError(at, f"{objects.title(cluster)} has no component {unknown[0]}; it has {', '.join(present)}")
+    idle = [part.component_name for part in given if _is_idle(present[part.component_name])]
+    if idle and spec.type in ("VerticalScaling", "Upgrade"):
+        raise InvalidError(at, f"{idle[0]} runs no pod that could try it; start it first")
     if spec.type == "Upgrade" and spec.upgrade:
         if len(given) < len(present):
             raise InvalidError(
@@ -166,7 +169,7 @@ def first_step(before: Edit, goal: Edit) -> Edit:
     """One pod more, or one fewer. For anything else, the engine or the Cluster lets one pod go first."""
 
     def toward(old: Values, new: Values) -> Values:
-        if old.replicas is None or not new.replicas:  # on the way to none, the leader would be in the way
+        if not (old.replicas and new.replicas):  # from none or to none, the leader may be any of them
             return new
         return Values(replicas=old.replicas + (new.replicas > old.replicas) - (new.replicas < old.replicas))
 
@@ -189,6 +192,10 @@ def patch(cluster: Object, edit: Edit) -> Object:
             if size := (values.storage or {}).get(template["name"]):
                 template.setdefault("spec", {}).setdefault("resources", {}).setdefault("requests", {})["storage"] = size
     return {"componentSpecs": listed} | ({} if edit.version is None else {"clusterVersionRef": edit.version or None})
+
+
+def _is_idle(component: Object) -> bool:
+    return bool(component.get("stop")) or component.get("replicas") == 0
 
 
 def _components(spec: Object) -> dict[str, Object]:

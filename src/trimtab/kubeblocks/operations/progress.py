@@ -6,8 +6,11 @@ from datetime import datetime, timedelta
 
 from trimtab.changes import lifecycle
 from trimtab.changes.checks.base import Fail, Finding, Wait
+from trimtab.changes.errors import IN_TURN
 from trimtab.changes.history.record import History
+from trimtab.changes.rollout.ending import FOR_GOOD
 from trimtab.changes.rollout.forward import DEFAULT_TRIAL_SECONDS
+from trimtab.changes.rollout.runner import TO_BE_MADE
 from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.health.causes import Clock
@@ -23,7 +26,6 @@ from trimtab.kubeblocks.roles import verdict
 from trimtab.runtime.status import State
 
 _ROWS = 50
-_TO_BE_MADE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,27 +51,30 @@ def judge(component: Component, attempt: Attempt, clock: Clock) -> Finding:
     if values.storage is not None:
         return _of_claims(component)
     if rollout.desired(workload) == 0:
-        return Wait(f"stopping {len(component.pods)} pods") if component.pods else None
-    changes = [c for c in component.history.changes if c.number > attempt.revisions.get(component.name, 0)]
+        return Wait("stopping its pods") if component.pods else None
+    known = attempt.revisions.get(component.name, 0)
+    changes = [change for change in component.history.changes if change.number > known and not change.request]
     if bad := next((c for c in changes if c.phase == "Refused" or (c.has_ended and c.ending == "Failed")), None):
-        return Fail(bad.message)
+        return Fail(bad.message.removesuffix(f". {FOR_GOOD['Template']}"))  # the request says what comes next
     new = [pod for pod in component.pods if health.is_active(pod) and _born(pod) >= attempt.since]
     for title, why in phases.failures(new, clock).items():
         return Fail(why, next(pod for pod in new if objects.title(pod) == title))
-    if _cannot_be_made(component.health):
+    if component.health.cannot_make_a_pod:
         began = max([attempt.since, *map(_born, new), *filter(None, [component.health.since])])
         return (
-            Fail(component.health.summary) if clock.has_passed(began + _TO_BE_MADE) else Wait(component.health.summary)
+            Fail(component.health.summary) if clock.has_passed(began + TO_BE_MADE) else Wait(component.health.summary)
         )
     if change := component.history.running:
         return Wait(change.message, is_blocked=True)  # it has a deadline of its own
+    if held := next((each for each in component.history.rejected.values() if each.reason in IN_TURN), None):
+        return Wait(held.message, is_blocked=True)
     if component.asking or component.is_edited:
         return Wait(component.asking or "its new files are being checked", is_blocked=bool(component.asking))
     if awaited := rollout.remaining(workload) or _missing(component):
         return Wait(awaited)
     if objection := verdict.objection(workload, component.pods, clock):
         is_ours = objection.state is State.STALLED and (
-            objection.reason != verdict.SEVERAL or values.replicas is not None
+            objection.reason != verdict.SEVERAL or values.replicas is not None or values.stop is not None
         )
         if is_ours and new:
             return Fail(objection.summary)
@@ -79,13 +84,6 @@ def judge(component: Component, attempt: Attempt, clock: Clock) -> Finding:
         None
         if any(change.phase == "Succeeded" and change.total for change in changes)
         else _trial(component, new, clock)
-    )
-
-
-def _cannot_be_made(found: Health) -> bool:
-    """Only Events tell of these, and meanwhile a pod is missing. A volume, though, may take minutes to attach."""
-    return found.reason in ("QuotaExceeded", "PodsRefused") or (
-        found.reason == "PodNotSetUp" and "sandbox" in found.summary
     )
 
 

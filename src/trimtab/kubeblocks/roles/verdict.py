@@ -1,10 +1,8 @@
-"""What a component's roles mean for its health, and for its size. All of this is pure, and time is an argument."""
+"""What a component's roles mean for its health. All of this is pure, and time is an argument."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-from trimtab.changes.planning.approval import Risk
-from trimtab.health import rollout
 from trimtab.health.causes import Clock
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
@@ -29,7 +27,7 @@ def objection(workload: Object, pods: Sequence[Object], clock: Clock) -> Health 
         serving = f"The Service stays with {state.leader}" + ("" if has_leader else ", which does not answer")
         message = (
             f"{', '.join(state.rivals)} also claims to be the {brief.leader}, with data of its own. {serving}. "
-            "Trimtab sets up no replication and elects nobody: make all but one follow it, or scale in"
+            "Trimtab sets up no replication and elects nobody: make the others follow it"
         )
         is_lasting = clock.has_passed(state.rivals_since + _HANDOVER)
         return Health(
@@ -46,18 +44,3 @@ def objection(workload: Object, pods: Sequence[Object], clock: Clock) -> Health 
         return Health(State.RECONCILING, PROGRESSING, f"{what} yet")
     cause = state.problem or "Trimtab elects nobody, so look at the program's log"
     return Health(State.STALLED, "NoLeader" if brief.leader not in labels.values() else "NoRole", f"{what}; {cause}")
-
-
-def risk_of_scaling(workload: Object | None, replicas: int) -> Risk | None:
-    """With no pod left, the leader keeps its claim and its place."""
-    state = leadership.of(workload)
-    ordinal = state.leader.rpartition("-")[2]
-    if (
-        workload
-        and state.is_confirmed
-        and ordinal.isdecimal()
-        and 0 < replicas <= int(ordinal) < rollout.desired(workload)
-    ):
-        text = f"Scaling to {replicas} removes {state.leader}, which is the leader. Have the program switch over first."
-        return Risk(f"removes {state.leader} for {replicas}", text)
-    return None

@@ -34,6 +34,8 @@ def _of_rollout(before: Object, after: Object) -> list[Cost]:
         surge = dig(after, "spec", "updateStrategy", "rollingUpdate", "maxSurge", default=0)
         if how == "Recreate" or (count == 1 and before["kind"] != "Deployment" and surge in (0, "0%")):
             manner = "with an interruption"
+        elif rollout.is_left_to_us(after):
+            manner = "one first, and then the others in turn"
         else:
             manner = "each when it is deleted" if how == "OnDelete" else "in a rolling update"
         found.append(Cost("restart", f"{title} restarts {counted(count, 'pod')}, {manner}", count))
