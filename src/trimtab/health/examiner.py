@@ -134,7 +134,7 @@ class Examiner:
             return health
         text = await self._log(cause.source, self.excerpts.lines) if cause.output is None else cause.output
         try:
-            return replace(health, excerpt=verdict.excerpt(await self._redacted(text, cause.source), self.excerpts))
+            return replace(health, excerpt=verdict.excerpt(await self.redacted(text, cause.source), self.excerpts))
         except secrets.UnknownError as error:
             note = f"Its output is left out because {error}; read it with `trimtab logs`"
             return replace(health, fix=f"{health.fix}. {note}") if health.fix else health
@@ -142,11 +142,12 @@ class Examiner:
     async def output(self, source: LogSource, lines: int) -> str:
         """The end of a log, without the pod's secrets. Empty if we cannot tell what those are."""
         try:
-            return await self._redacted(await self._log(source, lines), source)
+            return await self.redacted(await self._log(source, lines), source)
         except secrets.UnknownError:
             return ""
 
-    async def _redacted(self, text: str, source: LogSource) -> str:
+    async def redacted(self, text: str, source: LogSource) -> str:
+        """Text that the container wrote, without the secrets of its pod. Raises secrets.UnknownError."""
         if not text:
             return text
         redactor = await secrets.redactor(self.client, source.pod, source.started)
