@@ -130,7 +130,9 @@ class RolledBackWorkflow(Story):
     async def before(self):
         good = flows.quick("gitops", metadata={"annotations": build.ROLLBACK})
         properties = build.manifest(CONFIG_MAP, "app-props", data={"application.properties": "a=1\n"})
-        await self.space.put(flows.platform(), properties, good)
+        idle = flows.workflow("preview", name="idle", pod={"replicas": 0}, persistence=flows.DATABASE)
+        await self.space.put(flows.platform(), properties, good, idle)
+        await flows.reaches(self.space, "ScaledToZero", name="idle")
         await flows.reaches(self.space, "Ready")
         await self.space.edit(WORKFLOW, {"spec": {"podTemplate": REFUSED}})
         await flows.reaches(self.space, "RolledBack", "and is ready")
@@ -140,8 +142,14 @@ class RolledBackWorkflow(Story):
     async def after(self):
         assert ready(await self.space.settle(kind=WORKFLOW))["reason"] == "RolledBack"
         assert all(entry["responseStatus"]["code"] != 422 for entry in self.space.requests_since(self.mark))
+        await self.space.settle("idle", WORKFLOW)
         assert await self.versions(DEPLOYMENT) == self.deployments
         assert await self.running() == self.lives
+
+        await self.space.edit(WORKFLOW, {"spec": {"podTemplate": {"container": {"image": "next"}}}}, "idle")
+        await self.space.until(
+            DEPLOYMENT, lambda obj: flows.main_container(obj)["startupProbe"]["failureThreshold"] == 30, "idle"
+        )
 
 
 class Terraform(Story):

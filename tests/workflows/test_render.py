@@ -7,7 +7,7 @@ from tests.support.flows import DATABASE, main_container
 from trimtab import formats
 from trimtab.runtime.failures import InvalidError
 from trimtab.workflows import kinds, unsupported
-from trimtab.workflows.render import eventing, render
+from trimtab.workflows.render import eventing, properties, render
 from trimtab.workflows.render.pod import DEV_ROOT
 from trimtab.workflows.render.world import World
 from trimtab.workflows.workflow import Platform, Workflow
@@ -229,3 +229,15 @@ def test_trigger_names_are_upstreams():
     long = eventing.trigger_name("vet", "VetAppointmentRequestReceived", uid)
     assert (long[:31], len(long)) == ("vet-vetappointmentrequestreceiv", 63)
     assert eventing.trigger_name("vet", "a b", uid).startswith("vet-a-b-")
+
+
+def test_the_hash_that_a_dev_engine_reports_changes_with_each_of_its_files():
+    results = [
+        rendered(),
+        rendered(flow={"states": [flows.state("Other")]}),
+        rendered(world=World(user_properties="a=1")),
+        rendered(world=World(resources="other")),
+        rendered(platform={"properties": {"flow": [{"name": "a", "value": "1"}]}}),
+    ]
+    assert len({managed(result)[properties.FILES_HASH] for result in results}) == len(results)
+    assert properties.FILES_HASH not in managed(rendered("gitops"))

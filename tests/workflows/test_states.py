@@ -99,3 +99,9 @@ def test_fault_5_the_endpoint_comes_from_a_ready_pod():
     inside = "http://app.shop.svc.corp.test/app"
     assert addresses.of(workflow, [service], pods, "corp.test") == (inside, "http://[fd00::1]:30000/app")
     assert addresses.of(workflow, [service], pods[:3], "corp.test") == (inside, "")
+
+
+@pytest.mark.parametrize("recovery", [Recovery(), Recovery(3, NOON, True)])
+def test_a_refusal_by_the_engine_is_not_running_and_costs_no_restart(recovery):
+    decision = recover(Health(State.STALLED, states.REFUSED, ""), recovery, 60, UP)
+    assert (decision.reason, decision.health.reason, decision.restarts) == (states.REFUSED, states.REFUSED, False)

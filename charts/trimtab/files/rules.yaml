@@ -968,6 +968,14 @@ features:
       - get
       - list
       - watch
+    exec:
+    - apiGroups:
+      - ''
+      resources:
+      - pods/portforward
+      verbs:
+      - create
+      - get
     own:
     - apiGroups:
       - ''

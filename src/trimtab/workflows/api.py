@@ -209,6 +209,23 @@ class Place(Model):
     """The object's namespace."""
 
 
+class Loading(Model):
+    edit: str
+    """A hash of the generation and of the mounted files."""
+    since: datetime
+    """When they were first seen."""
+    verdict: Literal["Pending", "Loaded", "Refused", "Unconfirmed"] = "Pending"
+    """What the engine has made of them."""
+    pods: str = ""
+    """A hash of the pods that gave the verdict, and of their restarts."""
+    note: str = ""
+    """Why they are unconfirmed."""
+    touches: int = 0
+    """How often they were written again, since the engine can miss an edit that comes during a reload."""
+    touched_at: str = ""
+    """When files were last written again. It outlasts an edit: clearing it would cause a reload."""
+
+
 class _SharedStatus(Status):
     conditions: Annotated[tuple[TimedCondition, ...], Meta(extra_json_schema=KEYED_BY_TYPE)] = ()
     """Ready, Reconciling, Stalled and Unsupported, beside upstream's own."""
@@ -237,6 +254,8 @@ class WorkflowStatus(_SharedStatus):
     """Selects the pods, for autoscalers."""
     restarted_at: str = ""
     """(Trimtab) The restart stamp on the pod template. It outlasts a recovery: clearing it would restart the pods."""
+    loading: Loading | None = None
+    """(Trimtab) In the dev profile, whether the engine has loaded the flow, the properties and the resources."""
     revisions: Revisions | None = None
     """(Trimtab) What rollback has to go on. Kept while the annotation trimtab.dev/rollback is "true"."""
     flow_crc: int = field(default=0, name="flowCRC")

@@ -16,6 +16,7 @@ from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import Outcome, State
 from trimtab.workflows import addresses, conditions, files, inputs, knative, states, unsupported, user_properties
 from trimtab.workflows.api import Address, Place, WorkflowStatus
+from trimtab.workflows.engine import loading
 from trimtab.workflows.files import Sources
 from trimtab.workflows.flow import checks, definition
 from trimtab.workflows.inputs import Inputs
@@ -133,7 +134,7 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
     if workflow.is_dev:
         await _deliver(context, [*config_maps, *filter(None, given.resources.values())])
 
-    decision = await _decide(context, workflow, applied)
+    decision = await _decide(context, workflow, applied, rendered.files_hash, new)
     in_use = {objects.name(child) for child in given.world.children if copies.original_of(child)}
     if not (workflow.is_knative and knative.may_start_earlier_revisions(applied[0])):
         in_use = await copies.in_use(context, in_use - set(map(objects.name, config_maps)))
@@ -193,8 +194,10 @@ async def _deliver(context: Context, config_maps: list[Object]) -> None:
             await volumes.refresh(context.client, each, token)
 
 
-async def _decide(context: Context, workflow: Workflow, applied: list[Object]) -> states.Decision:
-    main = applied[0]
+async def _decide(
+    context: Context, workflow: Workflow, applied: list[Object], files_hash: str, new: WorkflowStatus
+) -> states.Decision:
+    main, stored, new.loading = applied[0], new.loading, None
     if workflow.is_knative:
         with step("cannot gc the Revisions"):
             for binding in (child for child in applied if objects.is_of(child, SINK_BINDING)):
@@ -204,8 +207,14 @@ async def _decide(context: Context, workflow: Workflow, applied: list[Object]) -
         health = await Examiner.within(context).rollout(main, context.pods())
     if not workflow.is_dev:
         return states.follow(main, health)
+    with step("cannot ask the engine"):
+        found = await loading.examine(context, main, health, files_hash, stored)
+    new.loading = found.record
+    if found.needs_new_pod:  # to try an edit, so it is no attempt at recovery
+        new.restarted_at = objects.format_time(context.now)
+        found = replace(found, health=replace(found.health, recheck_at=context.now))
     return states.recover(
-        main, health, states.Recovery.of(context.obj), context.settings.of(WorkflowSettings), context.now
+        main, found.health, states.Recovery.of(context.obj), context.settings.of(WorkflowSettings), context.now
     )
 
 

@@ -74,6 +74,7 @@ FEATURE = Feature(
         *RECORDING,
         *on((*discovery.KINDS, AUTOSCALER), READ),
         Permission(POD, ("patch",)),  # to refresh their files
+        Permission(POD, ("get", "create"), "portforward", "exec"),  # to ask a dev engine whether it has loaded them
         Permission(kinds.REVISION, ("list", "delete")),
         *on(discovery.KINDS, READ, "elsewhere"),
         Permission(kinds.TRIGGER, OWN, scope="elsewhere"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -28,8 +29,20 @@ from trimtab.workflows.workflow import Platform, Workflow, active_platform
 class Inputs:
     world: World
     user_properties: Object | None  # the ConfigMap
-    resources: dict[str, Object | None]  # the metadata of a dev workflow's ConfigMaps; None for a missing one
+    resources: dict[str, Object | None]  # a dev workflow's ConfigMaps; None for a missing one
     unresolved: list[str]
+
+    def files(self, workflow: Workflow) -> dict[str, str] | None:
+        """What `resources` hold, by path; a binary file reads as empty. None unless all of them are known."""
+        if not workflow.is_dev or None in self.resources.values():
+            return None
+        return {
+            posixpath.join(folder, key): text if part == "data" else ""
+            for folder, config_maps in workflow.resource_folders().items()
+            for name in config_maps
+            for part in ("data", "binaryData")
+            for key, text in dig(self.resources[name], part, default={}).items()
+        }
 
 
 async def platform(context: Context, *, needs_persistence: bool) -> Platform:
@@ -67,11 +80,25 @@ async def gather(sources: Sources, workflow: Workflow, trial: Trial) -> Inputs:
         discovered=discovered,
         fewest_replicas=await _fewest_replicas(context, workflow),
         restarted_at=dig(context.obj, "status", "restartedAt") or notes.get(RESTARTED_AT, ""),
+        touched_at=dig(context.obj, "status", "loading", "touchedAt", default=""),
     )
-    world = await _with_files(sources, workflow, world, trial, main)
+    world = await _as_it_runs(sources, workflow, world, trial, main) or await _with_files(
+        sources, workflow, world, trial, main
+    )
     mounted = [name for folder in workflow.resource_folders().values() for name in folder] if workflow.is_dev else []
-    resources = {name: await context.read(CONFIG_MAP, name, metadata_only=True) for name in mounted}
-    return Inputs(world, user, resources, unresolved)
+    resources = {name: await sources.get(name) for name in mounted}
+    contents = {name: [dig(found, "data"), dig(found, "binaryData")] for name, found in resources.items()}
+    return Inputs(replace(world, resources=names.digest(contents) if contents else ""), user, resources, unresolved)
+
+
+async def _as_it_runs(
+    sources: Sources, workflow: Workflow, world: World, trial: Trial, main: Object | None
+) -> World | None:
+    """Pods of the first release get today's defaults with their next change: an upgrade must restart none."""
+    if workflow.is_dev or main is None or not properties.has_first_defaults(_managed_text(sources.context, workflow)):
+        return None
+    earlier = await _with_files(sources, workflow, replace(world, keeps_first_defaults=True), trial, main)
+    return earlier if files.runs_unchanged(workflow, earlier, main) else None
 
 
 async def _with_files(sources: Sources, workflow: Workflow, world: World, trial: Trial, main: Object | None) -> World:
@@ -141,11 +168,14 @@ async def _discover(context: Context, workflow: Workflow, text: str) -> tuple[di
 
 
 def _earlier_address(context: Context, workflow: Workflow, uri: str) -> str | None:
-    managed = context.children.get(CONFIG_MAP, f"{workflow.name}-managed-props")
     with contextlib.suppress(FormatError, KeyError):
-        text = dig(managed, "data", properties.managed_file(workflow), default="")
-        return formats.named("props-plus").read(text)[properties.DISCOVERED + uri].value
+        return formats.named("props-plus").read(_managed_text(context, workflow))[properties.DISCOVERED + uri].value
     return None
+
+
+def _managed_text(context: Context, workflow: Workflow) -> str:
+    managed = context.children.get(CONFIG_MAP, f"{workflow.name}-managed-props")
+    return str(dig(managed, "data", properties.managed_file(workflow), default=""))
 
 
 async def _fewest_replicas(context: Context, workflow: Workflow) -> int | None:

@@ -17,6 +17,7 @@ WAITING = "WaitingForDeployment"
 FAILURE = "DeploymentFailure"
 UNAVAILABLE = "DeploymentIsUnavailable"
 GAVE_UP = "AttemptToRedeployFailed"
+REFUSED = "RefusedByEngine"
 
 # A new pod may fare better with these. With any other cause it meets the very same obstacle.
 _CURABLE = frozenset(
@@ -57,6 +58,8 @@ class Decision:
 
 def follow(deployment: Object, health: Health) -> Decision:
     """While old pods serve, the workflow is Running, and Ready tells of the rollout."""
+    if health.reason == REFUSED and not health.still_serving:  # its pod is ready, and answers with an error
+        return Decision(health, REFUSED)
     is_available = objects.condition(deployment, "Available").get("status") == "True"
     if health.state is State.READY or (is_available and dig(deployment, "status", "availableReplicas")):
         return Decision(health, "")
@@ -80,7 +83,8 @@ def recover(
             else replace(decision, health=replace(health, recheck_at=due))
         )
     is_curable = bool(decision.reason) and health.state is State.STALLED and health.reason in _CURABLE
-    if (is_curable and recovery.attempts >= settings.recovery_attempts) or (recovery.has_given_up and decision.reason):
+    has_given_up = recovery.has_given_up and decision.reason not in ("", REFUSED)
+    if (is_curable and recovery.attempts >= settings.recovery_attempts) or has_given_up:
         summary = f"Can't recover workflow from failure after maximum attempts: {recovery.attempts}"
         given_up = replace(
             health, state=State.STALLED, reason=GAVE_UP, summary=f"{summary}. The cause: {health.summary}"

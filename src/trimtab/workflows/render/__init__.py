@@ -9,7 +9,7 @@ from trimtab.formats import properties as java_properties
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SERVICE
 from trimtab.kube.objects import Object, dig
-from trimtab.runtime import marks
+from trimtab.runtime import marks, names
 from trimtab.runtime.crd import models
 from trimtab.workflows.flow import definition
 from trimtab.workflows.kinds import KNATIVE_SERVICE, ROUTE, SERVICE_MONITOR, TRIGGER
@@ -29,6 +29,7 @@ class Rendered:
     main: Object | None  # None if the workflow needs a build
     others: list[Object]
     triggers: list[Object]
+    files_hash: str = ""  # of all that a dev pod mounts
 
     @property
     def manifests(self) -> list[Object]:
@@ -36,13 +37,17 @@ class Rendered:
 
 
 def render(workflow: Workflow, world: World) -> Rendered:
-    name, managed = workflow.name, java_properties.dumps(properties.managed(workflow, world))
+    name, values = workflow.name, properties.managed(workflow, world)
+    document = definition.document(workflow.obj, workflow.raw["flow"]) if workflow.is_dev else ""
+    files_hash = names.digest([document, world.user_properties, values, world.resources]) if workflow.is_dev else ""
+    managed = java_properties.dumps(values | ({properties.FILES_HASH: files_hash} if files_hash else {}))
+    if workflow.is_dev and world.touched_at:  # the kubelet writes all files of a volume again when one differs
+        managed += f"# {names.digest(world.touched_at)}\n"
     user = child(workflow, CONFIG_MAP, f"{name}-props", data={properties.USER_FILE: ""})
     config_maps = [
         child(workflow, CONFIG_MAP, f"{name}-managed-props", data={properties.managed_file(workflow): managed})
     ]
     if workflow.is_dev:
-        document = definition.document(workflow.obj, workflow.raw["flow"])
         config_maps.append(child(workflow, CONFIG_MAP, name, data={f"{name}.sw.json": document}))
     if workflow.needs_build:
         return Rendered(user, config_maps, None, [], [])
@@ -62,7 +67,8 @@ def render(workflow: Workflow, world: World) -> Rendered:
     others = [] if workflow.is_knative else list(_around_the_deployment(workflow, world, selected_by))
     if properties.has_sink(workflow, world):
         others.append(eventing.sink_binding(workflow))
-    return Rendered(user, config_maps, main, others, eventing.triggers(workflow) if TRIGGER in world.served else [])
+    triggers = eventing.triggers(workflow) if TRIGGER in world.served else []
+    return Rendered(user, config_maps, main, others, triggers, files_hash)
 
 
 def _template(

@@ -81,7 +81,10 @@ def _main(workflow: Workflow, world: World, given: Object, mounts: list[Object])
             "periodSeconds": 15,
         }
         probe |= {"initialDelaySeconds": 10, "failureThreshold": 5} if path == "started" else {}
-        probe |= {"failureThreshold": 50} if workflow.is_dev and field not in given else {}
+        if field not in given and workflow.is_dev:
+            probe["failureThreshold"] = 50
+        elif field not in given and path == "started" and not world.keeps_first_defaults:
+            probe["failureThreshold"] = 30  # with little CPU, the engine takes minutes to start
         if isinstance(given.get(field), dict) and given[field].keys() & (_HANDLERS - {"httpGet"}):
             del probe["httpGet"]  # a probe has one handler
         container[field] = probe

@@ -13,16 +13,19 @@ from trimtab.workflows.workflow import Workflow
 
 USER_FILE = "application.properties"
 DISCOVERED = "org.kie.kogito.addons.discovery."
+FILES_FIELD = "trimtab"  # of the dev engine's health report, which so tells which files it has loaded
+FILES_HASH = f"quarkus.smallrye-health.additional.property.{FILES_FIELD}"
 
 _OUT = "mp.messaging.outgoing."
 _JOB_REQUESTS = _OUT + "kogito-job-service-job-request-events"
 _TO_THE_SINK = {"url": "${K_SINK}", "connector": "quarkus-http", "method": "POST"}
 _URI = re.compile(r"\$\{((?:kubernetes|knative|openshift):[^}]+)\}")
-_IMMUTABLE = {
-    "quarkus.http.port": "8080",
-    "quarkus.http.host": "0.0.0.0",
-    "quarkus.devservices.enabled": "false",
-    "quarkus.kogito.devservices.enabled": "false",
+_IMMUTABLE = {"quarkus.http.port": "8080", "quarkus.http.host": "0.0.0.0"}
+_NO_DEV_SERVICES = {"quarkus.devservices.enabled": "false", "quarkus.kogito.devservices.enabled": "false"}
+_FOR_A_BUILD = {
+    "quarkus.datasource.db-kind": "postgresql",
+    "kogito.persistence.type": "jdbc",
+    "kogito.persistence.proto.marshaller": "false",
 }
 
 
@@ -57,7 +60,7 @@ def wanted_addresses(workflow: Workflow, user_text: str) -> dict[str, list[str]]
 
 def managed(workflow: Workflow, world: World) -> dict[str, str]:
     """Later entries override earlier ones."""
-    values = {"kogito.events.usertasks.enabled": "false"} | _for_the_profile(workflow, world)
+    values = _for_the_profile(workflow, world)
     for given in workflow.platform.spec.properties.flow:
         if given.value:
             values[given.name] = given.value
@@ -65,14 +68,21 @@ def managed(workflow: Workflow, world: World) -> dict[str, str]:
             values[given.name] = f"${{{_variable(given.name)}:}}"
         elif given.value_from.config_map_key_ref:
             values[given.name] = world.platform_values.get(given.name, "")
-    if workflow.profile == "preview" and workflow.database:
-        values |= {"quarkus.datasource.db-kind": "postgresql", "kogito.persistence.type": "jdbc"}
-        values["kogito.persistence.proto.marshaller"] = "false"
-    values |= _for_platform_services(workflow, world) | _for_events(workflow, world)
+    if world.keeps_first_defaults and workflow.profile == "preview" and workflow.database:
+        values |= _FOR_A_BUILD
+    # The dev image has a Data Index and a Jobs Service of its own, and nothing that reads these.
+    values |= {} if workflow.is_dev else _for_platform_services(workflow, world)
+    values |= _for_events(workflow, world)
     for uri, keys in wanted_addresses(workflow, world.user_properties).items() if world.discovered else ():
         if uri in world.discovered:
             values |= dict.fromkeys([*keys, DISCOVERED + uri], world.discovered[uri])
+    values |= _NO_DEV_SERVICES if workflow.is_dev or world.keeps_first_defaults else {}
     return dict(sorted((values | _IMMUTABLE).items()))
+
+
+def has_first_defaults(managed_text: str) -> bool:
+    """Outside dev, the first release also set properties that the engine reads only while an image is built."""
+    return "quarkus.kogito.devservices.enabled=" in managed_text
 
 
 def route_host(route: Object | None) -> str:
@@ -82,7 +92,8 @@ def route_host(route: Object | None) -> str:
 
 def _for_the_profile(workflow: Workflow, world: World) -> dict[str, str]:
     if not workflow.is_dev:
-        return {"kogito.events.grouping": "true", "kogito.events.grouping.binary": "true"}
+        unread = {"kogito.events.grouping": "true"} if world.keeps_first_defaults else {}
+        return {"kogito.events.usertasks.enabled": "false", "kogito.events.grouping.binary": "true"} | unread
     host = route_host(world.child(ROUTE))
     return {"quarkus.dev-ui.cors.enabled": "false"} | ({"quarkus.dev-ui.hosts": host} if host else {})
 

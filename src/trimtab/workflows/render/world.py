@@ -19,9 +19,12 @@ class World:
     platform_services: Mapping[str, str] = field(default_factory=dict)  # the addresses of those that exist, by field
     discovered: Mapping[str, str] = field(default_factory=dict)  # addresses by URI
     referenced: str = ""  # a hash of the ConfigMaps and Secrets that the pod reads at start
+    resources: str = ""  # a hash of what a dev workflow's `resources` hold
     copies: Mapping[str, Object] = field(default_factory=dict)  # of users' ConfigMaps, by name: what the pods read
     fewest_replicas: int | None = None  # an autoscaler's
     restarted_at: str = ""
+    touched_at: str = ""
+    keeps_first_defaults: bool = False  # the pods have those of the first release, and nothing else would roll them
 
     def child(self, kind: Kind) -> Object | None:
         return next((child for child in self.children if objects.is_of(child, kind)), None)
