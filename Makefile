@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
-.PHONY: setup demo test test-long lint format docs bench faults
+.PHONY: setup demo test test-long test-engine lint format docs bench faults
 
 setup: .venv/.synced
 
@@ -16,10 +16,13 @@ demo: setup
 	$(BIN)/trimtab demo
 
 test: lint
-	$(BIN)/pytest -n 4 --dist worksteal -m "not long"
+	$(BIN)/pytest -n 4 --dist worksteal -m "not long and not engine"
 
 test-long: setup
 	$(BIN)/pytest -n 4 --dist worksteal -m long
+
+test-engine: setup
+	$(BIN)/pytest -m engine --durations 10 tests/engine
 
 lint: setup
 	$(BIN)/ruff check .
