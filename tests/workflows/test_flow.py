@@ -6,14 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import samples
+from tests.support import engine, samples
+from tests.support.engine import variants
 from tests.support.flows import state, workflow
+from tests.support.programs import trimtab
+from trimtab.kube import manifests
 from trimtab.workflows.flow import checks, definition, graph
 
 DECLARED = {
-    "functions": [{"name": "call", "operation": "sysout"}],
+    "functions": [{"name": "call", "operation": "api.yaml#call"}],
     "events": [{"name": "ping", "type": "p"}],
-    "errors": [{"name": "oops"}],
+    "errors": [{"name": "oops", "code": "500"}],
     "retries": [{"name": "again", "maxAttempts": 3, "delay": "PT1.5S"}],
 }
 
@@ -23,7 +26,13 @@ def operation(**action):
 
 
 def switch(**fields):
+    for condition in fields.get("dataConditions", ()):
+        condition.setdefault("condition", ".a")
     return {"name": "A", "type": "switch", "defaultCondition": {"end": True}} | fields
+
+
+def other(type_, **fields):
+    return {"name": "A", "type": type_, "end": True} | fields
 
 
 def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
@@ -63,14 +72,14 @@ def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
         ({}, [state(transition={"nextstate": "A"})], "states[0].transition: must be a name, or a map with nextState"),
         ({}, [operation(functionRef={"refname": "call"})], "states[0].actions[0].functionRef: must be a name"),
         ({}, [switch(dataConditions=[{"end": True}], defaultCondition=None)], "states[0]: needs defaultCondition"),
-        ({}, [state(type="event", onEvents=[{}], end=True)], "states[0].onEvents[0]: needs eventRefs"),
+        ({}, [other("event", onEvents=[{}])], "states[0].onEvents[0]: needs eventRefs"),
         ({}, [state(end=False)], "states[0]: needs one of transition, end"),
         ({}, [state("A", end=True, transition="B"), state("B")], "states[0]: has transition and end; keep one"),
         ({}, [switch()], "states[0]: needs one of dataConditions, eventConditions"),
         ({}, [switch(dataConditions=[{"condition": "."}])], "states[0].dataConditions[0]: needs one of transition"),
         (
             {},
-            [switch(eventConditions=[{"eventRef": "x", "end": True}])],
+            [switch(eventConditions=[{"eventRef": "x", "end": True}], timeouts={"eventTimeout": "PT1S"})],
             "states[0].eventConditions[0].eventRef: there is no event",
         ),
         ({}, [operation()], "states[0].actions[0]: needs one of functionRef, eventRef, subFlowRef"),
@@ -88,7 +97,7 @@ def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
         ),
         (
             {},
-            [state(type="event", onEvents=[{"eventRefs": ["ping", "x"]}], end=True)],
+            [other("event", onEvents=[{"eventRefs": ["ping", "x"]}])],
             "states[0].onEvents[0].eventRefs[1]",
         ),
         ({}, [state(end=True, onErrors=[{"end": True}])], "states[0].onErrors[0]: needs one of errorRef, errorRefs"),
@@ -113,20 +122,35 @@ def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
             "states[1].compensatedBy: a compensation state cannot be compensated",
         ),
         *(
-            ({}, [{"name": "A", "type": type_, "end": True}], f"states[0]: a state of type {type_} needs {field}")
-            for type_, field in checks._REQUIRED.items()
+            (
+                {},
+                [{"name": "A", "type": type_, "end": True} | dict.fromkeys(set(needed) - {field}, "x")],
+                f"states[0]: a state of type {type_} needs {field}",
+            )
+            for type_, needed in checks._REQUIRED.items()
+            for field in needed
         ),
         (
             {},
-            [state(type="parallel", branches=[{}], completionType="atLeast", end=True)],
+            [other("parallel", branches=[{}, {}], completionType="atLeast")],
             "states[0].completionType: atLeast",
         ),
-        ({}, [state(type="sleep", duration="PT", end=True)], "states[0].duration: PT is not"),
+        ({}, [other("sleep", duration="PT")], "states[0].duration: PT is not"),
         (
             {"timeouts": {"workflowExecTimeout": {"duration": 5}}},
             [state()],
             "timeouts.workflowExecTimeout.duration: 5 is not",
         ),
+        ({}, [other("sleep", duration="P1M")], "states[0].duration: the engine cannot read P1M"),
+        (
+            {},
+            [other("sleep", duration="PT1S", durtion="")],
+            "states[0].durtion: the engine knows no such field; did you",
+        ),
+        ({}, [other("operation", actions="call")], "states[0].actions: must be a list"),
+        ({}, [other("operation", actionMode="serial")], "states[0].actionMode: must be sequential or parallel"),
+        ({}, [other("delay", timeDelay="PT1S")], "states[0].type: the engine has no delay state; use sleep"),
+        ({"functions": [{"name": "f", "operation": "api.yaml"}]}, [state()], "functions[0].operation: must name a"),
         ({}, [state("A"), state("B")], "states[1]: B cannot be reached from the start"),
         (
             {},
@@ -139,7 +163,7 @@ def test_fault_11_short_forms_are_expanded_and_all_else_is_passed_through():
 def test_each_rule_names_its_field(fields, states, problem):
     found = [
         f"{path.removeprefix('spec.flow.')}: {text}"
-        for path, text in checks.problems(DECLARED | fields | {"states": states})
+        for path, text, _ in checks.problems(DECLARED | fields | {"states": states})
     ]
     assert found[0].startswith(problem)
     assert len(found) == (2 if "once in" in problem else 1)
@@ -154,13 +178,29 @@ def test_a_sound_flow_with_a_loop_and_compensation_has_no_problem():
             timeouts={"stateExecTimeout": "P1DT2H"},
         ),
         state("Undo", usedForCompensation=True),
-        state("Late"),
     ]
     more = {
         "start": {"schedule": "R/PT1H"},
-        "timeouts": {"workflowExecTimeout": {"duration": "unlimited", "runBefore": "Late"}},
+        "timeouts": {"workflowExecTimeout": {"duration": "P1D"}},
     }
     assert checks.problems(DECLARED | more | {"states": states}) == []
+
+
+@variants.each
+async def test_validate_fails_for_just_those_flows_that_the_engine_refuses_or_fails_on(variant):
+    documents = [*(engine.order() | {"app": variant.workflow()}).values()]
+    result = await trimtab("validate", "-f", "-", stdin=manifests.as_yaml(documents).encode())
+    assert result.code == (variant.engine in ("refuses", "fails") and not variant.unnoticed), result.out
+
+
+async def test_validate_only_notes_what_the_engine_lets_pass_or_what_may_lie_beside_a_plain_definition():
+    plain = DECLARED | {"id": "a", "states": [operation(functionRef="call", retryRef="agian")]}
+    result = await trimtab("validate", "-f", "-", stdin=json.dumps(plain).encode())
+    assert result.code == 0
+    assert [line.partition(" note: SonataFlow/a: ")[2].partition(";")[0] for line in result.out.splitlines()] == [
+        "functions[0].operation: there is no file api.yaml",
+        "states[0].actions[0].retryRef: there is no retry agian",
+    ]
 
 
 @samples.needed
@@ -192,7 +232,7 @@ def test_whatever_the_schema_lets_through_can_be_checked_and_drawn(fields, anyth
         "auth": anything,
         "timeouts": anything,
     }
-    assert all(path.startswith("spec.flow") for path, _ in checks.problems(flow))
+    assert all(path.startswith("spec.flow") for path, *_ in checks.problems(flow))
     assert graph.mermaid(flow).startswith("flowchart TD")
 
 

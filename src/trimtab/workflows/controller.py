@@ -231,7 +231,8 @@ def _would_run_the_same_pods(workflow: Workflow, given: Inputs, trial: Trial, re
 def _built_and_checked(context: Context, workflow: Workflow, given: Inputs) -> list[Object]:
     why = unsupported.NO_BUILDS if workflow.needs_build else "the image contains the workflow"
     built = conditions.unknown("Built") if workflow.is_dev else status.condition("Built", False, "BuildSkipped", why)
-    problems = [f"{field}: {problem}" for field, problem in checks.problems(workflow.raw["flow"])]
+    findings = checks.problems(workflow.raw["flow"], workflow.name, given.files(workflow))
+    problems = [f"{each.field}: {each.text}" for each in findings]
     found = [built]
     for type_, reason, warnings in (
         ("FlowValid", "FlowHasProblems", problems),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trimtab.changes.specs import copies
-from trimtab.changes.specs.trial import HAS_FAILED, is_history
+from trimtab.changes.specs.trial import HAS_FAILED, Trial, is_history
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT
@@ -23,11 +23,24 @@ async def workflow(context: PreviewContext) -> Preview:
     sources = Sources(context)
     trial, platform = await controller.trial_and_platform(sources)
     subject = Workflow.of(context.obj, platform, controller.with_replicas(trial.running.spec, context.obj))
-    findings = tuple(checks.problems(subject.raw["flow"]))
     try:
         given = await inputs.gather(sources, subject, trial)
     except StepError as error:
-        return Preview(remarks=[error.cause], findings=findings)
+        return _checked(Preview(remarks=[error.cause]), subject, None)
+    return _checked(_children(context, subject, given, trial), subject, given.files(subject))
+
+
+def _checked(preview: Preview, subject: Workflow, files: dict[str, str] | None) -> Preview:
+    """What the engine would run all the same is only remarked on."""
+    found = checks.problems(subject.raw["flow"], subject.name, files)
+    return replace(
+        preview,
+        findings=tuple((each.field, each.text) for each in found if each.is_fatal),
+        remarks=[*preview.remarks, *(f"{each.field}: {each.text}" for each in found if not each.is_fatal)],
+    )
+
+
+def _children(context: PreviewContext, subject: Workflow, given: Inputs, trial: Trial) -> Preview:
     world = replace(given.world, served=given.world.served - {kinds.ROUTE}) if context.is_offline else given.world
     rendered, notes = render(subject, world), tuple(unsupported.of_workflow(subject, world))
     if not context.is_offline:  # the originals show the lines that change
@@ -36,7 +49,7 @@ async def workflow(context: PreviewContext) -> Preview:
         )
     own = [rendered.user_properties] if given.user_properties is None else []
     if not context.is_offline and (obstacle := controller.obstacle_to(subject, given)):
-        return Preview([*own, *rendered.config_maps], remarks=[obstacle.message], unsupported=notes, findings=findings)
+        return Preview([*own, *rendered.config_maps], remarks=[obstacle.message], unsupported=notes)
 
     def removes(child: Object) -> bool:
         is_users = objects.identity(child) == objects.identity(rendered.user_properties)
@@ -49,7 +62,6 @@ async def workflow(context: PreviewContext) -> Preview:
         costs=_reload(context, subject, given, rendered) if subject.is_dev else [],
         remarks=[] if context.is_offline else [*given.unresolved, *[HAS_FAILED] * trial.is_rolled_back],
         unsupported=notes,
-        findings=findings,
     )
 
 

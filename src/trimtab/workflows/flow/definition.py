@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,6 +19,12 @@ SPEC_VERSION = "0.8"
 _IDENTITY = ("name", "key", "description", "version", "expressionLang")
 
 Path = tuple[str | int, ...]
+
+
+class Problem(NamedTuple):
+    at: Path
+    text: str
+    is_fatal: bool = True  # the engine refuses the flow for it, or an instance fails there
 
 
 def items(holder: Object, field: str, at: Path) -> Iterator[tuple[Path, Object]]:
