@@ -31,6 +31,7 @@ _NAMES = (
     "formats",
     "explain",
     "failover",
+    "engine",
 )
 CASES = {name: importlib.import_module(f"benchmarks.cases.{name}") for name in _NAMES}
 
