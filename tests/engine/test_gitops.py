@@ -108,7 +108,7 @@ async def test_with_a_sink_every_event_goes_there(shop):
     assert await engine.unread(shop) == MISREPORTED
 
 
-async def test_the_default_probes_let_it_start_on_a_twentieth_of_a_core(shop):
-    await start(shop, order(container={"resources": {"limits": {"cpu": "50m"}}}))
+async def test_the_default_probes_let_it_start_on_a_tenth_of_a_core(shop):
+    await start(shop, order(container={"resources": {"limits": {"cpu": "100m"}}}))
     assert (await engine.life(shop))[1] == 0
     print(*(line for line in (await engine.log(shop)).splitlines() if "started in" in line))

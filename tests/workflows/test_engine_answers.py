@@ -21,6 +21,7 @@ NAMELESS = Answer("Unconfirmed", "its health report does not name them")
         ([WARMING, WARMING, NEW, NEW], Answer("Loaded")),
         ([WARMING] * 8, Answer("Loaded")),
         ([OLD, BROKEN, BROKEN], Answer("Refused", "no such state")),
+        ([BROKEN, *[Reply(500)] * 5, BROKEN], Answer("Refused", "no such state")),
         ([OTHER, BROKEN, BROKEN], Answer("Refused", "no such state")),
         ([BROKEN, NEW, BY_CHANCE, NEW, NEW], Answer("Loaded")),
         ([BY_CHANCE, BY_CHANCE, Reply(500), BY_CHANCE, NEW, NEW], Answer("Loaded")),

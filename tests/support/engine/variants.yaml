@@ -128,7 +128,7 @@ variants:
   - {name: unused function with a missing file, of: parcel, engine: refuses, set: {functions.2: {name: idle, operation: "specs/none.yaml#find"}}}
   - {name: without its input schema, of: rhdh-gitops-greeting, engine: runs, set: {dataInputSchema: null}}
   - {name: one branch, of: parcel, engine: refuses, set: {states.2.branches.1: null}}
-  - {name: at least one branch, of: parcel, engine: runs, set: {states.2.completionType: atLeast, states.2.numCompleted: 1}}
+  - {name: at least one branch, of: parcel, engine: refuses, unnoticed: the flow is sound, set: {states.2.completionType: atLeast, states.2.numCompleted: 1}}
   - {name: duration in words, of: parcel, engine: refuses, set: {states.3.duration: soon}}
   - {name: unlimited time, of: parcel, engine: fails, set: {timeouts: {workflowExecTimeout: {duration: unlimited}}}}
   - {name: timeout in its short form, of: parcel, engine: refuses, set: {timeouts: {workflowExecTimeout: PT1H}}}

@@ -46,9 +46,12 @@ def conclusion(replies: Sequence[Reply], files: str) -> Answer | None:
     """None if it takes another reply to tell. Pending says that the engine goes on with earlier files."""
 
     def in_a_row(count: int, holds: Callable[[Reply], object]) -> bool:
-        return len(replies) >= count and all(map(holds, replies[-count:]))
+        return len(telling) >= count and all(map(holds, telling[-count:]))
 
-    last = replies[-1]
+    # Between two reloads, what is left of a failed start answers with an error of its own.
+    telling = [reply for reply in replies if reply.status < 500 or reply.files is not None or reply.error]
+    if not telling or (last := replies[-1]) is not telling[-1]:
+        return None
     if last.files == files:
         # Clients that a reload generates can cause a second one. After either, the engine turns requests away for
         # some seconds; any longer is for the probes.
@@ -60,7 +63,7 @@ def conclusion(replies: Sequence[Reply], files: str) -> Answer | None:
         return Answer("Refused", last.error) if is_repeated or in_a_row(_MANY, lambda r: r.error) else None
     if in_a_row(3, lambda r: r.files and r.files != files):
         return Answer("Pending")
-    is_another_program = 0 < last.status < 500 and last.files is None
+    is_another_program = last.status and last.files is None
     if is_another_program or in_a_row(3, lambda r: not (r.files or r.error)):
         return Answer("Unconfirmed", last.problem)
     return None

@@ -18,6 +18,7 @@ from trimtab.runtime.controller.context import Context
 from trimtab.runtime.status import PROGRESSING, State
 from trimtab.workflows.api import Loading
 from trimtab.workflows.engine import answers
+from trimtab.workflows.engine.answers import Answer
 from trimtab.workflows.engine.inquiries import Inquiries
 from trimtab.workflows.render.pod import CONTAINER
 from trimtab.workflows.states import REFUSED
@@ -64,6 +65,8 @@ async def examine(context: Context, deployment: Object, health: Health, files: s
     pod, worst = max(zip(running, given, strict=True), key=lambda each: _GRAVITY.index(each[1].verdict))
     if worst.verdict == "Unconfirmed" and not pods.is_ready(pod):  # it is starting, and its probes will wake us
         return Finding(shown, record)
+    if worst.verdict == "Refused" and record.verdict != "Refused" and not record.touches:
+        worst = Answer("Pending")  # it may have read files that were being replaced, so it gets them once more
     note = worst.text if worst.verdict == "Unconfirmed" else ""
     record = changed(record, verdict=worst.verdict, pods=lives, note=note)
     if worst.verdict in ("Loaded", "Unconfirmed"):
