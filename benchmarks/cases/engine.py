@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import time
 
 from benchmarks import operators
@@ -35,7 +36,6 @@ async def run(options: Options) -> Findings:
             for _, (what, (name, _, word)) in itertools.product(range(options.rounds), _EDITS.items()):
                 ours[what].append(await _until_it_shows(site, engine.order()[name], word))
                 await engine.loads(site.space)
-            await engine.loads(site.space, *engine.order().values())
 
         # With no operator, and so with nothing to hurry the kubelet.
         mounted = {name: await site.space.get(CONFIG_MAP, name) for _, name, _ in _EDITS.values()}
@@ -50,9 +50,11 @@ async def run(options: Options) -> Findings:
 
 
 async def _until_it_shows(site: Site, manifest: dict, word: str) -> float:
+    """The word gets a new number before its last letter, in place of any that it has."""
     new = f"{word[:-1]}{next(_numbers)}{word[-1]}"
+    edited = json.loads(re.sub(rf"{word[:-1]}\d*{word[-1]}", new, json.dumps(manifest)))
     began = time.monotonic()
-    await site.space.put(json.loads(json.dumps(manifest).replace(word, new)))
+    await site.space.put(edited)
     async with asyncio.timeout(engine.START_SECONDS):
         while True:
             try:
