@@ -129,4 +129,4 @@ async def test_help_imports_no_heavy_library():
     result = await trimtab("--help", program=(sys.executable, "-X", "importtime", "-m", "trimtab"))
     imported = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
     assert "typer" in imported
-    assert not imported & {"aiohttp", "kubernetes", "rattler", "msgspec"}
+    assert not imported & {"aiohttp", "rattler", "msgspec"}

@@ -31,7 +31,7 @@ def test_every_help_has_an_example_of_its_command():
 
 
 async def test_offline_commands_import_neither_the_operator_nor_the_kubeconfig_loader():
-    heavy = {"aiohttp", "kubernetes", "trimtab.runtime.operator", "trimtab.kube.credentials"}
+    heavy = {"aiohttp", "trimtab.runtime.operator", "trimtab.kube.credentials"}
     assert await imported("--help") & (heavy | {"rich", "asyncio", "trimtab.features"}) == set()
     found = await imported("render", "-f", EXAMPLES)
     assert ("trimtab.features" in found, found & heavy) == (True, set())

@@ -6,20 +6,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.logins import write_plugin
+from tests.support.programs import trimtab
 from tests.support.proxy import write_kubeconfig
 from trimtab.kube import credentials
 from trimtab.kube.client import connect
 from trimtab.kube.errors import CredentialsError
 from trimtab.kube.kinds import NAMESPACE
-
-PLUGIN = f"""#!{sys.executable}
-import json, os, pathlib
-here = pathlib.Path(__file__).parent
-with (here / "calls").open("a") as calls:
-    calls.write(os.environ["KUBERNETES_EXEC_INFO"] + "\\n")
-status = json.loads((here / "status").read_text())
-print(json.dumps({{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}}))
-"""
 
 
 @pytest.fixture
@@ -35,9 +28,7 @@ def kubeconfig(idle, tmp_path):
 
 @pytest.fixture
 def plugin(kubeconfig, tmp_path):
-    (tmp_path / "plugin").write_text(PLUGIN)
-    (tmp_path / "plugin").chmod(0o700)
-    return kubeconfig({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "./plugin"}})
+    return kubeconfig({"exec": write_plugin(tmp_path)})
 
 
 async def works(client):
@@ -99,7 +90,7 @@ async def test_in_a_pod_the_rotated_token_is_picked_up_without_a_401(idle, token
     assert b'"code":401' not in idle.cluster.audit_log.read_bytes()[mark:]
 
 
-async def test_a_pods_account_is_handed_on_without_the_loader(idle, token, tmp_path, monkeypatch):
+async def test_a_pods_account_is_handed_on_and_needs_no_yaml_parser(idle, token, tmp_path, monkeypatch):
     (tmp_path / "ca.crt").write_text(next(idle.cluster.directory.rglob("ca.crt")).read_text())
     (tmp_path / "namespace").write_text("system")
     (tmp_path / "token").write_text(token)
@@ -108,14 +99,16 @@ async def test_a_pods_account_is_handed_on_without_the_loader(idle, token, tmp_p
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(address.port))
     config = (await credentials.from_service_account(tmp_path)).kubeconfig
     (handed := tmp_path / "handed").write_text(json.dumps(config))
-    config["contexts"][0]["context"]["namespace"] = "other"
-    (edited := tmp_path / "edited").write_text(json.dumps(config))
-    assert (await credentials.find(edited)()).namespace == "other"
-
-    monkeypatch.setitem(sys.modules, "kubernetes.aio.config", None)
     async with connect(handed) as client:
         assert await works(client)
         assert not client.credentials.in_cluster
+
+    script = (
+        "import asyncio, pathlib, sys; from trimtab.kube import credentials, transport;"
+        f"asyncio.run(credentials.find(pathlib.Path({str(handed)!r}))());"
+        "print(sys.modules.keys() & {'yaml', 'aiohttp_socks'})"
+    )
+    assert (await trimtab(program=(sys.executable, "-c", script))).out == "set()\n"
 
 
 async def test_of_several_files_the_first_current_context_wins(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["trimtab.cli.main", "trimtab.views.lookup", "trimtab.kube.transport", "kubernetes.aio.config"]
+    ["trimtab.cli.main", "trimtab.views.lookup", "trimtab.kube.transport", "trimtab.kube.manifests"]
 )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
-from trimtab.kube import credentials
+from trimtab.kube import credentials, proxies
 from trimtab.kube.calls import Call, Pulse
 from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
 
@@ -43,11 +43,14 @@ class Socket:
 
 
 class Transport:
-    def __init__(self, session: aiohttp.ClientSession, load: credentials.Loader, first: credentials.Credentials):
-        self._session = session
+    def __init__(self, user_agent: str, load: credentials.Loader, first: credentials.Credentials):
+        self._user_agent = user_agent
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}  # by their SOCKS proxy
+        self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError)  # timeouts included
         self._load = load
         self._renewing = asyncio.Lock()
         self.credentials = first
+        self._session(first)
         self.on_answer: Callable[[str, int], None] = lambda method, code: None
         self.answered_at = 0.0
         self.watches: set[Pulse] = set()
@@ -75,13 +78,13 @@ class Transport:
         used = await self._unexpired()
         with self._reaching():
             try:
-                socket = await self._session.ws_connect(
+                socket = await self._session(used).ws_connect(
                     URL(used.server + path, encoded=True).with_query(query),
                     protocols=[protocol],
                     headers=used.headers,
                     ssl=used.tls,
                     server_hostname=used.server_name,
-                    proxy=used.proxy,
+                    proxy=None if proxies.is_socks(used.proxy) else used.proxy,
                     timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
             except aiohttp.WSServerHandshakeError as error:  # which has the code, but not the server's words
@@ -92,13 +95,38 @@ class Transport:
             async with socket:
                 yield Socket(socket)
 
+    async def close(self) -> None:
+        try:
+            for task in self.shells:
+                task.cancel()
+            await asyncio.gather(*self.shells, return_exceptions=True)
+        finally:
+            for session in self._sessions.values():
+                await session.close()
+
+    def _session(self, used: credentials.Credentials) -> aiohttp.ClientSession:
+        """aiohttp takes an HTTP proxy with each request, but SOCKS needs a connector of its own."""
+        socks = used.proxy if proxies.is_socks(used.proxy) else None
+        if socks not in self._sessions:
+            # No connection limit: watches hold theirs for good, and callers bound their own concurrency.
+            connector = self._through(socks) if socks else aiohttp.TCPConnector(limit=0)
+            headers, no_cookies = {"User-Agent": self._user_agent}, aiohttp.DummyCookieJar()
+            self._sessions[socks] = aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=no_cookies)
+        return self._sessions[socks]
+
+    def _through(self, proxy: str) -> aiohttp.TCPConnector:
+        import aiohttp_socks as socks  # a pod never needs it
+
+        self._failures += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError, EOFError)
+        return socks.ProxyConnector.from_url(proxy, rdns=True, limit=0)
+
     async def _open(self, call: Call, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         await self._unexpired()
         retries, renewed = 0, False
         while True:
             call.guard()
             used = self.credentials
-            response = await self._session.request(
+            response = await self._session(used).request(
                 call.method,
                 URL(used.server + call.path, encoded=True).with_query({k: v for k, v in call.params.items() if v}),
                 data=call.data,
@@ -106,7 +134,7 @@ class Transport:
                 timeout=timeout,
                 ssl=used.tls,
                 server_hostname=used.server_name,
-                proxy=used.proxy,
+                proxy=None if proxies.is_socks(used.proxy) else used.proxy,
                 allow_redirects=False,
             )
             self.answered_at = time.monotonic()
@@ -130,11 +158,15 @@ class Transport:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (aiohttp.ClientError, OSError) as error:  # timeouts included
-            raise UnreachableError(
-                f"cannot reach the API server at {self.credentials.server}: {_describe(error)}. "
-                "Check that the cluster is running and that the kubeconfig points to it"
-            ) from error
+        except self._failures as error:
+            route = self.credentials.server
+            fix = "Check that the cluster is running and that the kubeconfig points to it"
+            if proxy := self.credentials.proxy:
+                route += f" through the proxy {proxies.shown(proxy)}"
+                fix = "Check the proxy, and the kubeconfig's proxy-url or the variables HTTPS_PROXY and NO_PROXY"
+            # A proxy's error quotes its URL, with the password.
+            cause = None if proxy else error
+            raise UnreachableError(f"cannot reach the API server at {route}: {_describe(error)}. {fix}") from cause
 
     async def _unexpired(self) -> credentials.Credentials:
         if datetime.now(UTC) >= self.credentials.expires:
@@ -157,6 +189,10 @@ def _retry_after(response: aiohttp.ClientResponse) -> int | None:
 def _describe(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status} {error.message}"
+    if isinstance(error, aiohttp.ClientResponseError):  # whose text has the URL, which may be the proxy's
+        return "the answer is not HTTP"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return f"its certificate is not trusted ({error.certificate_error})"
     if isinstance(error, aiohttp.ClientConnectorError):
@@ -167,15 +203,8 @@ def _describe(error: Exception) -> str:
 @contextlib.asynccontextmanager
 async def opened(kubeconfig: Path | None, context: str | None, user_agent: str) -> AsyncIterator[Transport]:
     load = credentials.find(kubeconfig, context)
-    first = await load()
-    # No connection limit: watches hold theirs for good, and callers bound their own concurrency.
-    connector = aiohttp.TCPConnector(limit=0)
-    headers, no_cookies = {"User-Agent": user_agent}, aiohttp.DummyCookieJar()
-    async with aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=no_cookies) as session:
-        transport = Transport(session, load, first)
-        try:
-            yield transport
-        finally:
-            for task in transport.shells:
-                task.cancel()
-            await asyncio.gather(*transport.shells, return_exceptions=True)
+    transport = Transport(user_agent, load, await load())
+    try:
+        yield transport
+    finally:
+        await transport.close()
