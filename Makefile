@@ -42,6 +42,17 @@ bench: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group bench --python $(BIN)/python
 	$(BIN)/python -m benchmarks
 
+.PHONY: image test-image test-oldest
+
+image: setup
+	$(BIN)/python -m tools.image dist/trimtab.tar
+
+test-image: image
+	TRIMTAB_TEST_IMAGE=dist/trimtab.tar $(BIN)/pytest -n 2 --dist worksteal -m real_node tests/chart tests/environments/test_job_sources.py
+
+test-oldest: setup
+	TRIMTAB_KUBERNETES=1.30.3 $(BIN)/pytest -n 4 --dist worksteal @tests/main_scenarios.txt
+
 faults: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
 	$(BIN)/python -m tests.faults

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from trimtab.errors import TrimtabError
 
-KUBERNETES = "1.34.3"  # the last minor release that takes both cgroup v1 and Debian 12's containerd
+# By default the last minor release that takes both cgroup v1 and Debian 12's containerd.
+KUBERNETES = os.environ.get("TRIMTAB_KUBERNETES") or "1.34.3"
 
 # Program: the conda-forge package that has it.
 CONDA = {
@@ -57,6 +58,7 @@ DEBIAN = {
     "promtool": "prometheus",
     "runc": "runc libseccomp2",
     "ssh": "openssh-client libgssapi-krb5-2 libkrb5-3 libk5crypto3 libkrb5support0 libkeyutils1",
+    "tini": "tini",
 }
 
 # Where distributions keep CNI plugins, which are never on PATH.

@@ -112,7 +112,9 @@ def image_loader(cluster):
         with locked(done.with_suffix(".lock")), tempfile.TemporaryDirectory() as folder:
             if not done.exists():
                 archive = Path(folder, "image.tar")
-                if engine == "trimtab":
+                if engine == "trimtab" and (built := os.environ.get("TRIMTAB_TEST_IMAGE")):
+                    archive = Path(built)
+                elif engine == "trimtab":
                     operator_image.build(archive)
                 elif engine in services.IMAGES:
                     services.IMAGES[engine](archive)

@@ -98,6 +98,8 @@ def kube_proxy(state: State, found: Mapping[str, Path]) -> Process:
         # Zero leaves the host's settings alone.
         "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
     }
+    if programs.KUBERNETES.startswith("1.30."):  # the mode is on by default from 1.31
+        config["featureGates"] = {"NFTablesProxyMode": True}
     path = state.write("kube-proxy.json", config)
     return Process("kube-proxy", [found["kube-proxy"], "--config", path], _environment(found))
 
