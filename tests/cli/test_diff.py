@@ -76,7 +76,8 @@ async def test_a_dev_workflow_reloads_and_a_gitops_one_restarts_for_its_properti
         await flows.run(space, flows.workflow(profile, name=name))
         await space.until(SERVICE, name=name)
     edited = flows.workflow(name="dev", flow={"states": [flows.state("Bye")]})
-    assert await foreseen(space, edited) == (["update SonataFlow/dev", "update ConfigMap/dev"], [("reload", 1)])
+    changes = ["update SonataFlow/dev", "update ConfigMap/dev-managed-props", "update ConfigMap/dev"]
+    assert await foreseen(space, edited) == (changes, [("reload", 1)])
     for name, cost in (("dev", "reload"), ("prod", "restart")):
         properties = build.manifest(CONFIG_MAP, f"{name}-props", data={"application.properties": "a=b"})
         assert (await foreseen(space, properties))[1] == [(cost, 1)]

@@ -19,6 +19,7 @@ from trimtab.kubeblocks.api import CLUSTER
 from trimtab.kubeblocks.clusters.phases import OPERATION
 from trimtab.runtime import marks, packing
 from trimtab.runtime.apply import patching
+from trimtab.workflows.render.properties import FILES_HASH
 
 SPARE_COPIES = "copies without a pod"
 
@@ -27,6 +28,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _POD_OF_A_DEPLOYMENT = re.compile(r"\b(app)-[0-9a-f]{8}-\d+\b")
 _HOLDER = re.compile(r"\b(app)-[0-9a-f]{8}\b")  # of a pod template, which may have a salted stamp
 _COPY = re.compile(r"\b(conf)-[0-9a-f]{10}\b")
+_FILES_HASH = re.compile(rf"({re.escape(FILES_HASH)})=[0-9a-f]+")  # of properties with the namespace in them
 _CHANCE = {
     "resourceVersion",
     "generation",
@@ -76,6 +78,7 @@ def of(world, keep=lambda obj: True):
 
 def without_chance(text):
     """With the same names in every play."""
+    text = _FILES_HASH.sub(r"\1=HASH", text)
     return _COPY.sub(r"\1-COPY", _HOLDER.sub(r"\1-HOLDER", _POD_OF_A_DEPLOYMENT.sub(r"\1-POD", text)))
 
 
@@ -184,6 +187,8 @@ def _without(value, keys):
         kept = {key: _without(item, keys) for key, item in value.items() if key not in keys}
         for key in kept.keys() & _SALTED | ({"value"} if kept.get("name") == "KB_CLUSTER_UID_POSTFIX_8" else set()):
             kept[key] = "HASH"
+        if "loading" in kept:  # the rest is hashes and times
+            kept["loading"] = kept["loading"].get("verdict")
         for key in (key for key in kept if key.endswith("_CLUSTER_UID")):  # a restored Cluster keeps its first
             kept[key] = "FIRST"
         for key in (key for key in _UNORDERED if isinstance(kept.get(key), list)):

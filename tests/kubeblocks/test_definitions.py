@@ -1,10 +1,13 @@
 """What real charts use in their definitions."""
 
 import pytest
+from aiohttp import web
+from structlog.testing import capture_logs
 
 from tests.support import build, clusters, component
 from tests.support.clusters import cluster, part
-from tests.support.programs import trimtab
+from tests.support.programs import operating, trimtab
+from tests.support.space import Space, eventually
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CONFIG_MAP, SERVICE, STATEFUL_SET
 from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CONSTRAINT, SERVICE_DESCRIPTOR
@@ -105,6 +108,22 @@ async def test_a_constraint_whose_script_cannot_run_is_not_ready(space):
     ):
         await space.put(build.manifest(CONFIG_MAP, "script", data={"reload.yaml": "scripts: a.tpl", "a.tpl": source}))
         await space.reaches(reason, space.name, words, CONSTRAINT)
+
+
+async def test_a_script_that_the_operator_may_not_read_is_left_unchecked(idle, proxy):
+    other = await Space.new(idle.cluster, idle.client)
+    await other.put(build.manifest(CONFIG_MAP, "script", data={"reload.yaml": "scripts: a.tpl", "a.tpl": ""}))
+    proxy.intercept = lambda request: web.Response(status=403) if other.name in request.path else None
+    trigger = {"tplScriptTrigger": {"scriptConfigMapRef": "script", "namespace": other.name}}
+
+    async def has_said_so():
+        return any(f"may not read {other.name}" in line["event"] for line in lines)
+
+    with capture_logs() as lines:
+        async with operating(idle, kubeconfig=proxy.kubeconfig):
+            await component.constraint(idle, reloadOptions=trigger)
+            await eventually(has_said_so)
+            await idle.reaches("Ready", idle.name, kind=CONSTRAINT)
 
 
 def test_a_reload_script_has_upstreams_functions():

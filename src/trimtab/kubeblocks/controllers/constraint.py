@@ -1,6 +1,7 @@
 """Reconciling a ConfigConstraint: check it, and convert its CUE once for each generation."""
 
 from trimtab import waiting
+from trimtab.kube.errors import ApiError
 from trimtab.kube.kinds import CONFIG_MAP
 from trimtab.kube.objects import Object
 from trimtab.kubeblocks import cue, scripts
@@ -35,7 +36,16 @@ async def check_script(context: Context, constraint: Constraint) -> str | None:
     if (trigger := constraint.reload.tpl_script_trigger) is None:
         return None
     name, at = trigger.script_config_map_ref, "spec.reloadOptions.tplScriptTrigger"
-    found = await context.read(CONFIG_MAP, name, namespace=trigger.namespace, is_vouched_for=True)
+    try:
+        found = await context.read(CONFIG_MAP, name, namespace=trigger.namespace, is_vouched_for=True)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        # The constraint may serve another installation, and the two must not take turns at its status.
+        context.report(
+            "ScriptNotChecked", f"{at}: is not checked, since this operator may not read {trigger.namespace}"
+        )
+        return None
     if found is None:
         return f"{at}: there is no ConfigMap/{name} in the namespace {trigger.namespace}; create it"
     try:
