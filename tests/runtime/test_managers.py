@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from datetime import UTC, datetime
 
 import pytest
 from prometheus_client import REGISTRY
@@ -93,6 +94,8 @@ async def test_a_leader_whose_time_ran_out_sends_no_write(idle, monkeypatch):
 async def test_the_two_forms_of_lease_never_lead_at_once(own_cluster):
     async with connect(own_cluster.kubeconfig, user_agent="test") as client:
         spaces = [await Space.new(own_cluster, client) for _ in range(2)]
+        held = {"holderIdentity": "trimtab", "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
+        await client.create(LEASE, {"metadata": {"namespace": "kube-node-lease", "name": "trimtab"}, "spec": held})
         whole = lease.Lease(client, "default", "trimtab")
         listed = [lease.Lease(client, space.name, "trimtab", whole_at="default") for space in spaces]
         assert [await each.try_acquire() for each in (whole, *listed)] == [True, False, False]

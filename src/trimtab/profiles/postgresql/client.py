@@ -51,6 +51,8 @@ try "$own_user" "$own_password" "${own_database:-postgres}"
 """
 )
 _NO_CONNECTION = 2
+# On a busy node, a short timeout can cancel the statement that lifts it. PGOPTIONS would hide the configured value.
+_NO_TIMEOUT = "\\set ON_ERROR_STOP 0\n" + "SET statement_timeout = 0;\n" * 3 + "\\set ON_ERROR_STOP 1\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +100,7 @@ class Client:
     async def _run(self, sql: str, *, once: bool = False) -> Result:
         hosts = dict.fromkeys(filter(None, [*self.folders, "127.0.0.1", self.container.address]))
         for port in dict.fromkeys([*self.ports, ""]):
-            result = await self.container.script(_QUERY, port, *hosts, stdin=f"SET statement_timeout = 0;\n{sql}")
+            result = await self.container.script(_QUERY, port, *hosts, stdin=_NO_TIMEOUT + sql)
             if result.code != _NO_CONNECTION or once:
                 self.ports = [port]
                 break

@@ -118,7 +118,8 @@ class Lease:
 
     async def _has_a_rival(self) -> bool:
         """Whether a Lease of the other form is held, so that its holder writes where we would."""
-        labels, fields = "" if self._whole_at is None else f"{_FOR}={_WHOLE}", f"metadata.name={self.key.name}"
+        # The name is not enough, since a node or another program may have a Lease of the same.
+        labels, fields = _FOR if self._whole_at is None else f"{_FOR}={_WHOLE}", f"metadata.name={self.key.name}"
         found: list[Object] = []
         try:
             found = await self._client.select(Query(LEASE, None, labels, fields))
