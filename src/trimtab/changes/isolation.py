@@ -4,7 +4,6 @@ The webhook points its references at names that do not exist yet, and keeps it f
 makes those copies, and then releases it. So it never starts without them, not even on an optional one.
 """
 
-import contextlib
 import copy
 from collections.abc import Collection
 
@@ -53,9 +52,7 @@ def is_marked(pod: Object) -> bool:
 
 
 def copies(pod: Object) -> dict[str, str]:
-    with contextlib.suppress(msgspec.DecodeError):
-        return msgspec.json.decode(objects.annotations(pod).get(COPIES, "{}"), type=dict[str, str])
-    return {}
+    return objects.json_annotation(pod, COPIES, dict[str, str]) or {}
 
 
 def shares(pod: Object, sources: Collection[str]) -> bool:

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from trimtab.kube.kinds import Kind
 
 Object = dict[str, Any]
+T = TypeVar("T")
 
 
 class Key(NamedTuple):
@@ -50,6 +53,14 @@ def labels(obj: Object) -> dict[str, str]:
 
 def annotations(obj: Object) -> dict[str, str]:
     return obj["metadata"].get("annotations") or {}
+
+
+def json_annotation(obj: Object | None, key: str, type_: type[T]) -> T | None:
+    """None if it is missing or is not of that type, since anybody can write an annotation."""
+    try:
+        return msgspec.json.decode(annotations(obj).get(key, ""), type=type_) if obj else None
+    except msgspec.DecodeError:
+        return None
 
 
 def title(obj: Object) -> str:

@@ -1,6 +1,5 @@
 """A day-2 request that has begun. It is noted on the Cluster, in the same write as each edit of the spec."""
 
-import contextlib
 from datetime import datetime
 from typing import Self
 
@@ -30,10 +29,8 @@ class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def on(cls, cluster: Object, request: str) -> Self | None:
-        with contextlib.suppress(msgspec.DecodeError):
-            found = msgspec.json.decode(objects.annotations(cluster).get(_ANNOTATION, ""), type=cls)
-            return found if found.of == request else None
-        return None
+        found = objects.json_annotation(cluster, _ANNOTATION, cls)
+        return found if found and found.of == request else None
 
     def patch(self, cluster: Object, approval: str = "") -> Object:
         notes = {_ANNOTATION: msgspec.json.encode(self).decode()} | ({marks.APPROVE: approval} if approval else {})

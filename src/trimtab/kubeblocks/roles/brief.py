@@ -1,6 +1,5 @@
 """What a Cluster tells the roles' controller, in an annotation of the StatefulSet. All of this is pure."""
 
-import contextlib
 from typing import Self
 
 import msgspec
@@ -35,11 +34,7 @@ class Brief(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def on(cls, workload: Object | None) -> Self | None:
-        with contextlib.suppress(msgspec.DecodeError):
-            return (
-                msgspec.json.decode(objects.annotations(workload).get(_ANNOTATION, ""), type=cls) if workload else None
-            )
-        return None
+        return objects.json_annotation(workload, _ANNOTATION, cls)
 
     @property
     def annotation(self) -> dict[str, str]:

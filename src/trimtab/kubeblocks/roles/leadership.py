@@ -1,6 +1,5 @@
 """Which pod a component's Service goes to. All of this is pure, and time is an argument."""
 
-import contextlib
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -26,11 +25,7 @@ class Leadership(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def of(workload: Object | None) -> Leadership:
-    with contextlib.suppress(msgspec.DecodeError):
-        return msgspec.json.decode(
-            objects.annotations(workload).get(ANNOTATION, "") if workload else "", type=Leadership
-        )
-    return Leadership()
+    return objects.json_annotation(workload, ANNOTATION, Leadership) or Leadership()
 
 
 def advance(before: Leadership, brief: Brief, name: str, roles: Mapping[str, str | None], now: datetime) -> Leadership:
