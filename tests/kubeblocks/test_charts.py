@@ -20,7 +20,7 @@ from trimtab.kubeblocks.api import CLUSTER, CONSTRAINT
 CHARTS = Path(os.environ.get("KUBEBLOCKS_CHARTS", "/nonexistent"))
 pytestmark = [pytest.mark.long, pytest.mark.skipif(not CHARTS.is_dir(), reason="needs $KUBEBLOCKS_CHARTS")]
 
-# With their default values. docs/clusters.md says why.
+# With their default values. docs/operators/clusters.md says why.
 NOT_INSTALLED = {"foxlake", "neon", "mongodb-sharding"}
 NOT_RUN = {"orioledb": "there is no Cluster/etcd", "mysql": "not valid YAML", "tdengine": "$(SVC_PORT_tdengine)"}
 
