@@ -87,7 +87,8 @@ class Cluster:
         """Run `trimtab run` beside the cluster, so that it ends with it. Return the path of its log."""
         kubeconfig = self._state.root / control_plane.COMPONENT_KUBECONFIG
         process = Process.python("__main__", "run", "--kubeconfig", kubeconfig, *flags, package="trimtab")
-        self._remote.start(dataclasses.replace(process, name="operator"))
+        # The API server calls a webhook's loopback address on the host, so that is where it has to listen.
+        self._remote.start(dataclasses.replace(process, name="operator", network=self._settings.get("host_network")))
         self._wait("the operator", "/apis/coordination.k8s.io/v1/namespaces/default/leases/trimtab")
         return self._state.log("operator")
 
@@ -118,7 +119,7 @@ class Cluster:
         start(control_plane.api_server(state, found, port, isolated=real, controllers=controllers, audit=audit))
         if real:
             start(Process.python("forwarder", str(listener.fileno()), fds=[listener.fileno()]))
-            start(Process.python("egress", str(host_network), fds=[host_network]))
+            start(dataclasses.replace(Process.python("egress"), network=host_network))
             start(real_node.containerd(state, found))
             self._remote.wait("containerd", lambda: real_node.takes_images(state))
             real_node.load_built_in_images(state)
@@ -176,7 +177,8 @@ def up(directory: Path, node: Node, *, detach: bool = False, audit: bool = False
     with _listen() as listener, _host_network(real) as host_network, contextlib.ExitStack() as on_failure:
         settings = {"node": node, "port": listener.getsockname()[1], "token": secrets.token_hex(32)}
         with _claim(state) as made:
-            state.write(state.settings, {**settings, "programs": found, "cgroups": branch, "made_directory": made})
+            settings |= {"programs": found, "cgroups": branch, "made_directory": made}
+            state.write(state.settings, settings | {"host_network": host_network if real else None})
             cluster = on_failure.enter_context(Cluster(state, remote))
             remote.launch([listener.fileno(), host_network] if real else [])
         if not real:

@@ -1,15 +1,14 @@
 """The one way out of a real node's network: relay the API server's calls of webhooks to the host's loopback address.
 
-The API server asks by HTTP CONNECT, on a socket in the private folder. This process joins the host's network.
+The API server asks by HTTP CONNECT, on a socket in the private folder. This process runs in the host's network.
 """
 
 import asyncio
 import contextlib
 import ipaddress
-import sys
 from urllib.parse import urlsplit
 
-from trimtab.local import forwarder, linux
+from trimtab.local import forwarder
 
 SOCKET = "egress.sock"
 CONFIGURATION = {
@@ -58,5 +57,4 @@ async def _serve() -> None:
 
 
 if __name__ == "__main__":
-    linux.join_network(int(sys.argv[1]))
     asyncio.run(_serve())

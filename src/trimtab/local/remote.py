@@ -26,6 +26,7 @@ class Process:
     argv: Sequence[str | Path]
     env: Mapping[str, str] = field(default_factory=dict)
     fds: Sequence[int] = ()
+    network: int | None = None  # the supervisor's handle of a network namespace to run in, if not its own
 
     @classmethod
     def python(

@@ -71,7 +71,7 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                preexec_fn=linux.die_with_parent,  # covers a supervisor that is itself killed
+                preexec_fn=lambda: _prepare(command["network"]),
             )
         self._state.write(self._state.pid(name), str(process.pid))
 
@@ -89,6 +89,13 @@ class Supervisor:
                     self._running.pop(name).returncode = code = os.waitstatus_to_exitcode(ended[1])
                     self._state.write(self._state.exit(name), str(code))
                     self._restart_at[name] = time.monotonic() + _RESTART_DELAY
+
+
+def _prepare(network: int | None) -> None:
+    """In the child, before its program starts."""
+    linux.die_with_parent()  # covers a supervisor that is itself killed
+    if network is not None:
+        linux.join_network(network)
 
 
 def main(state: State, orders: int) -> None:
