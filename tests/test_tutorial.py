@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from trimtab import programs
 
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
+_WEBHOOK = "127.0.0.1:9443"
 _NEXT = "--- next block ---"
 _VARYING = re.compile(r"…|\b[0-9a-f]{8,}(?:-[a-z0-9]{5})?\b")  # cuts, hashes and pods' names
 
@@ -52,8 +54,10 @@ def test_the_tutorial_works_as_written(tmp_path):
     commands, outputs = zip(*steps(), strict=True)
     folders = [str(Path(sys.executable).parent), str(programs.find("kubectl").parent), os.environ["PATH"]]
     place = {"cwd": tmp_path, "env": ENVIRONMENT | {"PATH": os.pathsep.join(folders)}}
+    with socket.create_server(("127.0.0.1", 0)) as spare:  # another program may have the page's port
+        text = script(commands).replace(_WEBHOOK, f"127.0.0.1:{spare.getsockname()[1]}")
     with (log := tmp_path / "transcript").open("w") as file:
-        shell = subprocess.Popen(["bash", "-c", script(commands)], stdout=file, stderr=file, process_group=0, **place)
+        shell = subprocess.Popen(["bash", "-c", text], stdout=file, stderr=file, process_group=0, **place)
     try:
         code = shell.wait()
     finally:

@@ -1,6 +1,7 @@
 """`trimtab cluster`: the local cluster."""
 
 import shlex
+import tempfile
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -81,3 +82,21 @@ def load(
 
     for image in cluster.Cluster.at(directory).load(archive):
         typer.echo(image)
+
+
+@app.command()
+def load_examples(directory: Directory = DEFAULT_DIRECTORY) -> None:
+    """Build the images nginx:1.22 and postgres:18, and put them on a real node.
+
+    They hold the real programs, laid out as in the official images. The tutorial uses them.
+
+    \b
+    Examples:
+      trimtab cluster load-examples
+    """
+    from trimtab.local import cluster, nginx, postgres
+
+    local = cluster.Cluster.at(directory)
+    for build in (nginx.build, postgres.build):
+        with tempfile.TemporaryDirectory() as folder:
+            typer.echo("\n".join(local.load(build(Path(folder, "image.tar")))))

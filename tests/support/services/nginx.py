@@ -5,24 +5,11 @@ from dataclasses import replace
 from tests.support.databases import system
 from tests.support.services import layout
 from tests.support.services.service import BUSY_PORT, FIRST, UNLOADED, Service, get, http_probe
-from trimtab.local import images
+from trimtab.local import images, nginx
 
 PORT = 8080
 
 _HOME = "/opt/bitnami/nginx"
-_TYPES = b"types { text/html html; text/plain txt; }\n"
-_OFFICIAL_MAIN = b"""\
-user nginx;
-worker_processes auto;
-error_log /var/log/nginx/error.log notice;
-pid /run/nginx.pid;
-events { worker_connections 1024; }
-http {
-    include /etc/nginx/mime.types;
-    access_log /var/log/nginx/access.log;
-    include /etc/nginx/conf.d/*.conf;
-}
-"""
 _BITNAMI_MAIN = f"""\
 worker_processes auto;
 error_log "{_HOME}/logs/error.log";
@@ -66,27 +53,7 @@ def _logs(folder):
 
 
 def _official_image(archive):
-    files = {
-        **system.debian(),
-        **layout.account("nginx", 101),
-        **layout.installed("/usr/sbin", "nginx"),
-        **_logs("/var/log/nginx"),
-        "/docker-entrypoint.sh": b'#!/bin/sh\nexec "$@"\n',
-        "/etc/nginx/nginx.conf": _OFFICIAL_MAIN,
-        "/etc/nginx/mime.types": _TYPES,
-        "/run": images.Folder(),
-        "/var/run": images.Link("/run"),
-        "/var/lib/nginx": images.Folder(),  # where Debian's build keeps temporary files
-    }
-    return images.build(
-        OFFICIAL.tag,
-        archive,
-        files=files,
-        entrypoint=["/docker-entrypoint.sh"],
-        command=["nginx", "-g", "daemon off;"],
-        env={"PATH": system.PATH},
-        stop_signal="SIGQUIT",
-    )
+    return nginx.build(archive, system.debian())
 
 
 def _bitnami_image(archive):
@@ -96,7 +63,7 @@ def _bitnami_image(archive):
         **layout.installed(f"{_HOME}/sbin", "nginx"),
         **_logs(f"{_HOME}/logs"),
         f"{_HOME}/conf.default/nginx.conf": _BITNAMI_MAIN.encode(),
-        f"{_HOME}/conf.default/mime.types": _TYPES,
+        f"{_HOME}/conf.default/mime.types": nginx.TYPES,
         f"{_HOME}/conf.default/bitnami": images.Folder(),
         start: _BITNAMI_START.encode(),
         "/app": images.Folder(),
@@ -106,7 +73,7 @@ def _bitnami_image(archive):
 
 OFFICIAL = Service(
     name="nginx",
-    tag="nginx:1.22",
+    tag=nginx.IMAGE,
     image=_official_image,
     folder="/etc/nginx/conf.d",
     file="default.conf",
