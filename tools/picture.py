@@ -1,8 +1,9 @@
-"""Makes docs/rollback.svg from a real rollback on the real node, which takes root: `python -m tools.picture`."""
+"""Makes docs/rollback.svg from a bad commit on the real node, which takes root: `python -m tools.picture`."""
 
 import io
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,8 @@ ROOT = Path(__file__).parents[1]
 PICTURE = ROOT / "docs" / "rollback.svg"
 
 _WIDTH = 110
-_MESSAGE = """jsonpath={.status.conditions[?(@.type=="Ready")].message}"""
+_BAD_COMMIT = """kubectl patch configmap/web -p '{"data": {"ROOT": "/tmpp"}}'"""
+_ROLLED_BACK = """jsonpath='{.status.conditions[?(@.type=="Ready")].reason}'=RolledBack"""
 
 
 class Terminal:
@@ -42,20 +44,12 @@ class Terminal:
     def comment(self, text: str) -> None:
         self._console.print(Text(f"\n# {text}", "dim italic"))
 
-    def watch(self, command: str, until: str) -> None:
-        """Run a command that follows something, until it prints those words."""
-        with subprocess.Popen(self._words(command), **self._options) as process:
-            is_found = any(until in line for line in process.stdout or ())
-            process.kill()
-        if not is_found:
-            sys.exit(f"`{command}` never printed {until!r}")
-
     def svg(self) -> str:
         """Without the web font, so that it loads nothing."""
         return re.sub(r"\s*@font-face \{.*?\}", "", self._console.export_svg(title="trimtab"), flags=re.DOTALL)
 
     def _words(self, command: str) -> list[str]:
-        program, *arguments = command.split()
+        program, *arguments = shlex.split(command)
         return self._programs[program] + arguments
 
     @property
@@ -73,13 +67,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, cluster.up(Path(folder), cluster.Node.REAL) as local:
         terminal = Terminal(local.kubeconfig)
         terminal.run("trimtab install")
-        local.start_operator()
-        terminal.run("trimtab apply -f examples/hello.yaml --wait")
-        terminal.show("trimtab apply -f examples/hello-crashing.yaml --wait", exit_code=1)
-        terminal.watch(rf"kubectl get cw/hello --watch --request-timeout 2m -o {_MESSAGE}{{'\n'}}", "and is ready")
-        terminal.comment("Left alone, it goes back to the last revision that was Ready.")
-        terminal.show("trimtab why cw/hello", exit_code=1)
-        terminal.show("kubectl get --raw /api/v1/namespaces/default/services/hello:http/proxy/")
+        local.start_operator("--webhook-addr", "127.0.0.1:0")
+        terminal.run("trimtab apply -f examples/web.yaml --wait")
+        terminal.run("trimtab guard deployment/web --restart")
+        terminal.run("kubectl wait guard/web.deployment --for condition=Isolated")
+        terminal.show(_BAD_COMMIT)
+        terminal.run(f"kubectl wait guard/web.deployment --timeout 2m --for {_ROLLED_BACK}")
+        terminal.comment("Trimtab has tried that commit on one extra pod.")
+        terminal.show("trimtab why guard/web.deployment", exit_code=1)
+        terminal.comment("The two pods that serve never got it.")
+        terminal.show("kubectl get pods")
+        terminal.show("kubectl get --raw /api/v1/namespaces/default/services/web:http/proxy/")
     PICTURE.write_text(terminal.svg(), encoding="utf-8")
 
 

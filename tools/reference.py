@@ -24,7 +24,7 @@ _OURS = "(Trimtab)"
 _FIELDS_INTRODUCTION = f"""\
 Every field of every kind, as `kubectl explain` describes it. A field marked **{_OURS}** is Trimtab's own, with all that
 is under it; the other operators do not know it. `[]` is an item of a list, and `*` a key of a map. A required field is
-needed only if its parent is there. [Status](../running/operating.md#status) explains the conditions that all kinds
+needed only if its parent is there. [Status](../concepts.md#status) explains the conditions that all kinds
 share."""
 _COMMANDS_INTRODUCTION = """\
 Every command, as `--help` describes it. [The command line](../tasks/cli.md) explains how they work together."""
