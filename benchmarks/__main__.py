@@ -23,6 +23,7 @@ _NAMES = (
     "large",
     "unrelated",
     "neighbours",
+    "large_file",
     "namespaces",
     "kinds",
     "postgres",

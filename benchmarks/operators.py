@@ -37,6 +37,11 @@ class Operator:
         return cpu_seconds(self.process.pid)
 
     @property
+    def cpu_seconds_with_children(self) -> float:
+        """Those that have ended."""
+        return self.cpu_seconds + sum(map(int, _stat(self.process.pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    @property
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6

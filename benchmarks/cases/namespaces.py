@@ -39,6 +39,10 @@ async def _served(options: Options, count: int) -> tuple[float, float]:
             await space.apply(build.workload())
         async with operators.trimtab(site, "namespaces", "-n", ",".join(space.name for space in spaces)) as operator:
             await asyncio.gather(*(space.until(WORKLOAD, status.is_current, patience=600) for space in spaces))
-            found = time.time() - operator.began, operator.peak_megabytes
+            seconds = time.time() - operator.began
+            for space in spaces:  # by then every watch is open, and counts towards the memory
+                await space.edit(WORKLOAD, {"spec": {"progressDeadlineSeconds": 99}})
+                await space.until(WORKLOAD, status.is_current)
+            found = seconds, operator.peak_megabytes
     say(f"{count} namespaces: {found[0]:.1f} s, {found[1]:.0f} MB")
     return found
