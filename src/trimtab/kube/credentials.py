@@ -27,6 +27,7 @@ Headers = tuple[tuple[str, str], ...]  # a name can come several times
 class Credentials:
     server: str
     tls: ssl.SSLContext
+    tls_for_http2: Callable[[], ssl.SSLContext] = field(repr=False)  # the same, but it offers that protocol too
     expires: datetime
     authorization: str | None = field(default=None, repr=False)
     namespace: str = "default"
@@ -78,6 +79,7 @@ async def from_service_account(folder: Path) -> Credentials:
     return Credentials(
         server=server,
         tls=trusting,
+        tls_for_http2=functools.partial(tls.context, authority, http2=True),
         expires=datetime.now(UTC) + REREAD_AFTER,
         authorization=f"Bearer {token}",
         namespace=namespace,
@@ -116,9 +118,12 @@ async def _from_kubeconfig(files: list[Path], choice: Choice) -> Credentials:
 
     # The connector for SOCKS ignores the name that a request asks for.
     name = cluster.tls_server_name if proxies.is_socks(proxy) else ""
+    authority, verify = choice.cluster.content("certificate-authority"), not cluster.insecure_skip_tls_verify
+    trusting = functools.partial(tls.context, authority, *pair, verify, name)
     return Credentials(
         server=server,
-        tls=_tls(choice, pair, verify=not cluster.insecure_skip_tls_verify, name=name),
+        tls=_checked(trusting, choice),
+        tls_for_http2=functools.partial(trusting, http2=True),
         expires=expires,
         authorization=authorization,
         namespace=choice.namespace,
@@ -156,9 +161,9 @@ def _written_authorization(user: User, entry: Entry) -> str | None:
     return f"Basic {base64.b64encode(f'{user.username}:{user.password}'.encode()).decode()}" if user.username else None
 
 
-def _tls(choice: Choice, pair: tuple[str, str], *, verify: bool, name: str) -> ssl.SSLContext:
+def _checked(trusting: Callable[[], ssl.SSLContext], choice: Choice) -> ssl.SSLContext:
     try:
-        return tls.context(choice.cluster.content("certificate-authority"), *pair, verify, name)
+        return trusting()
     except tls.AuthorityError:
         raise choice.cluster.error("its certificate-authority holds no certificate; give one in PEM") from None
     except ssl.SSLError:

@@ -10,9 +10,9 @@ class AuthorityError(ValueError):
     """The authority's text holds no certificate."""
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def context(
-    authority: str, certificate: str = "", key: str = "", verify: bool = True, name: str = ""
+    authority: str, certificate: str = "", key: str = "", verify: bool = True, name: str = "", *, http2: bool = False
 ) -> ssl.SSLContext:
     """Cached by content: connections are pooled per context, so a reload that changes nothing keeps them.
 
@@ -30,6 +30,8 @@ def context(
         with tempfile.TemporaryDirectory() as folder:  # OpenSSL reads them only from a file
             (pair := Path(folder, "pair.pem")).write_text(f"{certificate}\n{key}\n")
             tls.load_cert_chain(pair, password="")  # or it would ask for an encrypted key's
+    if http2:
+        tls.set_alpn_protocols(["h2", "http/1.1"])
     if name:
         _always_ask_for(name, tls)
     return tls

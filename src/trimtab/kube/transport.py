@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from asyncio import sslproto
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import aiohttp
 from yarl import URL
@@ -16,11 +18,15 @@ from trimtab.kube import credentials, proxies
 from trimtab.kube.calls import Call, Pulse
 from trimtab.kube.errors import ApiError, CredentialsError, UnreachableError
 
+if TYPE_CHECKING:
+    from trimtab.kube.multiplexing import Multiplexer
+
 MAX_RETRIES = 10
+FEW_WATCHES = 64  # more share their connections, which costs each event more CPU and saves each watch its memory
 
 _TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)  # the server gives up after 60 s
 
-# asyncio gives each connection a buffer of 256 KiB, and every watch has a connection. A TLS record holds 16 KiB.
+# asyncio gives each connection a buffer of 256 KiB, and a watch may have one of its own. A TLS record holds 16 KiB.
 sslproto.SSLProtocol.max_size = 16 * 1024
 
 
@@ -64,9 +70,9 @@ class Transport:
     async def lines(self, call: Call, *, silence: float | None) -> AsyncGenerator[bytes]:
         """The lines of an answer, as they come. It fails once nothing has come for `silence` seconds."""
         with self._reaching():
-            async with await self._open(call, aiohttp.ClientTimeout(sock_read=silence, connect=10)) as response:
+            async with self._streaming(call, silence) as chunks:
                 partial = b""
-                async for chunk in response.content.iter_any():  # aiohttp's own line reader refuses long lines
+                async for chunk in chunks:  # aiohttp's own line reader refuses long lines
                     *lines, partial = (partial + chunk).split(b"\n")
                     for line in lines:
                         yield line
@@ -104,6 +110,29 @@ class Transport:
             for session in self._sessions.values():
                 await session.close()
 
+    @contextlib.asynccontextmanager
+    async def _streaming(self, call: Call, silence: float | None) -> AsyncIterator[AsyncIterator[bytes]]:
+        if "watch" in call.params and len(self.watches) > FEW_WATCHES:
+            used = await self._unexpired()
+            headers = (*call.headers.items(), *used.headers, ("User-Agent", self._user_agent))
+            async with self._multiplexer.get(used, _url(used, call), headers, silence) as chunks:
+                if chunks:
+                    self._answered(call, 200)
+                    yield chunks
+                    return
+        async with await self._open(call, aiohttp.ClientTimeout(sock_read=silence, connect=10)) as response:
+            yield response.content.iter_any()
+
+    @functools.cached_property
+    def _multiplexer(self) -> "Multiplexer":
+        from trimtab.kube.multiplexing import Multiplexer  # only many namespaces need it
+
+        return Multiplexer()
+
+    def _answered(self, call: Call, code: int) -> None:
+        self.answered_at = time.monotonic()
+        self.on_answer(call.method, code)
+
     def _session(self, used: credentials.Credentials) -> aiohttp.ClientSession:
         """aiohttp takes an HTTP proxy with each request, but SOCKS needs a connector of its own."""
         socks = used.proxy if proxies.is_socks(used.proxy) else None
@@ -128,7 +157,7 @@ class Transport:
             used = self.credentials
             response = await self._session(used).request(
                 call.method,
-                URL(used.server + call.path, encoded=True).with_query({k: v for k, v in call.params.items() if v}),
+                _url(used, call),
                 data=call.data,
                 headers=(*call.headers.items(), *used.headers),
                 timeout=timeout,
@@ -137,8 +166,7 @@ class Transport:
                 proxy=None if proxies.is_socks(used.proxy) else used.proxy,
                 allow_redirects=False,
             )
-            self.answered_at = time.monotonic()
-            self.on_answer(call.method, response.status)
+            self._answered(call, response.status)
             if response.status < 300:
                 return response
             async with response:
@@ -177,6 +205,15 @@ class Transport:
         async with self._renewing:
             if self.credentials is stale:  # of many requests that find out at once, only the first reloads
                 self.credentials = await self._load()
+
+
+def _url(used: credentials.Credentials, call: Call) -> URL:
+    return URL(used.server + call.path + _query(*call.params.items()), encoded=True)
+
+
+@functools.lru_cache(maxsize=32)  # most writes have the same
+def _query(*params: tuple[str, str]) -> str:
+    return str(URL().with_query([(key, value) for key, value in params if value]))
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> int | None:
