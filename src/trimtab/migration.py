@@ -43,8 +43,6 @@ from trimtab.runtime.crd import models
 from trimtab.runtime.failures import step
 from trimtab.runtime.feature import Controller, Feature
 from trimtab.runtime.status import Outcome
-from trimtab.workflows import files as workflow_files
-from trimtab.workflows.controller import without_replicas
 from trimtab.workflows.kinds import WORKFLOW
 from trimtab.workloads.kinds import WORKLOAD
 
@@ -78,6 +76,9 @@ async def _workload(context: Context) -> None:
 
 
 async def _workflow(context: Context) -> None:
+    from trimtab.workflows import files as workflow_files  # only once there is a workflow
+    from trimtab.workflows.controller import without_replicas
+
     sources = workflow_files.Sources(context)
 
     async def revision_of(spec: Object) -> Revision:

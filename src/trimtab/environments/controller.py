@@ -22,13 +22,11 @@ from trimtab.environments.spec import inputs
 from trimtab.environments.spec.environment import Environment, has_addons
 from trimtab.environments.spec.inputs import Inputs
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, JOB, SECRET
+from trimtab.kube.kinds import SECRET
 from trimtab.runtime import marks, status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.status import Outcome, State
-
-OWNS = (SECRET, CONFIG_MAP, JOB)
 
 _RETRY_AFTER = timedelta(seconds=10)
 
@@ -234,7 +232,7 @@ class _Pass:
         )
         counted = [decisions.tally(self.record)] if self.record.steps else []
         message = "; ".join([*counted, *(blocker.message for blocker in blockers)])
-        if worst.reason != decisions.AWAITING_APPROVAL:  # a plan says it better
+        if worst.reason != api.AWAITING_APPROVAL:  # a plan says it better
             message = ". ".join([message, *(note for note in self._about_the_state() if note not in message)])
         is_routine = worst.reason in (decisions.AWAITING_WINDOW, "DependencyNotReady")
         return Outcome(worst.state, worst.reason, message, is_routine=is_routine)

@@ -1,19 +1,17 @@
 """The feature, as the rest of the program sees it."""
 
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import Gauge
 
-from trimtab.environments import api, controller, previews
-from trimtab.environments.execution import plans
-from trimtab.environments.scheduling import decisions
+from trimtab.environments import api
 from trimtab.environments.settings import EnvironmentSettings
-from trimtab.environments.spec import inputs
 from trimtab.errors import UsageError
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube import objects
 from trimtab.kube.kinds import (
     CONFIG_MAP,
+    JOB,
     LEASE,
     POD,
     SECRET,
@@ -21,16 +19,27 @@ from trimtab.kube.kinds import (
 )
 from trimtab.kube.objects import Object
 from trimtab.runtime import notifications, status
+from trimtab.runtime.deferring import Deferred
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.notifications import News
 from trimtab.runtime.permissions import READ, Permission
 from trimtab.runtime.settings import Settings
 
+if TYPE_CHECKING:
+    from trimtab.environments import controller, previews
+    from trimtab.environments.execution import plans
+    from trimtab.environments.spec import inputs
+else:
+    controller = Deferred("trimtab.environments.controller")
+    inputs = Deferred("trimtab.environments.spec.inputs")
+    plans = Deferred("trimtab.environments.execution.plans")
+    previews = Deferred("trimtab.environments.previews")
+
 _PLANS_WAITING = Gauge("trimtab_plans_waiting", "Terraform plans that wait for approval.")
 
 
 def _awaits_approval(obj: Object) -> bool:
-    return objects.condition(obj, "Ready").get("reason") == decisions.AWAITING_APPROVAL
+    return objects.condition(obj, "Ready").get("reason") == api.AWAITING_APPROVAL
 
 
 def _news(obj: Object) -> News | None:
@@ -48,9 +57,10 @@ def _news(obj: Object) -> News | None:
 
 
 def _check(settings: Settings) -> None:
-    inputs.SharedCredentials(settings)
-    known = get_args(api.StepType)
-    if unknown := settings.of(EnvironmentSettings).allowed_steps - set(known):
+    chosen, known = settings.of(EnvironmentSettings), get_args(api.StepType)
+    if chosen.credentials_file or chosen.vault:
+        inputs.SharedCredentials(settings)
+    if unknown := chosen.allowed_steps - set(known):
         raise UsageError(f"--allowed-steps: there is no step {min(unknown)!r}. Choose from: {', '.join(known)}")
 
 
@@ -72,7 +82,7 @@ FEATURE = Feature(
         Controller(
             kind=api.ENVIRONMENT,
             reconcile=controller.reconcile,
-            owns=controller.OWNS,
+            owns=(SECRET, CONFIG_MAP, JOB),
             observes=(POD,),
             amend=controller.amend,
             gauges={_PLANS_WAITING: _awaits_approval},

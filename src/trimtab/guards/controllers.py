@@ -16,8 +16,6 @@ from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError
 from trimtab.runtime.status import Outcome, State
 
-UNCLAIMED = f"!{marks.MANAGED}"  # once a Change has a Guard, that reports on it
-
 
 async def reconcile(context: Context) -> Outcome:
     if not defaults.is_default(context.obj):

@@ -1,20 +1,30 @@
 """The feature, as the rest of the program sees it."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
-from trimtab.changes import targets
+from trimtab.changes import resources, targets
 from trimtab.changes.api import CHANGE, GUARD, GuardSpec, GuardStatus
-from trimtab.changes.controller import engine
 from trimtab.changes.copies import admission, keeper
 from trimtab.changes.resources import CHANGES
-from trimtab.guards import controllers, defaults, previews, profiles
+from trimtab.guards import defaults, profiles
 from trimtab.guards.guard import WorkloadGuard
 from trimtab.guards.settings import GuardSettings
 from trimtab.kube.kinds import CONFIG_MAP, SECRET
 from trimtab.profiles.plain import api as plain
+from trimtab.runtime import marks
+from trimtab.runtime.deferring import Deferred
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import Permission
 from trimtab.runtime.status import Status
+
+if TYPE_CHECKING:
+    from trimtab.guards import controllers, previews
+else:
+    controllers = Deferred("trimtab.guards.controllers")
+    previews = Deferred("trimtab.guards.previews")
+
+_UNCLAIMED = f"!{marks.MANAGED}"  # once a Change has a Guard, that reports on it
 
 FEATURE = Feature(
     name="guards",
@@ -44,7 +54,7 @@ FEATURE = Feature(
         Controller(
             kind=GUARD,
             reconcile=controllers.reconcile,
-            owns=engine.OWNS,
+            owns=resources.OWNS,
             reads=(plain.PROFILE,),
             finalize=controllers.finalize,
             needs_finalizer=controllers.is_changing,
@@ -62,10 +72,10 @@ FEATURE = Feature(
             )
             for kind in targets.KINDS.values()
         ),
-        Controller(CHANGE, controllers.hand_over, reads=(GUARD,), selector=lambda settings: controllers.UNCLAIMED),
+        Controller(CHANGE, controllers.hand_over, reads=(GUARD,), selector=lambda settings: _UNCLAIMED),
         Controller(plain.PROFILE, profiles.reconcile),
     ),
     built_ins=lambda: [(plain.PROFILE, obj) for obj in plain.built_in()],
     settings=GuardSettings,
-    permissions=(*engine.PERMISSIONS, Permission(GUARD, ("create", "delete"))),  # default ones
+    permissions=(*resources.PERMISSIONS, Permission(GUARD, ("create", "delete"))),  # default ones
 )

@@ -1,30 +1,48 @@
 """The feature, as the rest of the program sees it."""
 
-from trimtab.changes.controller import engine
+from typing import TYPE_CHECKING
+
+from trimtab.changes import resources
 from trimtab.changes.copies import admission, keeper
 from trimtab.changes.resources import CHANGES
 from trimtab.kube.kinds import (
     CLAIM,
     CONFIG_MAP,
+    DEPLOYMENT,
     POD,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
     STORAGE_CLASS,
     Kind,
 )
 from trimtab.kube.objects import Object
-from trimtab.kubeblocks import api, previews, reporting
+from trimtab.kubeblocks import api
 from trimtab.kubeblocks.api import cluster as cluster_api
 from trimtab.kubeblocks.api.companions import WHY_NO_EFFECT, CompanionSpec
 from trimtab.kubeblocks.api.configuration import ConfigurationSpec, ConfigurationStatus
 from trimtab.kubeblocks.api.constraint import ConstraintSpec, ConstraintStatus
 from trimtab.kubeblocks.api.request import RequestSpec, RequestStatus
-from trimtab.kubeblocks.clusters import termination
 from trimtab.kubeblocks.configuration import Configuration
-from trimtab.kubeblocks.controllers import cluster, companion, configuration, constraint, request
+from trimtab.kubeblocks.controllers import companion, constraint
 from trimtab.kubeblocks.roles import controller as roles
 from trimtab.profiles import PROFILES
+from trimtab.runtime.deferring import Deferred
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import EDIT, READ, Permission, on
 from trimtab.runtime.status import Status
+
+if TYPE_CHECKING:
+    from trimtab.kubeblocks import previews, reporting
+    from trimtab.kubeblocks.clusters import termination
+    from trimtab.kubeblocks.controllers import cluster, configuration, request
+else:
+    previews = Deferred("trimtab.kubeblocks.previews")
+    reporting = Deferred("trimtab.kubeblocks.reporting")
+    termination = Deferred("trimtab.kubeblocks.clusters.termination")
+    cluster = Deferred("trimtab.kubeblocks.controllers.cluster")
+    configuration = Deferred("trimtab.kubeblocks.controllers.configuration")
+    request = Deferred("trimtab.kubeblocks.controllers.request")
 
 _CONFIG_FINALIZER = "config.kubeblocks.io/finalizer"
 
@@ -147,7 +165,7 @@ FEATURE = Feature(
         Controller(
             kind=api.CLUSTER,
             reconcile=cluster.reconcile,
-            owns=cluster.OWNS,
+            owns=(STATEFUL_SET, DEPLOYMENT, SERVICE, api.CONFIGURATION, CONFIG_MAP, SECRET),
             observes=(POD,),
             reads=(api.CLUSTER_DEFINITION, api.CLUSTER_VERSION),
             finalize=termination.finalize,
@@ -170,7 +188,7 @@ FEATURE = Feature(
         Controller(
             kind=api.CONFIGURATION,
             reconcile=configuration.reconcile,
-            owns=engine.OWNS,
+            owns=resources.OWNS,
             finalize=configuration.finalize,
             needs_finalizer=configuration.is_changing,
             foreign_finalizers=(_CONFIG_FINALIZER,),
@@ -196,7 +214,7 @@ FEATURE = Feature(
     uses=(CHANGES,),
     built_ins=_built_ins,
     permissions=(
-        *engine.PERMISSIONS,
+        *resources.PERMISSIONS,
         *on(api.REQUEST_KINDS, ("delete",)),  # when their time is up
         Permission(CLAIM, (*EDIT, "delete")),  # to expand them, and by a Cluster's termination policy
         Permission(STORAGE_CLASS, ("get",)),

@@ -22,6 +22,7 @@ from trimtab.runtime.telemetry import metrics
 
 log = structlog.get_logger()
 
+LISTS_AT_ONCE = 8  # each takes a connection
 SHUTDOWN_GRACE = 1.5  # a pass may be cut short anywhere, and a standby is waiting
 
 
@@ -85,7 +86,7 @@ class Manager:
             await self._lease.release()
 
     async def _work(self, on_start: Callable[[], None]) -> None:
-        await tasks.limited((loop.synced() for loop in self._loops), at_once=len(self._loops) or 1)
+        await tasks.limited((loop.synced() for loop in self._loops), at_once=LISTS_AT_ONCE)
         is_leading = await self._first_claim()
         self._is_running = True
         on_start()

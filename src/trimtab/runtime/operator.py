@@ -7,6 +7,7 @@ as two shards do while it moves between them, never both write there.
 import asyncio
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -45,7 +46,8 @@ async def run(
     for feature in features:
         feature.check(settings)
     host = URL(client.credentials.server).host_port_subcomponent
-    client.transport.on_answer = lambda method, code: metrics.REQUESTS.labels(code, method, host).inc()
+    counter = functools.cache(lambda method, code: metrics.REQUESTS.labels(code, method, host))
+    client.transport.on_answer = lambda method, code: counter(method, code).inc()
     operator = _Operator(client, settings, list(dict.fromkeys(namespaces or filter(None, [settings.namespace]))))
     async with contextlib.AsyncExitStack() as stack:
         if settings.metrics_address:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from trimtab.changes.specs import copies, restores
-from trimtab.changes.specs.trial import HISTORY_KINDS, Trial
+from trimtab.changes.specs.trial import Trial
 from trimtab.health import pods, rollout
 from trimtab.health.examiner import Examiner
 from trimtab.kube import objects
-from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SERVICE
+from trimtab.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime import marks, names, status
 from trimtab.runtime.apply import volumes
@@ -24,8 +24,6 @@ from trimtab.workflows.kinds import KNATIVE_SERVICE, SINK_BINDING
 from trimtab.workflows.render import Rendered, render
 from trimtab.workflows.settings import WorkflowSettings
 from trimtab.workflows.workflow import Platform, Workflow
-
-OWNS = (DEPLOYMENT, CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, *HISTORY_KINDS)
 
 _MAX_WARNINGS = 20
 

@@ -1,18 +1,33 @@
 """The feature, as the rest of the program sees it."""
 
+from typing import TYPE_CHECKING
+
 from trimtab.changes.resources import CHANGES, RECORDING
 from trimtab.changes.specs import revisions
+from trimtab.changes.specs.trial import HISTORY_KINDS
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube.kinds import (
     AUTOSCALER,
     CONFIG_MAP,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
     POD,
     SECRET,
+    SERVICE,
 )
+from trimtab.runtime.deferring import Deferred
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import OWN, READ, Permission, on
-from trimtab.workflows import api, controller, discovery, kinds, knative, platform, previews
+from trimtab.workflows import api, discovery, kinds
 from trimtab.workflows.settings import WorkflowSettings
+
+if TYPE_CHECKING:
+    from trimtab.workflows import controller, knative, platform, previews
+else:
+    controller = Deferred("trimtab.workflows.controller")
+    knative = Deferred("trimtab.workflows.knative")
+    platform = Deferred("trimtab.workflows.platform")
+    previews = Deferred("trimtab.workflows.previews")
 
 
 def _annotation(name: str) -> str:
@@ -53,7 +68,7 @@ FEATURE = Feature(
         Controller(
             kind=kinds.WORKFLOW,
             reconcile=controller.reconcile,
-            owns=(*controller.OWNS, *kinds.OPTIONAL),
+            owns=(DEPLOYMENT, CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, *HISTORY_KINDS, *kinds.OPTIONAL),
             observes=(POD,),
             reads=(kinds.PLATFORM,),
             optional=kinds.OPTIONAL,

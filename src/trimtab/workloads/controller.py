@@ -107,7 +107,8 @@ async def _wait_at_the_gate(context: Context, workload: Workload, trial: Trial) 
 
 async def _scaled_like_its_forerunner(context: Context, main: Object) -> Object:
     """Hand the replica count to a new child of the other type. A patch, so that the field never becomes ours."""
-    forerunner = next((child for child in _mains(context) if child["kind"] != main["kind"]), None)
+    others = (context.children.get(kind, objects.name(main)) for kind in MAIN_KINDS if kind.name != main["kind"])
+    forerunner = next(filter(None, others), None)
     if forerunner is None or main["metadata"]["generation"] > 1 or rollout.desired(main) == rollout.desired(forerunner):
         return main
     with step(f"cannot scale the {main['kind'].lower()}"):

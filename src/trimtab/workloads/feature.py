@@ -1,21 +1,29 @@
 """The feature, as the rest of the program sees it."""
 
+from typing import TYPE_CHECKING
+
 from trimtab.changes.resources import CHANGES, RECORDING
 from trimtab.changes.specs import revisions
 from trimtab.health.permissions import EXAMINING
 from trimtab.kube.kinds import AUTOSCALER, CLAIM, CONTROLLER_REVISION, POD, Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.crd.models import Model
+from trimtab.runtime.deferring import Deferred
 from trimtab.runtime.feature import Column, Controller, Feature, Resource
 from trimtab.runtime.permissions import OWN, Permission, on
 from trimtab.runtime.status import Status
-from trimtab.workloads import allowance, api, controller, definitions, kinds, previews, scope, synced
+from trimtab.workloads import allowance, api, controller, definitions, kinds, scope, synced
 from trimtab.workloads.apps import api as app_api
 from trimtab.workloads.apps import component
 from trimtab.workloads.apps import controller as application
 from trimtab.workloads.settings import WorkloadSettings
 from trimtab.workloads.traits import api as trait_api
 from trimtab.workloads.traits import autoscaler, canary, folding, scaler, target, volumes
+
+if TYPE_CHECKING:
+    from trimtab.workloads import previews
+else:
+    previews = Deferred("trimtab.workloads.previews")
 
 _CATEGORIES = ("crossplane", "oam")
 _WORKLOAD = Column("Workload", ".spec.workloadRef.name")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from trimtab import waiting
-from trimtab.changes.api import CHANGE, Isolation, Subject
+from trimtab.changes.api import Isolation, Subject
 from trimtab.changes.controller import asked, baseline, clearance, holds, recovery, report, templates
 from trimtab.changes.controller.edits import Edits
 from trimtab.changes.copies import supply
@@ -31,38 +31,20 @@ from trimtab.changes.history.record import History, Record
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.history.writer import Writer
 from trimtab.changes.requests import Request
-from trimtab.changes.resources import RECORDING
 from trimtab.changes.rollout import probation
 from trimtab.changes.rollout.runner import Runner
 from trimtab.changes.targets import deployment
 from trimtab.health import pods as health
 from trimtab.health import rollout, verdict
 from trimtab.health.examiner import Examiner
-from trimtab.health.permissions import EXAMINING
 from trimtab.health.verdict import Health
 from trimtab.kube import objects
-from trimtab.kube.kinds import CLAIM, CONFIG_MAP, CONTROLLER_REVISION, DAEMON_SET, DEPLOYMENT, POD, SECRET, STATEFUL_SET
+from trimtab.kube.kinds import POD, SECRET
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks, status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import OutdatedError, StepError
-from trimtab.runtime.permissions import EDIT, Permission, on
 from trimtab.runtime.status import PROGRESSING, Outcome, State
-
-OWNS = (SECRET, CHANGE)
-PERMISSIONS = (
-    *EXAMINING,
-    *RECORDING,
-    *on((STATEFUL_SET, DEPLOYMENT, DAEMON_SET), EDIT),
-    Permission(CONFIG_MAP, (*EDIT, "create", "update", "delete")),  # the last three are for the pods' copies
-    Permission(CONTROLLER_REVISION, ("get",)),  # for a pod's template
-    Permission(POD, ("patch",), "status"),  # to open its readiness gate
-    Permission(CLAIM, ("get",)),  # to see whether two pods can use it
-    Permission(POD, ("create", "patch", "delete")),
-    Permission(POD, ("create",), "eviction"),
-    Permission(POD, ("get", "create"), "exec", "exec"),
-    Permission(POD, ("get", "create"), "portforward", "exec"),  # to run a pod's HTTP probes
-)
 
 _UNTIL_THEN = "Until then no edit is applied, and a new pod template is held at its first pod"
 _ASK_AGAIN = timedelta(seconds=10)  # no watch tells when a server answers

@@ -60,6 +60,7 @@ __all__ = [
     "ValuesFrom",
 ]
 
+AWAITING_APPROVAL = "AwaitingApproval"  # a reason of Ready
 ENVIRONMENT = Kind("clusterops.mmlt.nl/v1", "Environment", "environments", ("env",))
 
 # Annotations that users set.

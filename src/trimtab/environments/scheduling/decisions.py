@@ -14,7 +14,6 @@ from trimtab.environments.spec.environment import Environment
 from trimtab.kube import objects
 from trimtab.runtime.status import State
 
-AWAITING_APPROVAL = "AwaitingApproval"
 AWAITING_WINDOW = "AwaitingWindow"
 FAILED = "Failed"
 RUNNING = "Running"
@@ -129,7 +128,7 @@ def _waiting(
         fix = f"See `trimtab env plan {name}`, then `trimtab env approve {name}`"
         if record.killed_apply:
             fix = creations.advice(record.killed_apply, record.plan, name) or fix
-        return Blocker(State.STALLED, AWAITING_APPROVAL, f"{message}. {fix}")
+        return Blocker(State.STALLED, api.AWAITING_APPROVAL, f"{message}. {fix}")
     return None
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from trimtab.changes.errors import AbsentError, NotYetError, RefusedError
 from trimtab.changes.planning import approval
 from trimtab.kube import objects
-from trimtab.kube.kinds import CLAIM, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Kind
+from trimtab.kube.kinds import CLAIM, DEPLOYMENT, STATEFUL_SET, Kind
 from trimtab.kube.objects import Object, dig
 from trimtab.kubeblocks.api import CLUSTER_DEFINITION, CLUSTER_VERSION, CONFIGURATION
 from trimtab.kubeblocks.api import cluster as api
@@ -33,8 +33,6 @@ from trimtab.runtime import status
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import InvalidError, StepError, step
 from trimtab.runtime.status import PROGRESSING, Outcome, State
-
-OWNS = (STATEFUL_SET, DEPLOYMENT, SERVICE, CONFIGURATION, CONFIG_MAP, SECRET)
 
 _RENDERING = "cannot render the cluster"
 _RETRY_AFTER = timedelta(seconds=5)

@@ -83,10 +83,17 @@ class Children:
         unowned_too: bool = False,
     ) -> None:
         """Delete the children that are neither wanted nor spared. Those marked to keep stay, unless `unowned_too`."""
-        kept = set(map(objects.identity, wanted))
-        for child in self.all():
+        kept: dict[tuple[str, str], set[str]] = {}
+        for each in wanted:
+            kept.setdefault((objects.group(each), each["kind"]), set()).add(objects.name(each))
+        others = [
+            child
+            for kind, cache in self.caches.items()
+            for child in cache.marked_for(self.owner, but=kept.get((kind.group, kind.name), ()))
+        ]
+        for child in others:
             is_ours_to_delete = unowned_too or objects.is_controlled_by(child, self.owner)
-            if is_ours_to_delete and objects.identity(child) not in kept and not spare(child):
+            if is_ours_to_delete and belongs(child, self.owner) and not spare(child):
                 await self.delete(child)
 
     async def delete(self, child: Object) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import msgspec
@@ -53,7 +53,7 @@ class Cache:
         self.doubt = ""  # why that cannot be told for now
         self.on_served_change: list[Callable[[], None]] = []
         self._entries: dict[Key, _Entry] = {}
-        self._names_by_owner: dict[Key, set[str]] = {}
+        self._names_by_owner: dict[Key, list[str]] = {}  # a set takes three times the memory
         self._deleted: deque[Key] = deque(maxlen=64)
         self._position = ""  # the version up to which the watch has told us everything
 
@@ -66,10 +66,12 @@ class Cache:
         keys = sorted(key for key in self._entries if key.namespace == namespace)
         return [msgspec.json.decode(self._entries[key].data) for key in keys]
 
-    def marked_for(self, owner: Object) -> list[Object]:
+    def marked_for(self, owner: Object, but: Container[str] = ()) -> list[Object]:
         """The objects that name `owner`. That is a hint, and no proof of ownership."""
+        if not self._names_by_owner:
+            return []
         namespace = objects.namespace(owner)
-        names = self._names_by_owner.get(Key(namespace, objects.title(owner)), ())
+        names = (name for name in self._names_by_owner.get(Key(namespace, objects.title(owner)), ()) if name not in but)
         return [msgspec.json.decode(self._entries[Key(namespace, name)].data) for name in sorted(names)]
 
     def remember(self, obj: Object) -> None:
@@ -159,6 +161,6 @@ class Cache:
         if entry:
             self._entries[key] = entry
             if entry.owner:
-                self._names_by_owner.setdefault(Key(key.namespace, entry.owner), set()).add(key.name)
+                self._names_by_owner.setdefault(Key(key.namespace, entry.owner), []).append(key.name)
         for reader in self.readers:
             reader(key)

@@ -1,5 +1,6 @@
 """Keeping the metrics of one running controller."""
 
+import functools
 import time
 
 from prometheus_client import Gauge
@@ -9,7 +10,24 @@ from trimtab.kube.objects import Key, Object
 from trimtab.runtime.controller.definition import Controller
 from trimtab.runtime.telemetry import metrics
 
-_meters: dict[str, list["Meter"]] = {}  # summed over the listed namespaces, and over controllers of the same kind
+
+class _Series:
+    """Those of one kind, summed over the listed namespaces and over its controllers."""
+
+    def __init__(self, name: str) -> None:
+        self.results = {result: metrics.PASSES.labels(name, result) for result in ("success", "requeue", "error")}
+        self.errors, self.retries = metrics.ERRORS.labels(name), metrics.RETRIES.labels(name, name)
+        self.pass_time, self.queue_time = metrics.PASS_TIME.labels(name), metrics.QUEUE_TIME.labels(name, name)
+        self.adds = metrics.ADDS.labels(name, name)
+        meters: list[Meter] = []
+        self.meters = meters
+        metrics.WORKERS.labels(name).set_function(lambda: sum(meter._workers for meter in meters))
+        metrics.ACTIVE.labels(name).set_function(lambda: sum(len(meter._began) for meter in meters))
+        metrics.DEPTH.labels(name, name).set_function(lambda: sum(meter._depth for meter in meters))
+        metrics.LONGEST.labels(name, name).set_function(lambda: max((meter._longest() for meter in meters), default=0))
+
+
+_of_kind = functools.cache(_Series)
 
 
 class Meter:
@@ -17,11 +35,8 @@ class Meter:
 
     def __init__(self, controller: Controller, workers: int) -> None:
         name, kind = controller.kind.name.lower(), controller.kind.name
-        self._controller, self._name = controller, name
-        self._results = {result: metrics.PASSES.labels(name, result) for result in ("success", "requeue", "error")}
-        self._errors, self._retries = metrics.ERRORS.labels(name), metrics.RETRIES.labels(name, name)
-        self._pass_time, self._queue_time = metrics.PASS_TIME.labels(name), metrics.QUEUE_TIME.labels(name, name)
-        self._adds = metrics.ADDS.labels(name, name)
+        self._controller, self._workers = controller, workers
+        self._of_kind = _of_kind(name)
         of_status = {} if controller.concerns else {metrics.STALLED.labels(kind): _is_stalled}
         self._gauges = {**of_status, **controller.gauges}
         self._counted: dict[Gauge, set[Key]] = {gauge: set() for gauge in self._gauges}
@@ -32,30 +47,24 @@ class Meter:
             metrics.ROLLBACKS.labels(kind)  # a counter that starts at 1 shows no increase
         for child in controller.owns:
             metrics.REPAIRS.labels(child.name)
-
-        peers = _meters.setdefault(name, [])
-        peers.append(self)
-        metrics.WORKERS.labels(name).set_function(lambda: workers * len(peers))
-        metrics.ACTIVE.labels(name).set_function(lambda: sum(len(meter._began) for meter in peers))
-        metrics.DEPTH.labels(name, name).set_function(lambda: sum(meter._depth for meter in peers))
-        metrics.LONGEST.labels(name, name).set_function(lambda: max((meter._longest() for meter in peers), default=0))
+        self._of_kind.meters.append(self)
 
     def queued(self) -> None:
         self._depth += 1
-        self._adds.inc()
+        self._of_kind.adds.inc()
 
     def began(self, key: Key, waited: float) -> None:
         self._depth -= 1
         self._began[key] = time.monotonic()
-        self._queue_time.observe(waited)
+        self._of_kind.queue_time.observe(waited)
 
     def ended(self, key: Key, result: str) -> None:
-        self._pass_time.observe(time.monotonic() - self._began.pop(key))
-        self._results[result].inc()
+        self._of_kind.pass_time.observe(time.monotonic() - self._began.pop(key))
+        self._of_kind.results[result].inc()
         if result != "success":
-            self._retries.inc()
+            self._of_kind.retries.inc()
         if result == "error":
-            self._errors.inc()
+            self._of_kind.errors.inc()
 
     def saw(self, key: Key, before: Object | None, after: Object | None) -> None:
         """The object as a pass found it and as it left it; None if it is gone."""
@@ -93,8 +102,8 @@ class Meter:
 
     def close(self) -> None:
         self.forget_objects()
-        if self in _meters[self._name]:  # a stop can cut a first close short
-            _meters[self._name].remove(self)
+        if self in self._of_kind.meters:  # a stop can cut a first close short
+            self._of_kind.meters.remove(self)
 
     def _count(self, gauge: Gauge, key: Key, counts: bool) -> None:
         keys = self._counted[gauge]
