@@ -20,6 +20,7 @@ _NAMES = (
     "converge",
     "guards",
     "reload",
+    "rotation",
     "large",
     "unrelated",
     "neighbours",

@@ -49,8 +49,8 @@ async def _operator(site: Site) -> AsyncIterator[Operator]:
 
 async def _start(site: Site) -> Row:
     """From the request that scales a Deployment up to its pod's being Ready."""
-    await _deploy(site, ["guarded"], is_guarded=True)
-    await _deploy(site, ["plain"], is_guarded=False)
+    await deploy(site, ["guarded"], is_guarded=True)
+    await deploy(site, ["plain"], is_guarded=False)
     times: dict[str, list[float]] = {"guarded": [], "plain": []}
     for _ in range(site.options.rounds * _STARTS):
         for name, found in times.items():
@@ -87,7 +87,7 @@ async def _change(site: Site, operator: Operator) -> Row:
     seconds: dict[int, list[float]] = {site.options.sized(10) * factor: [] for factor in (1, 10)}
     for count, found in seconds.items():
         name = f"of-{count}"
-        await _deploy(site, [name], is_guarded=True)
+        await deploy(site, [name], is_guarded=True)
         await site.space.edit(GUARD, {"spec": {"trial": "0s"}}, f"{name}.deployment")
         await _scale(site, name, count)
         await _until(site, POD, count, health.is_ready, f"run={name}")
@@ -106,11 +106,9 @@ async def _change(site: Site, operator: Operator) -> Row:
 
 async def _many(site: Site, operator: Operator) -> list[Row]:
     names = [f"app-{number}" for number in range(site.options.sized(1000))]
-    await _deploy(site, names, is_guarded=True)
+    await deploy(site, names, is_guarded=True)
     say(f"{len(names)} Guards")
-    await sites.concurrently(_scale(site, name, 3) for name in names)
-    await _until(site, POD, 3 * len(names), lambda pod: health.is_ready(pod) and isolation.is_marked(pod))
-    await _until(site, GUARD, len(names), lambda guard: objects.condition(guard, "Ready").get("status") == "True")
+    await start(site, names, 3)
     await operator.quiet()
     audit = Audit(site)
     await asyncio.sleep(_IDLE_SECONDS)
@@ -122,11 +120,11 @@ async def _many(site: Site, operator: Operator) -> list[Row]:
     ]
 
 
-async def _deploy(site: Site, names: list[str], *, is_guarded: bool) -> None:
+async def deploy(site: Site, names: list[str], *sources: Object, is_guarded: bool) -> None:
     """With no pods yet, so that each will pass the webhook."""
 
     def deployment(name: str) -> Object:
-        container = build.container(envFrom=[{"configMapRef": {"name": name}}])
+        container = build.container(envFrom=[{"configMapRef": {"name": name}}, *sources])
         pod = {"containers": [container], "terminationGracePeriodSeconds": 1}
         return build.rollout(DEPLOYMENT, name, pod, metadata=OPTED_IN if is_guarded else None, replicas=0)
 
@@ -134,6 +132,12 @@ async def _deploy(site: Site, names: list[str], *, is_guarded: bool) -> None:
     await site.create(DEPLOYMENT, map(deployment, names))
     wanted = {f"{name}.deployment" for name in names if is_guarded}
     await _until(site, GUARD, len(wanted), lambda obj: objects.name(obj) in wanted and "isolation" in obj["status"])
+
+
+async def start(site: Site, names: list[str], each: int) -> None:
+    await sites.concurrently(_scale(site, name, each) for name in names)
+    await _until(site, POD, each * len(names), lambda pod: health.is_ready(pod) and isolation.is_marked(pod))
+    await _until(site, GUARD, len(names), lambda guard: objects.condition(guard, "Ready").get("status") == "True")
 
 
 async def _scale(site: Site, name: str, replicas: int) -> None:
