@@ -6,6 +6,7 @@ from tests.support import build
 from tests.support.component import FILE, TEXT, Component, constraint, item_status, shell, toy
 from tests.support.programs import operating
 from tests.support.space import message
+from trimtab.changes.planning import handover
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, POD
 
@@ -167,3 +168,21 @@ async def test_a_value_that_the_file_has_and_the_pods_lack_is_made_live(idle_nod
     async with operating(idle_node):
         assert (await app.change({"level": "2"}))["status"]["progress"] == "1/1"
     assert await app.live("level") == ["2"]
+
+
+@pytest.mark.parametrize(("is_disturbed", "checks"), [(False, ""), (True, "checked")])
+async def test_a_request_is_checked_again_only_if_something_has_changed_since(node, monkeypatch, is_disturbed, checks):
+    name = await constraint(node, checkCommand=["sh", "-c", "echo checked >> /tmp/checks"])
+    app, taken = await Component.start(node, toy(replicas=1), constraint_name=name), handover.taken
+    await app.reaches("Ready")
+
+    async def after_admission(observed, request):
+        assert (await app.run("sh", "-c", "cat /tmp/checks; : > /tmp/checks"))[0].startswith("checked")
+        if is_disturbed:
+            await node.edit(POD, {"metadata": {"labels": {"edited": "yes"}}}, "app-0")
+        return await taken(observed, request)
+
+    monkeypatch.setattr(handover, "SECONDS", 60)
+    monkeypatch.setattr(handover, "taken", after_admission)
+    await app.change({"level": "2"})
+    assert await app.run("cat", "/tmp/checks") == [checks]

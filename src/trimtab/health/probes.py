@@ -84,7 +84,7 @@ async def _try(client: Client, pod: Object, probe: Probe) -> str | None:
     name, timeout = probe.container["name"], probe.spec.get("timeoutSeconds", 1) + _OUR_DELAY
     if "exec" in probe.spec:
         command = [_expanded(word, probe.container) for word in probe.spec["exec"]["command"]]
-        result = await pods.execute(client, pod, name, command, timeout=timeout)
+        result = await shells.run(client, pod, name, command, timeout=timeout)
         # Its output is left out: it may hold what the container has from a Secret.
         return (result.err if result.code == pods.TIMED_OUT else f"exit code {result.code}") if result.code else None
     request = probe.spec.get("httpGet") or probe.spec.get("tcpSocket")

@@ -10,7 +10,7 @@ from trimtab.changes.files import differences
 from trimtab.changes.history import events, rejections
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.writer import Writer
-from trimtab.changes.planning import approval, consequences, planner
+from trimtab.changes.planning import approval, consequences, handover, planner
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.requests import Request
 from trimtab.health import rollout
@@ -98,7 +98,7 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
             writer.advance(change, events.Withdrawn(f"{request.cancelled} before it began. Nothing was changed"))
             return True
         try:
-            plan = await planner.for_request(observed, request)
+            plan = await handover.taken(observed, request) or await planner.for_request(observed, request)
         except RefusedError as error:
             writer.advance(change, events.Checking(), events.Refused(error.followed_by("Nothing was changed")))
             return True

@@ -9,7 +9,7 @@ from trimtab.changes.errors import INVALID_TARGET, AbsentError, NotYetError, Ref
 from trimtab.changes.history import observation, revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import History
-from trimtab.changes.planning import approval, consequences, planner
+from trimtab.changes.planning import approval, consequences, handover, planner
 from trimtab.changes.rollout import interruptions
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
@@ -147,6 +147,8 @@ async def _admit(context: Context, request: OpsRequest, report: Report) -> Outco
     token = ",".join(approval.token(own, scope) for scope, own in risks.items() if own)
     if not approval.is_given(context.obj, token):
         return report.awaiting(approval.asking(context.obj, [risk for own in risks.values() for risk in own], token))
+    for (component, observed), plan in zip(seen.items(), plans, strict=True):
+        handover.offer(observed, request.for_engine(component), plan)
     warnings = [warning for plan in plans for warning in (*plan.warnings, *plan.cautions)]
     return report.validated(warnings, (cluster or configurations[request.components[0]].obj)["metadata"]["generation"])
 
