@@ -10,7 +10,8 @@ from tests.support import build, services
 from tests.support.served import Served
 from tests.support.space import eventually, message
 from trimtab.changes.api import CHANGE, GUARD
-from trimtab.kube import pods
+from trimtab.health import pods as health
+from trimtab.kube import objects, pods
 from trimtab.kube.kinds import SECRET
 from trimtab.profiles.plain.api import PROFILE
 
@@ -142,3 +143,18 @@ async def test_an_administrators_own_profile_is_a_few_lines(hooked, load_image):
         assert await app.lives() == lives
     finally:
         await hooked.client.delete(PROFILE, made)
+
+
+async def test_a_refused_edit_stays_one_change_while_its_pods_come_and_go(hooked, load_image):
+    app = await Served.start(hooked, load_image, "nginx")
+    await app.edit_text(app.service.typo)
+    await app.reaches("Refused", REFUSALS["nginx"])
+    before, gone = await app.changes(), set(map(objects.uid, await app.pods()))
+    await app.delete_pods()
+
+    async def are_back():
+        return sum(health.is_ready(pod) and objects.uid(pod) not in gone for pod in await app.pods()) == 2
+
+    await eventually(are_back)
+    await app.reaches("Refused", REFUSALS["nginx"])
+    assert await app.changes() == before

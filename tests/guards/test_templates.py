@@ -9,6 +9,8 @@ from tests.support import build
 from tests.support.component import FILE, TEXT
 from tests.support.guarded import change
 from tests.support.isolated import BAD, GOOD, Isolated, workload
+from tests.support.programs import trimtab, within
+from tests.support.served import Served
 from tests.support.space import eventually, message
 from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, GUARD
@@ -54,6 +56,46 @@ async def test_a_checksum_rolls_once_and_going_back_brings_the_matching_files(ho
         await app.commit(checksum="2")
         await app.reaches("Ready", "revision 5 is live, with the files of revision 4")
         await app.serves("3")
+
+
+async def test_undone_files_do_not_come_back_with_a_template_that_was_never_seen(hooked):
+    app = await Isolated.start(hooked, workload(DEPLOYMENT))
+    await app.commit(GOOD)
+    await app.settled(2)
+    await hooked.create(change("undo", DEPLOYMENT.name, revision=1), CHANGE)
+    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
+    await app.commit(checksum="older than the Guard")
+    await app.reaches("Ready", "revision 4 is live")
+    assert (await app.live("level"), await app.text()) == (["1", "1"], GOOD)
+
+    await app.commit(GOOD.replace("2", "3"), checksum="3")
+    await app.serves("3")
+
+
+async def test_files_undone_while_a_template_waits_do_not_come_back_with_the_earlier_one(hooked, load_image):
+    def with_a_checksum(_, manifest):
+        manifest["spec"]["template"]["metadata"]["annotations"] = {"checksum": "1"}
+
+    app = await Served.start(hooked, load_image, "nginx", with_a_checksum, trial="0s")
+    first = await app.values()
+    await app.edit_text(app.service.config("2"))
+    await app.settled(2)
+    assert (await trimtab("freeze", *within(hooked))).code == 0
+    await app.until(lambda status: "template" in status["isolation"])
+    await app.commit(checksum="2")
+    await app.reaches("Frozen")
+    await hooked.create(change("undo", app.kind.name, revision=1), CHANGE)
+    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
+    assert (await trimtab("unfreeze", *within(hooked))).code == 0
+
+    async def has_rolled_out(checksum):
+        found = {(objects.annotations(pod)["checksum"], health.is_ready(pod)) for pod in await app.pods()}
+        return found == {(checksum, True)} and "change" not in (await hooked.get(GUARD, app.guard))["status"]
+
+    await eventually(lambda: has_rolled_out("2"))
+    await app.commit(checksum="1")  # as `kubectl rollout undo` does
+    await eventually(lambda: has_rolled_out("1"))
+    await app.shows(first[0])
 
 
 async def test_pods_that_a_partition_keeps_on_their_template_are_named(hooked):

@@ -23,6 +23,7 @@ from trimtab.changes.history.writer import Writer
 from trimtab.changes.planning.plan import Plan
 from trimtab.changes.sources import template
 from trimtab.health import rollout
+from trimtab.health.pods import is_ready
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime.apply import patching
@@ -87,7 +88,7 @@ class Edits:
         if held.is_due or (change and not change.has_ended):
             return True
         # One that is out may have been reverted since, by a tool that then found nothing to write.
-        has_other_pods = held.pods != tuple(map(objects.uid, self.pods))
+        has_other_pods = held.pods != tuple(map(objects.uid, self.pods)) and (self._is_upgrade or self._have_started)
         is_outdated = has_other_pods or held.inputs != rejections.inputs("Edit", self.observed)
         return held.reason == "Refused" and is_outdated and not held.is_out
 
@@ -169,6 +170,17 @@ class Edits:
         return writing.is_isolated(self.observed, self.pods)
 
     @property
+    def _is_upgrade(self) -> bool:
+        wanted = set(lifecycle.images(self.observed.target.template))
+        return any(not wanted <= set(lifecycle.images(pod)) for pod in self.pods)
+
+    @property
+    def _have_started(self) -> bool:
+        """While pods come and go there may be none to ask, and then a refused edit would pass unchecked."""
+        now, wanted = self.writer.context.now, rollout.desired(self.observed.target.workload)
+        return len(self.pods) == wanted and all(is_ready(pod) or lifecycle.trouble(pod, now) for pod in self.pods)
+
+    @property
     def _readers(self) -> list[Object]:
         """The pods that read the sources themselves."""
         return [pod for pod in self.pods if isolation.shares(pod, self.observed.target.sources)]
@@ -196,9 +208,8 @@ class Edits:
         if held.take_out_at is None or self.writer.context.now < held.take_out_at or self._is_contested(held):
             return False
         # The old image has refused it. It is judged again as the pods of the new one arrive.
-        is_upgrade = any(not set(lifecycle.images(target.template)) <= set(lifecycle.images(p)) for p in self.pods)
         is_rolling = not (rollout.is_complete(target.workload) or observed.has_other_sources)
-        if is_upgrade and is_rolling and held.reason == "Refused":
+        if self._is_upgrade and is_rolling and held.reason == "Refused":
             return False
         held.versions = {
             name: source.obj["metadata"].get("resourceVersion", "")

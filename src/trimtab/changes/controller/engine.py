@@ -131,7 +131,7 @@ async def _step(writer: Writer, observed: Observation, queue: Sequence[Request],
             return dataclasses.replace(unproven, message=f"it has other ConfigMaps now, and {unproven.message}")
         await baseline.take(writer, observed, pods)
     is_anew = await baseline.follow_webhook(writer, observed) or not observed.is_known
-    if is_anew or templates.admit_sources(history, pods):
+    if is_anew or templates.admit_sources(observed, pods):
         return told(context.now, await _health(context, observed, pods.everyone))
     try:
         has_acted = await _begin_next(edits, queue, pods)

@@ -30,12 +30,15 @@ def note(history: History, pods: Pods, *, is_complete: bool) -> None:
         live.was_ready = True
 
 
-def admit_sources(history: History, pods: Pods) -> bool:
+def admit_sources(observed: Observation, pods: Pods) -> bool:
     """A template that was never seen comes with the sources as they are. Returns whether that ends an overlay."""
+    history = observed.history
     if pods.roll is None or pods.wanted in (history.last_seen, *history.templates):
         return False
     history.last_seen, held = pods.wanted, history.rejected.get("Edit")
     if history.overlay is None or (held and (change := history.named(held.change)) and not change.has_ended):
+        return False
+    if observed.live.replaces and not held:  # the sources have what was undone, and only an edit asks for that again
         return False
     history.overlay = None
     if held:
