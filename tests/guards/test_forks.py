@@ -1,7 +1,7 @@
 """MariaDB and Valkey in pods that only the annotation guards."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.real_node, pytest.mark.long]
 
 @dataclass
 class Case:
-    image: str
+    profile: str
     workload: dict
     file: str
     text: str
@@ -40,9 +40,9 @@ CASES = {
         'MYSQL_PWD=$(cat) mariadb -uroot -NBe "SELECT @@max_connections, @@require_secure_transport"',
         ["60", "0"],
     ),
-    "valkey": Case(
-        "bitnami-valkey",
-        forks.valkey(2),
+    "bitnami-valkey": Case(
+        "valkey",
+        forks.bitnami_valkey(2),
         "valkey.conf",
         "dir /data\nappendonly yes\nbind 0.0.0.0\n",
         "hz 20\n",
@@ -53,19 +53,27 @@ CASES = {
         ["hz", "20", "bind", "0.0.0.0"],
     ),
 }
+CASES["bitnami-mariadb"] = replace(
+    CASES["mariadb"], workload=forks.bitnami_mariadb(2), file="my.cnf", text=forks.BITNAMI_MY_CNF
+)
+CASES["valkey"] = replace(
+    CASES["bitnami-valkey"],
+    workload=forks.valkey(2),
+    text=f'dir /data\nappendonly yes\nbind 0.0.0.0\nport 6380\nrequirepass "{manifests.PASSWORD}"\n',
+)
 
 
 @pytest.mark.parametrize("name", CASES)
 async def test_a_good_edit_is_reloaded_a_typo_refused_and_a_harmful_one_undone(hooked, load_image, name):
     case = CASES[name]
-    await asyncio.to_thread(load_image, case.image)
+    await asyncio.to_thread(load_image, name)
     workload = case.workload | {"metadata": case.workload["metadata"] | OPTED_IN}
     await hooked.put(manifests.secret(), manifests.config_map("conf", {case.file: case.text}), workload)
     app = Isolated(hooked, workload, case.file)
     app.config_map = "conf"
     await app.isolate((GUARD, app.guard))
     await app.until(lambda status: status.get("recognised", {}).get("images"))
-    assert (await app.reaches("Ready"))["status"]["recognised"]["profiles"] == [name]
+    assert (await app.reaches("Ready"))["status"]["recognised"]["profiles"] == [case.profile]
     lives, good = await app.lives(), case.text + case.good
 
     async def has_the_good_edit():

@@ -33,7 +33,9 @@ _IMAGES = {
     "bitnami-mysql": bitnami.mysql.image,
     "bitnami-redis": bitnami.redis.image,
     "mariadb": forks.mariadb_image,
-    "bitnami-valkey": forks.valkey_image,
+    "valkey": forks.valkey_image,
+    "bitnami-mariadb": forks.bitnami_mariadb_image,
+    "bitnami-valkey": forks.bitnami_valkey_image,
 }
 
 

@@ -1,11 +1,12 @@
-"""MariaDB as in its official image, and Valkey as in Bitnami's chart. Neither has its origin's names."""
+"""MariaDB and Valkey, as in their official images and in Bitnami's charts. Neither has its origin's names."""
 
 from tests.support.databases import manifests, system
 from tests.support.databases.bitnami import common
 from trimtab import programs
 from trimtab.local import images
 
-MARIADB, VALKEY = "mariadb:10.11", "bitnami/valkey:9"
+MARIADB, VALKEY = "mariadb:10.11", "valkey/valkey:9"
+BITNAMI_MARIADB, BITNAMI_VALKEY = "bitnami/mariadb:10.11", "bitnami/valkey:9"
 
 _MY_CNF = b"""\
 [client-server]
@@ -38,19 +39,52 @@ cp {_HOME}/mounted-etc/valkey.conf {_HOME}/etc
 exec valkey-server --port "$VALKEY_PORT" --requirepass "$(cat "$VALKEY_PASSWORD_FILE")" \\
   --include {_HOME}/etc/valkey.conf
 """
+_MARIADB_HOME = "/opt/bitnami/mariadb"
+BITNAMI_MY_CNF = f"""\
+[client]
+socket={_MARIADB_HOME}/tmp/mysql.sock
+[mysqld]
+skip-name-resolve
+basedir={_MARIADB_HOME}
+datadir=/bitnami/mariadb/data
+socket={_MARIADB_HOME}/tmp/mysql.sock
+tmpdir={_MARIADB_HOME}/tmp
+innodb_log_file_size=8M
+"""
+_RUN = b"""#!/bin/bash
+set -e
+home=/opt/bitnami/mariadb
+if [ ! -d /bitnami/mariadb/data/mysql ]; then
+  cat > /tmp/first.sql <<END
+FLUSH PRIVILEGES;
+GRANT ALL ON *.* TO root@localhost IDENTIFIED BY "$(cat "$MARIADB_ROOT_PASSWORD_FILE")";
+END
+  mariadb-install-db --defaults-file=$home/conf/my.cnf --basedir=$home --skip-test-db \\
+    --auth-root-authentication-method=normal --extra-file=/tmp/first.sql
+fi
+exec $home/sbin/mysqld --defaults-file=$home/conf/my.cnf --basedir=$home --pid-file=$home/tmp/mysqld.pid
+"""
 
 
-def mariadb_image(archive):
+def _mariadb_files(at):
     server = programs.find("mariadbd")
     usr = server.parents[1]
     tools = [usr / "bin" / name for name in ("mariadb", "mariadb-install-db", "my_print_defaults", "resolveip")]
+    shared = {f"{at}/share/{folder.name}": folder for folder in (usr / "share").glob("m*") if any(folder.glob("*.sql"))}
+    return images.installed(tools, f"{at}/bin") | images.installed([server], f"{at}/sbin") | shared
+
+
+def _valkey_files(at):
+    server = programs.find("valkey-server")
+    return images.installed([server, server.with_name("valkey-cli")], at)
+
+
+def mariadb_image(archive):
     files = {
         **system.debian(),
         **system.GOSU,
         **system.account("mysql", "/var/lib/mysql"),
-        **images.installed(tools, "/usr/bin"),
-        **images.installed([server], "/usr/sbin"),
-        **{f"/usr/share/{folder.name}": folder for folder in (usr / "share").glob("m*") if any(folder.glob("*.sql"))},
+        **_mariadb_files("/usr"),
         **dict.fromkeys(("/var/lib/mysql", "/run/mysqld"), images.Folder(0o1777)),
         "/etc/mysql/my.cnf": _MY_CNF,
         "/usr/local/bin/docker-entrypoint.sh": _ENTRYPOINT,
@@ -67,16 +101,47 @@ def mariadb(replicas):
     return manifests.unreplicated(replicas, "/etc/mysql/conf.d", "/var/lib/mysql", probe, image=MARIADB, env=env)
 
 
+def bitnami_mariadb_image(archive):
+    links = {f"{_MARIADB_HOME}/sbin/mysqld": "mariadbd", "/etc/my.cnf": f"{_MARIADB_HOME}/conf/my.cnf"}
+    files = _mariadb_files(_MARIADB_HOME) | {path: images.Link(to) for path, to in links.items()}
+    return common.image(BITNAMI_MARIADB, archive, "mariadb", files, _RUN)
+
+
+def bitnami_mariadb(replicas):
+    probe = 'MYSQL_PWD=$(cat "$MARIADB_ROOT_PASSWORD_FILE") mariadb -uroot -e "DO 1"'
+    container = {
+        "name": "mariadb",
+        "image": BITNAMI_MARIADB,
+        "env": {"MARIADB_ROOT_PASSWORD_FILE": f"{_MARIADB_HOME}/secrets/password"},
+        "readinessProbe": common.probe(["sh", "-c", probe], 1, 10, 3),
+        "volumeMounts": [
+            manifests.mount("data", "/bitnami/mariadb"),
+            manifests.mount("conf", f"{_MARIADB_HOME}/conf/my.cnf", "my.cnf"),
+        ],
+    }
+    return common.stateful_set("app", replicas, "primary", container, [manifests.files_volume("conf")], ["conf", "tmp"])
+
+
 def valkey_image(archive):
-    server = programs.find("valkey-server")
-    files = images.installed([server, server.with_name("valkey-cli")], f"{_HOME}/bin")
-    return common.image(VALKEY, archive, "valkey", files)
+    files = system.debian() | _valkey_files("/usr/local/bin")
+    return images.build(VALKEY, archive, files=files, command=["valkey-server"], env={"PATH": system.PATH})
 
 
 def valkey(replicas):
+    command = ["valkey-server", "/usr/local/etc/valkey/valkey.conf"]
+    return manifests.unreplicated(
+        replicas, "/usr/local/etc/valkey", "/data", "valkey-cli -p 6380 ping", image=VALKEY, args=command
+    )
+
+
+def bitnami_valkey_image(archive):
+    return common.image(BITNAMI_VALKEY, archive, "valkey", _valkey_files(f"{_HOME}/bin"))
+
+
+def bitnami_valkey(replicas):
     container = {
         "name": "valkey",
-        "image": VALKEY,
+        "image": BITNAMI_VALKEY,
         "command": ["/bin/bash", "-ec", _START],
         "env": {"VALKEY_PORT": "6380", "VALKEY_PASSWORD_FILE": f"{_HOME}/secrets/password"},
         "readinessProbe": common.probe(["valkey-cli", "-p", "6380", "ping"], 1, 10, 3),
