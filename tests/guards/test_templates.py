@@ -72,7 +72,7 @@ async def test_undone_files_do_not_come_back_with_a_template_that_was_never_seen
     await app.serves("3")
 
 
-async def test_files_undone_while_a_template_waits_do_not_come_back_with_the_earlier_one(hooked, load_image):
+async def test_an_undo_says_that_it_waits_for_a_held_template_and_outlasts_a_rollout_undo(hooked, load_image):
     def with_a_checksum(_, manifest):
         manifest["spec"]["template"]["metadata"]["annotations"] = {"checksum": "1"}
 
@@ -85,8 +85,9 @@ async def test_files_undone_while_a_template_waits_do_not_come_back_with_the_ear
     await app.commit(checksum="2")
     await app.reaches("Frozen")
     await hooked.create(change("undo", app.kind.name, revision=1), CHANGE)
-    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
+    await hooked.until(CHANGE, lambda undo: "a pod template that is held" in message(undo), "undo")
     assert (await trimtab("unfreeze", *within(hooked))).code == 0
+    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
 
     async def has_rolled_out(checksum):
         found = {(objects.annotations(pod)["checksum"], health.is_ready(pod)) for pod in await app.pods()}

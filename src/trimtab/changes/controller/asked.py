@@ -22,6 +22,7 @@ _WHY_OVER = {
     "Secret": "the Secret was edited again, or the pods were restarted",
     "Template": "the pod template has changed again, or the pods were replaced",
 }
+_BEHIND_A_TEMPLATE = "it waits, since new pods would get a pod template that is held. Let that go on, or revert it"
 
 
 async def overrides_in_spec(writer: Writer, observed: Observation, pods: list[Object], *, again: bool) -> bool:
@@ -102,9 +103,10 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
         except RefusedError as error:
             writer.advance(change, events.Checking(), events.Refused(error.followed_by("Nothing was changed")))
             return True
-        if await clearance.is_needed_for(observed, plan):
-            continue
         summary = differences.summary(plan.revision.differences)
+        if await clearance.is_needed_for(observed, plan):
+            writer.advance(change, events.Checking(_BEHIND_A_TEMPLATE, summary))
+            continue
         risks = consequences.to_approve(observed, plan, has_waited=change.phase == "AwaitingApproval")
         if approval.is_given(request.obj, token := approval.token(risks, observed.target.title)):
             is_undo = request.revision is not None
