@@ -1,8 +1,12 @@
 """The pure parts of checks, steps, windows and flapping."""
 
+import re
 from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from trimtab.changes import api
 from trimtab.changes.checks import prometheus
@@ -52,6 +56,30 @@ def test_the_default_trial_outlasts_every_range(queries, seconds):
 async def test_with_no_prometheus_a_change_waits(address, why):
     finding = await prometheus.Prometheus(rules(checks=(QUERY,), prometheus=address)).judge([POD], [], ())
     assert (type(finding).__name__, why in finding.why, "hunter22" in finding.why) == ("Wait", True, False)
+
+
+@pytest.mark.parametrize(
+    ("limits", "value", "bound", "has_passed"),
+    [
+        ({"max": 5}, "4", "at most 5", True),
+        ({"min": 1}, "2", "at least 1", True),
+        ({"min": 1, "max": 3}, "4", "at least 1 and at most 3", False),
+        ({"max_ratio": 2}, "3, and 1 on the unchanged pods", "at most 2 times the unchanged pods", False),
+    ],
+)
+async def test_the_value_that_comes_closest_to_the_bound_is_noted(limits, value, bound, has_passed):
+    async def answer(request):
+        number = re.search(r"web-(\d)", unquote(request.query_string + await request.text()))[1]
+        result = [{"metric": {}, "value": [0, number]}]
+        return web.json_response({"status": "success", "data": {"resultType": "vector", "result": result}})
+
+    old, *new = ({"metadata": POD["metadata"] | {"name": f"web-{number}"}} for number in (1, 2, 4))
+    check, noted = api.Check(prometheus=api.PrometheusCheck('up{pod="$pod"}', **limits)), []
+    async with RawTestServer(answer) as server:
+        given = rules(checks=(check,), prometheus=f"http://127.0.0.1:{server.port}")
+        finding = await prometheus.Prometheus(given, noted.append).judge(new, [old], ())
+    assert [(each.value, each.bound, each.has_passed) for each in noted] == [(value, bound, has_passed)]
+    assert (finding is None) == has_passed
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from trimtab import changes
 from trimtab.changes.api import ENDS, Phase
 from trimtab.changes.controller import report
 from trimtab.changes.history import events, phases, timeline
-from trimtab.changes.history.change import Baseline, Change, Method, Roll, Rollout
+from trimtab.changes.history.change import Baseline, Change, Method, Reading, Roll, Rollout
 from trimtab.changes.history.record import History
 from trimtab.changes.rollout import progress
 from trimtab.kubeblocks import history as words
@@ -56,6 +56,7 @@ TABLE = [
     (events.Confirmed({}, "what"), "- - - Try Spread Rolling"),
     (events.Waiting("why"), "- - - Try Spread Rolling"),
     (events.Counted(1, 1), "- - - Try Spread Rolling"),
+    (events.Measured(Reading("check", "1", "at most 2", True)), "- - - Try Spread Rolling"),
     (events.Resumed("uid"), "Pend Check Await Try Spread Rolling"),
 ]
 OF_SPECS = {  # and the same from Succeeded, Refused, RolledBack, Superseded and Failed
@@ -155,3 +156,14 @@ def test_the_engine_names_no_program_and_no_upstream_api():
     )
     files = Path(changes.__file__).parent.rglob("*.py")
     assert [(file.name, found[0]) for file in files if (found := named.search(file.read_text()))] == []
+
+
+def test_a_checks_value_is_stored_anew_only_when_it_fails_or_the_change_has_spread():
+    def measured(given, value, has_passed=True):
+        return phases.advance(given, events.Measured(Reading("errors", value, "at most 5", has_passed)), NOW)
+
+    first = measured(change(), "1")
+    assert measured(first, "2") == first
+    spread = msgspec.structs.replace(first, rollout=msgspec.structs.replace(RUN, confirmed={"uid": 0}))
+    assert [each.value for each in measured(spread, "3").readings] == ["3"]
+    assert [each.value for each in measured(measured(spread, "9", has_passed=False), "4").readings] == ["9"]

@@ -222,6 +222,9 @@ class ChangeStatus(Status):
     Baseline that Trimtab found."""
     by: str = ""
     """The request, or the field manager that made the edit."""
+    who: str = ""
+    """Its author: the user of a Trimtab command, the Helm release and revision, the Argo CD or Flux application, the
+    change cause, or else the field manager."""
     summary: str = ""
     """What differs. Secret values are masked."""
     started_at: datetime | None = None

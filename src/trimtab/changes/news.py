@@ -28,7 +28,7 @@ def of(change: Object) -> News | None:
         command = f"approve {own}"
     else:  # a request that has failed leaves nothing wrong with its workload
         command = f"why {own if found.origin in (None, 'Request') else workload}"
-    facts = {"Change": found.summary, "By": found.by, "Cause": notifications.cause(change)}
+    facts = {"Change": found.summary, "By": found.who or found.by, "Cause": notifications.cause(change)}
     return News(
         id=found.phase,
         at=at,

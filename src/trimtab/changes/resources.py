@@ -35,7 +35,7 @@ CHANGES = Resource(
     columns=(
         Column("Workload", ".spec.workloadRef.name"),
         Column("Revision", ".status.revision", "integer"),
-        Column("By", ".status.by"),
+        Column("Who", ".status.who"),
         Column("Summary", ".status.summary"),
     ),
 )

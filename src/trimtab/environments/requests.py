@@ -17,6 +17,7 @@ from trimtab.environments.spec.inputs import Inputs
 from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 from trimtab.runtime import marks, names
+from trimtab.runtime.apply import authors
 from trimtab.runtime.controller.context import Context
 
 _MAX_NAME_BYTES = 200
@@ -32,13 +33,14 @@ class Requests:
 
     async def for_step(self, step: Step, record: api.EnvironmentStatus, approval: str) -> Request:
         request, entry = self._request(step, record), record.steps[step.name]
+        live = await self.context.client.get(api.ENVIRONMENT, *objects.Key.of(self.context.obj), metadata_only=True)
+        request = replace(request, editor=await authors.of(self.context.client, live))
         if step.cluster:
             return request
-        live = await self.context.client.get(api.ENVIRONMENT, *objects.Key.of(self.context.obj)) if approval else None
         return replace(
             request,
             approval=approval,
-            approver=approver(live, approval) if live else "",  # a cached object has no managers but ours
+            approver=approver(live, approval) if live and approval else "",  # a cached object has no managers but ours
             needs_approval=entry.state == transitions.READY or entry.needs_approval,
         )
 

@@ -12,6 +12,7 @@ ROLLBACK = PREFIX + "rollback"
 APPROVE = PREFIX + "approve"
 GUARD = PREFIX + "guard"
 RECONFIGURE = PREFIX + "reconfigure"
+USER = PREFIX + "changed-by"  # our commands set it for them: a time, a space, and their name
 
 # What we put on the objects that we make.
 MANAGED = PREFIX + "managed"  # label: our caches hold only objects that carry it

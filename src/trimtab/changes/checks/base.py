@@ -1,10 +1,11 @@
 """What the engine asks of a check, and how one answers."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from trimtab.changes.history.change import Reading
 from trimtab.kube.objects import Object
 
 
@@ -30,6 +31,11 @@ class Fail:
 
 
 Finding = Wait | Fail | None  # None if all is well
+Note = Callable[[Reading], None]  # is told what a check gave, whether or not it passed
+
+
+def unheard(reading: Reading) -> None:
+    pass
 
 
 def gravest(findings: Iterable[Finding]) -> Finding:

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from trimtab.changes import lifecycle
-from trimtab.changes.checks.base import Check, Fail, Finding, Wait
+from trimtab.changes.checks.base import Check, Fail, Finding, Note, Wait
+from trimtab.changes.history.change import Reading
 from trimtab.health import probes
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Object, dig
+
+_LABEL, _BOUND = "the pod's own probes", "all pass"
 
 
 async def unseen(client: Client, template: Object, pod: Object | None) -> tuple[str, ...]:
@@ -23,6 +26,7 @@ async def unseen(client: Client, template: Object, pod: Object | None) -> tuple[
 class Probes(Check):
     client: Client
     unseen: Collection[str]
+    note: Note
 
     async def after_change(self, pod: Object, *, was_reloaded: bool) -> Finding:
         """A pod that has restarted has just shown that it is ready."""
@@ -35,5 +39,10 @@ class Probes(Check):
             status = next((each for each in lifecycle.statuses(pod) if each["name"] == name), {})
             delay, started = probe.spec.get("initialDelaySeconds", 0), dig(status, "state", "running", "startedAt")
             is_early = started and datetime.now(UTC) < objects.parse_time(started) + timedelta(seconds=delay)
-            return Wait(words, pod=pod) if is_early else Fail(words, pod)
+            if is_early:
+                return Wait(words, pod=pod)
+            self.note(Reading(_LABEL, f"the {probe.kind} probe fails", _BOUND, False, objects.name(pod)))
+            return Fail(words, pod)
+        if any(probe.key not in self.unseen for probe in probes.of(pod["spec"])):
+            self.note(Reading(_LABEL, "they pass", _BOUND, True, objects.name(pod)))
         return None

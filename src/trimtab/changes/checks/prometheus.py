@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 
 from trimtab.changes.api import PrometheusCheck
-from trimtab.changes.checks.base import Fail, Finding, Wait, gravest
+from trimtab.changes.checks.base import Fail, Finding, Note, Wait, gravest, unheard
 from trimtab.changes.guard import Rules
+from trimtab.changes.history.change import Reading
 from trimtab.kube import http, objects
 from trimtab.kube.errors import KubeError
 from trimtab.kube.objects import Object
@@ -55,6 +56,13 @@ def trial_seconds(queries: Sequence[str]) -> float:
     return max(ranges, default=_SCRAPE_SECONDS) + _SCRAPE_SECONDS if queries else 0
 
 
+def bound(check: PrometheusCheck) -> str:
+    if check.max_ratio is not None:
+        return f"at most {check.max_ratio:g} times the unchanged pods"
+    limits = {"at least": check.min, "at most": check.max}
+    return " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if limit is not None)
+
+
 def breach(check: PrometheusCheck, value: float) -> str | None:
     if check.max is not None and value > check.max:
         return f"{value:.4g}, above {check.max:g}"
@@ -64,6 +72,7 @@ def breach(check: PrometheusCheck, value: float) -> str | None:
 @dataclass(frozen=True, slots=True)
 class Prometheus:
     rules: Rules
+    note: Note = unheard
 
     async def failing(self, pod: Object) -> list[str]:
         """The labels of the bounds that an unchanged pod breaks."""
@@ -86,15 +95,25 @@ class Prometheus:
             new, old = await self._values(check, changed), await self._values(check, others if is_ratio else [])
         except UnavailableError as error:
             return Wait(f"{label(check)} cannot be judged: {error}", is_suspect=True)
-        for pod, values in new:
-            if why := next(filter(None, (breach(check, value) for value in values)), None):
+        samples = [(value, pod) for pod, values in new for value in values]
+        for value, pod in samples:
+            if why := breach(check, value):
+                self._note(check, f"{value:.4g}", pod, has_passed=False)
                 return Fail(f"{label(check)} gives pod {objects.name(pod)} {why}", pod)
         if check.max_ratio is not None:
             ours, theirs = (statistics.fmean(max(values) for _, values in each) for each in (new, old))
-            if ours > check.max_ratio * theirs:
+            is_over = ours > check.max_ratio * theirs
+            self._note(check, f"{ours:.4g}, and {theirs:.4g} on the unchanged pods", None, has_passed=not is_over)
+            if is_over:
                 compared = f"{ours:.4g}, more than {check.max_ratio:g} times the {theirs:.4g} of the unchanged ones"
                 return Fail(f"{label(check)} gives the changed pods {compared}", max(new, key=lambda n: max(n[1]))[0])
+        elif samples:
+            value, pod = (min if check.max is None else max)(samples, key=lambda sample: sample[0])  # the closest
+            self._note(check, f"{value:.4g}", pod, has_passed=True)
         return None
+
+    def _note(self, check: PrometheusCheck, value: str, pod: Object | None, *, has_passed: bool) -> None:
+        self.note(Reading(label(check), value, bound(check), has_passed, objects.name(pod) if pod else ""))
 
     async def _values(self, check: PrometheusCheck, pods: list[Object]) -> list[tuple[Object, list[float]]]:
         asked = pods[: _MAX_PODS if "$pod" in check.query else 1]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from trimtab.changes import api
-from trimtab.changes.checks.base import Check, Fail, Finding, Wait
+from trimtab.changes.checks.base import Check, Fail, Finding, Note, Wait
 from trimtab.changes.containers import Container
-from trimtab.changes.history.change import Rollout
+from trimtab.changes.history.change import Reading, Rollout
 from trimtab.kube import http, objects, pods
 from trimtab.kube.client import Client
 from trimtab.kube.errors import KubeError
@@ -20,8 +20,9 @@ _TO_LISTEN = timedelta(seconds=30)  # a pod with no readiness probe is ready bef
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
-    why: str
+class Answer:
+    value: str  # short, and without the program's output
+    why: str = ""  # it fails
     is_answer: bool = True  # otherwise the check could not run
 
 
@@ -31,11 +32,13 @@ def label(check: api.Check) -> str:
     return f"the exec check `{' '.join(check.exec.command)}`" if check.exec else ""
 
 
-async def failures(client: Client, checks: Sequence[api.Check], pod: Object) -> dict[str, Failure]:
+def bound(check: api.Check) -> str:
+    return "200 to 399" if check.http else "exit code 0"
+
+
+async def failures(client: Client, checks: Sequence[api.Check], pod: Object) -> dict[str, Answer]:
     """By label."""
-    own = [check for check in checks if label(check)]
-    found = await asyncio.gather(*(_failure(client, check, pod) for check in own))
-    return {label(check): failure for check, failure in zip(own, found, strict=True) if failure}
+    return {label(check): answer for check, answer in await _answers(client, checks, pod) if answer.why}
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Requests(Check):
     client: Client
     checks: Sequence[api.Check]
     run: Rollout
+    note: Note
 
     async def after_change(self, pod: Object, *, was_reloaded: bool) -> Finding:
         born = objects.parse_time(dig(objects.condition(pod, "Ready"), "lastTransitionTime") or "1970-01-01T00:00:00Z")
@@ -54,34 +58,43 @@ class Requests(Check):
     async def _judged(self, pod: Object, *, is_starting: bool) -> Finding:
         baseline = self.run.baseline
         counting = [check for check in self.checks if label(check) not in baseline.failing]
-        for name, failure in (await failures(self.client, counting, pod)).items():
-            if not failure.is_answer and (is_starting or name in baseline.unanswered):
-                return Wait(f"{name} cannot run in pod {objects.name(pod)}: {failure.why}", pod=pod, is_suspect=True)
-            return Fail(f"{name} fails in pod {objects.name(pod)}: {failure.why}", pod)
-        return None
+        found: list[Finding] = []
+        for check, answer in await _answers(self.client, counting, pod):
+            name, where = label(check), objects.name(pod)
+            if not answer.is_answer and (is_starting or name in baseline.unanswered):
+                found.append(Wait(f"{name} cannot run in pod {where}: {answer.why}", pod=pod, is_suspect=True))
+            elif not (answer.why and found):  # only the first finding decides
+                self.note(Reading(name, answer.value, bound(check), not answer.why, where))
+                found += [Fail(f"{name} fails in pod {where}: {answer.why}", pod)] if answer.why else []
+        return next(iter(found), None)
 
 
-async def _failure(client: Client, check: api.Check, pod: Object) -> Failure | None:
-    failure = None
+async def _answers(client: Client, checks: Sequence[api.Check], pod: Object) -> list[tuple[api.Check, Answer]]:
+    own = [check for check in checks if label(check)]
+    return list(zip(own, await asyncio.gather(*(_answer(client, check, pod) for check in own)), strict=True))
+
+
+async def _answer(client: Client, check: api.Check, pod: Object) -> Answer:
     for pause in _PAUSES:
         await asyncio.sleep(pause)
         try:
-            failure = await (_get(client, check.http, pod) if check.http else _run(client, check, pod))
+            answer = await (_get(client, check.http, pod) if check.http else _run(client, check, pod))
         except KubeError as error:
-            failure = Failure(str(error), is_answer=False)
-        if failure is None:
+            answer = Answer("no answer", str(error) or "no answer", is_answer=False)
+        if not answer.why:
             break
-    return failure
+    return answer
 
 
-async def _get(client: Client, check: api.HttpCheck, pod: Object) -> Failure | None:
+async def _get(client: Client, check: api.HttpCheck, pod: Object) -> Answer:
     headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{check.port}"} | {k.title(): v for k, v in check.headers.items()}
     status = await http.status_of(client, pod, check.scheme, check.port, check.path, headers, _SECONDS)
-    return None if 200 <= status < 400 else Failure(f"HTTP status {status}")
+    return Answer(f"HTTP status {status}", "" if 200 <= status < 400 else f"HTTP status {status}")
 
 
-async def _run(client: Client, check: api.Check, pod: Object) -> Failure | None:
+async def _run(client: Client, check: api.Check, pod: Object) -> Answer:
     assert check.exec
     container = Container(client, pod, {"name": check.exec.container or pod["spec"]["containers"][0]["name"]})
     result = await container.run(check.exec.command)
-    return Failure(f"it {await container.failure(result)}", result.code != pods.NOT_FOUND) if result.code else None
+    why = f"it {await container.failure(result)}" if result.code else ""
+    return Answer(f"exit code {result.code}", why, result.code != pods.NOT_FOUND)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trimtab.changes.api import Origin
-from trimtab.changes.controller import beginning, clearance, holds
+from trimtab.changes.controller import beginning, clearance, holds, origins
 from trimtab.changes.controller.checking import Checker
 from trimtab.changes.errors import RefusedError
 from trimtab.changes.files import differences
@@ -95,6 +95,8 @@ async def next_request(writer: Writer, observed: Observation, queue: Sequence[Re
         change = history.serving(request) or writer.draft("Request", request=request)
         if change.has_ended or (request.cancelled and not request.is_change):
             continue
+        if not history.serving(request):
+            change = await origins.of_request(change, writer.context.client, request.obj)
         if request.cancelled:
             writer.advance(change, events.Withdrawn(f"{request.cancelled} before it began. Nothing was changed"))
             return True

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trimtab.changes import contents
 from trimtab.changes.api import Strategy
-from trimtab.changes.controller import clearance, holds
+from trimtab.changes.controller import clearance, holds, origins
 from trimtab.changes.files import differences
 from trimtab.changes.history import events
 from trimtab.changes.history.change import NO_CHANGE, Change, Method, Rollout
@@ -45,6 +45,7 @@ async def begin(
 ) -> None:
     """Raises NotYetError if a pod stops answering."""
     guard, target, history, found = observed.guard, observed.target, writer.history, plan.revision.differences
+    change = replace(await origins.noted(change, observed, plan.pods), follows=history.live)
     baseline, values = await baselines.take(observed, plan)
     if edit:
         baseline = replace(baseline, edited_at=edit.lacks_overrides_since, before_edit=edit.pods_before)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trimtab.changes import isolation
 from trimtab.changes.api import CHANGE, Origin
-from trimtab.changes.controller import clearance, holds, turns
+from trimtab.changes.controller import clearance, holds, origins, turns
 from trimtab.changes.errors import (
     BLOCKED,
     FLAPPING,
@@ -79,7 +79,8 @@ class Checker:
             "Template": objects.annotations(target.workload).get(marks.OWNER)
             or patching.last_writer(target.workload).get("manager", "another tool"),
         }
-        return self.writer.draft(self.origin, earlier.by if earlier else authors.get(self.origin, ""))
+        draft = self.writer.draft(self.origin, earlier.by if earlier else authors.get(self.origin, ""))
+        return replace(draft, who=earlier.who) if earlier else draft
 
     async def check(self, wanted: Overrides) -> Plan | Objection:
         """Raises AbsentError."""
@@ -151,6 +152,7 @@ class Checker:
         if known and known.reason == objection.reason == "Refused" and not known.is_due:  # no new attempt, then
             rejection = known
         else:
+            change = await origins.noted(change, observed, self.pods)
             if self.origin == "Edit" and not change.contents:
                 kept = dataclasses.replace(observed.live, before={}, differences=(), earlier={}, edit=observed.files)
                 change = replace(change, contents=await writer.keep(kept, change.number))

@@ -129,6 +129,7 @@ def entry(change: Change) -> Entry:
         revision=change.number,
         origin=change.origin,
         by="" if is_asked else change.by,
+        who=change.who or ("" if is_asked or change.origin == "Secret" else change.by),
         summary=change.summary,
         started_at=change.started_at,
         ended_at=change.ended_at,

@@ -166,6 +166,17 @@ class PodProgress(_Stored, frozen=True):
     ended_at: datetime | None = None
 
 
+class Reading(_Stored, frozen=True):
+    """What a check last gave. It holds no output of a program, which could be a secret."""
+
+    check: str
+    value: str
+    bound: str
+    has_passed: bool
+    pod: str = ""
+    after: int = 0  # how many pods had confirmed the change by then
+
+
 class Change(_Stored, frozen=True):
     name: str  # of its Change object
     number: int
@@ -186,6 +197,12 @@ class Change(_Stored, frozen=True):
     ending: Ending | None = None  # why it was turned back
     ended_at: datetime | None = None
     rollout: Rollout | None = None
+    # The rest only tells people what happened.
+    who: str = ""
+    follows: int = 0  # the revision of the files that was live when it began
+    templates: tuple[str, ...] = ()  # the digests of the old and the new pod template, if it brings one
+    reached: dict[Phase, datetime] = {}  # when it first came to each phase
+    readings: tuple[Reading, ...] = ()
 
     @property
     def has_ended(self) -> bool:

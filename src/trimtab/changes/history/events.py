@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from trimtab.changes.history.change import Ending, PodProgress, Roll, Rollout
+from trimtab.changes.history.change import Ending, PodProgress, Reading, Roll, Rollout
 from trimtab.kube.objects import Object
 
 Pods = tuple[str, ...]  # their UIDs
@@ -232,6 +232,11 @@ class Counted(Event):
     total: int
     done: int
     rows: tuple[PodProgress, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Measured(Event):
+    reading: Reading
 
 
 @dataclass(frozen=True, slots=True)

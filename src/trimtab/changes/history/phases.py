@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from trimtab.changes.api import ENDS, Phase
 from trimtab.changes.history import events
-from trimtab.changes.history.change import Change
+from trimtab.changes.history.change import Change, Reading
 from trimtab.changes.history.events import Event
 from trimtab.runtime import names
 
@@ -65,6 +65,7 @@ _TRANSITIONS: Mapping[type[Event], _Transition] = {
     events.Confirmed: _Transition(_UNDER_WAY),
     events.Waiting: _Transition(_UNDER_WAY),
     events.Counted: _Transition(_UNDER_WAY),
+    events.Measured: _Transition(_UNDER_WAY),
     events.Resumed: _Transition((*_WAITING, *_UNDER_WAY)),
     events.Worked: _Transition(_JUDGED, "Succeeded"),
     events.FellBack: _Transition(_JUDGED, "RollingBack"),
@@ -85,6 +86,8 @@ def following(phase: Phase, event: type[Event]) -> Phase:
 def advance(change: Change, event: Event, now: datetime) -> Change:
     phase, change = following(change.phase, type(event)), _after(change, event, now)
     message = names.clipped(change.message, _MAX_MESSAGE_BYTES)
+    if phase not in change.reached:  # one that waits is checked again in every pass, which must write nothing
+        change = replace(change, reached=change.reached | {phase: now.replace(microsecond=0)})
     if phase in ENDS:
         return replace(change, phase=phase, message=message, rollout=None, ended_at=now.replace(microsecond=0))
     return replace(change, phase=phase, message=message)
@@ -133,7 +136,8 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
                 "verified": False,
                 "holding": False,
             }
-            return replace(moved("its pod template is rolling out", roll=roll, **anew), summary=summary, total=total)
+            rolling = moved("its pod template is rolling out", roll=roll, **anew)
+            return replace(rolling, summary=summary, total=total, templates=(roll.earlier, roll.template))
         case events.Mending(pods):
             mended = change.run.mended | dict.fromkeys(pods, False)
             return noted(reloaded=change.run.reloaded + pods, mended=mended, reloaded_at=now)
@@ -197,6 +201,16 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
             return said(why, stuck=is_stuck, blocked=is_blocked, overdue=is_overdue)
         case events.Counted(total, done, rows):
             return replace(change, total=total, done=done, pods=rows)
+        case events.Measured(reading):
+            return _with_reading(change, replace(reading, after=len(change.run.confirmed)))
         case events.Resumed(request):
             return replace(noted(moved_at=now) if change.rollout else change, request=request)
     raise NotImplementedError(event)
+
+
+def _with_reading(change: Change, new: Reading) -> Change:
+    """A failure stays. A pass is replaced only as the change spreads, so that polling writes nothing."""
+    readings = {each.check: each for each in change.readings}
+    if (old := readings.get(new.check)) and (not old.has_passed or (new.has_passed and new.after == old.after)):
+        return change
+    return replace(change, readings=tuple((readings | {new.check: new}).values()))

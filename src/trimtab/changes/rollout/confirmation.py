@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from trimtab import waiting
 from trimtab.changes import isolation
-from trimtab.changes.checks.base import Check, Fail, Finding, Wait, gravest
+from trimtab.changes.checks.base import Check, Fail, Finding, Note, Wait, gravest
 from trimtab.changes.checks.instance import Instance, texts_of
 from trimtab.changes.checks.probes import Probes
 from trimtab.changes.checks.prometheus import Prometheus
@@ -50,6 +50,7 @@ class Confirmer:
     change: Change
     pods: list[Object]
     rules: Rules
+    note: Note
     _known: dict[tuple[str, str], list[Instance]] = field(default_factory=dict)  # each remembers how it logged in
 
     @property
@@ -71,7 +72,8 @@ class Confirmer:
         if self.run.roll and self.change.phase == "Trying":  # it has had no traffic yet
             return None
         others = [p for p in self.pods if health.is_ready(p) and not (self.run.is_exposed(p) or p in changed)]
-        return await self._told(Prometheus(self.rules).judge(changed, others, self.run.baseline.failing), None)
+        queries = Prometheus(self.rules, self.note)
+        return await self._told(queries.judge(changed, others, self.run.baseline.failing), None)
 
     async def before_eviction(self) -> Finding:
         return await self._checked(lambda check: check.before_eviction(), None)
@@ -95,8 +97,8 @@ class Confirmer:
             Servers(self.change, self.pods, functools.partial(self._instances, key=k)) for k in baseline.databases
         ]
         for check in (
-            Requests(self.client, self.rules.checks, self.run),
-            Probes(self.client, baseline.unseen_probes),
+            Requests(self.client, self.rules.checks, self.run, self.note),
+            Probes(self.client, baseline.unseen_probes, self.note),
             *servers,
         ):
             if finding := await self._told(look(check), pod):

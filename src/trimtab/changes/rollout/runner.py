@@ -66,7 +66,8 @@ class Runner:
     @property
     def _confirmer(self) -> confirmation.Confirmer:
         client, live, rules = self._context.client, self._observed.live.files, self._observed.guard.rules
-        return confirmation.Confirmer(client, self._target, self._revision, live, self._change, self._pods, rules)
+        given = (client, self._target, self._revision, live, self._change, self._pods, rules)
+        return confirmation.Confirmer(*given, note=lambda reading: self._note(events.Measured(reading)))
 
     async def step(self) -> datetime | None:
         """Return when the next pass is due, if no watch wakes it sooner."""

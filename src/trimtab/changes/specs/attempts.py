@@ -33,16 +33,21 @@ class Attempt(Model):
     summary: str = ""
     cause: str = ""  # why it failed
     obstacle: str = ""  # why it is not undone
+    who: str = ""
 
 
 Attempts = tuple[Attempt, ...]  # newest first
 
 
-def begun(attempts: Attempts, wanted: str, origin: Origin, now: datetime, *, by: str = "", what: str = "") -> Attempts:
+def begun(
+    attempts: Attempts, wanted: str, origin: Origin, now: datetime, *, by: str = "", who: str = "", what: str = ""
+) -> Attempts:
     """With a new one, which takes the place of any that is under way."""
     now = now.replace(microsecond=0)
     earlier = [each if each.phase in ENDS else _moved(each, events.Overtaken, now, each.cause) for each in attempts]
-    new = Attempt(attempts[0].number + 1 if attempts else 1, wanted, "Trying", origin, now, by=by, summary=what)
+    new = Attempt(
+        attempts[0].number + 1 if attempts else 1, wanted, "Trying", origin, now, by=by, who=who, summary=what
+    )
     return (new, *earlier)[:KEPT]
 
 
@@ -90,6 +95,7 @@ def as_entry(attempt: Attempt, name: str, subject: str) -> Entry:
         revision=attempt.number,
         origin=attempt.origin,
         by=attempt.by,
+        who=attempt.who or attempt.by,
         summary=attempt.summary,
         started_at=attempt.started_at,
         ended_at=attempt.ended_at,

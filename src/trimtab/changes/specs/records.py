@@ -53,7 +53,7 @@ class Archive:
             latest = record.attempts[0].number if record.attempts else 0
             return bool(record.revisions.ready), latest, objects.name(secret) == self._name
 
-        readable = [(secret, record) for secret in self._secrets() if (record := _decoded(secret))]
+        readable = [(secret, record) for secret in self._secrets() if (record := decoded(secret))]
         return max(readable, key=rank)[1] if readable else None
 
     async def write(self, record: Record, *, instead_of: Record | None) -> None:
@@ -62,7 +62,7 @@ class Archive:
         if self.read() != instead_of:
             raise OutdatedError
         live = next((secret for secret in secrets if objects.name(secret) == self._name), None)
-        if live is None or _decoded(live) != record or not objects.controller(live):
+        if live is None or decoded(live) != record or not objects.controller(live):
             data = {"record": base64.b64encode(msgspec.json.encode(record, order="sorted")).decode()}
             head = {"apiVersion": SECRET.api_version, "kind": SECRET.name, "metadata": {"name": self._name}}
             await children.replace(head | {"type": TYPE, "data": data}, live)
@@ -102,7 +102,7 @@ class Archive:
         return [secret for secret in marked if secret.get("type") == TYPE and converge.belongs(secret, owner)]
 
 
-def _decoded(secret: Object) -> Record | None:
+def decoded(secret: Object) -> Record | None:
     """None if somebody has altered it."""
     with contextlib.suppress(msgspec.DecodeError):
         record = msgspec.json.decode(base64.b64decode(dig(secret, "data", "record", default="")), type=Record)

@@ -18,7 +18,7 @@ from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP, SECRET
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime import marks
-from trimtab.runtime.apply import patching
+from trimtab.runtime.apply import authors
 from trimtab.runtime.controller.context import Context
 from trimtab.runtime.failures import OutdatedError, StepError, step
 from trimtab.runtime.status import Outcome, State
@@ -160,7 +160,8 @@ class Trial:
         else:
             source = await self._latest()
         what = self._summary([revision.id for revision in record.revisions.ready])
-        return attempts.begun(record.attempts, self.wanted.id, origin, context.now, by=_author(source), what=what)
+        by, who = _author(source), await authors.of(context.client, source)
+        return attempts.begun(record.attempts, self.wanted.id, origin, context.now, by=by, who=who, what=what)
 
     def _summary(self, ready: list[str]) -> str:
         """Empty while a restore has yet to bring the revision to compare with."""
@@ -211,10 +212,8 @@ async def _as_last_seen(
 
 def _author(obj: Object | None) -> str:
     """The field manager that last wrote more than its metadata, or else the object that it is rendered from."""
-    entries = dig(obj, "metadata", "managedFields", default=())
-    edits = [entry for entry in entries if entry.get("fieldsV1", {}).keys() - {"f:metadata"}]
     owner = objects.controller(obj) if obj else None
-    manager = patching.last_writer({"metadata": {"managedFields": edits}}).get("manager", "")
+    manager = authors.edit_of(obj or {}).get("manager", "")
     return f"{owner['kind']}/{owner['name']}" if owner and not manager else str(manager)
 
 

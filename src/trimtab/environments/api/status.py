@@ -105,6 +105,8 @@ class PastRun(Model):
     """The counts of its plan."""
     approved_by: str = ""
     """The user that the approval named, and the program that wrote it."""
+    who: str = ""
+    """Who caused it: the approver, the author of a new commit, or whoever last edited the spec."""
     preview: str = ""
     """For a preview, the name in the annotation that asked for it."""
     ref: str = ""

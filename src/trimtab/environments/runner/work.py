@@ -62,7 +62,7 @@ async def _do(reporter: Reporter, workdir: Workdir, infrastructure: Infrastructu
         transcript.say("fetching the source")
         field, roots = request.source_field, [Path(root) for root in request.source_roots]
         log = await sources.fetch(source, workdir.tree, field, roots, request.last_applied_commit)
-        reporter.know(commit=log.head.id if log.head else "")
+        reporter.know(commit=log.head.id if log.head else "", author=log.head.author if log.head else "")
         main = request.infra.main if is_terraform else None
         digest = await asyncio.to_thread(sources.digest, workdir.tree, source.area, field, main)
         if request.source_digest not in ("", digest):

@@ -39,11 +39,23 @@ def with_run(history: tuple[api.PastRun, ...], run: Run, now: datetime) -> tuple
         preview=request.preview,
         ref=request.source_ref if request.preview else "",
     )
+    entry = replace(entry, who=entry.approved_by or _cause(history, run))
     if history and not result.may_have_applied and _gist(history[-1]) == _gist(entry):
-        history = history[:-1]
+        entry, history = replace(entry, who=history[-1].who or entry.who), history[:-1]
     previews = [each for each in (*history, entry) if each.preview][-_MAX_PREVIEWS:]
     others = [each for each in (*history, entry) if not each.preview][-_MAX_RUNS:]
     return tuple(sorted([*previews, *others], key=lambda each: each.number))
+
+
+def _cause(history: tuple[api.PastRun, ...], run: Run) -> str:
+    assert run.report
+    request, commit = run.request, run.report.commit
+    if request.only_check:
+        return "" if request.is_errand else "the look for drift"
+    last = next((each for each in reversed(history) if each.step == request.step and not each.preview), None)
+    if last is None or not commit or commit == last.commit:
+        return request.editor
+    return ", ".join(filter(None, (run.report.author, f"commit {commit[:10]}")))
 
 
 def _word(request: Request, result: Result) -> str:
@@ -60,4 +72,4 @@ def _word(request: Request, result: Result) -> str:
 def _gist(entry: api.PastRun) -> api.PastRun:
     """A failure's message can hold a time, such as a lock's age."""
     message = "".join(filter(str.isalpha, entry.message))
-    return replace(entry, number=0, started_at=None, ended_at=datetime.min, message=message)  # noqa: DTZ901
+    return replace(entry, number=0, who="", started_at=None, ended_at=datetime.min, message=message)  # noqa: DTZ901

@@ -1,5 +1,6 @@
 """Writing manifests that have passed their dry run, and telling what to wait for."""
 
+import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,7 @@ from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Object
 from trimtab.runtime.apply import applying
 from trimtab.views import edits, guarded, lookup
+from trimtab.views.actions import identity
 from trimtab.views.preview import costs, kubectl
 from trimtab.views.preview.dry_run import DryRun, Operation
 from trimtab.views.wait import Awaited
@@ -55,6 +57,7 @@ async def _concerns_its_guard(dry_run: DryRun, edit: edits.Edit) -> bool:
 async def write_all(client: Client, dry_run: DryRun) -> AsyncIterator[Written]:
     given = dry_run.given.values()
     has_a_difference = any(root.differs for root in given)
+    await _sign(client, [root for root in given if root.before and root.differs])
     for root in given:
         assert root.manifest is not None
         obj, verb = await _write(client, root.kind, root.manifest)
@@ -65,6 +68,15 @@ async def write_all(client: Client, dry_run: DryRun) -> AsyncIterator[Written]:
             is_indirect = is_stale or (not is_new_spec and _is_reached(root))
             awaited = Awaited(root.kind, obj, is_indirect and (_is_reached(root) or not _is_ready(obj)))
         yield Written(obj, verb, awaited)
+
+
+async def _sign(client: Client, changing: list[Operation]) -> None:
+    """Only what the timeline will show."""
+    guarded_edits: list[edits.Edit] = []
+    with contextlib.suppress(ApiError):
+        guarded_edits = await edits.among(client, changing)
+    shown = (root for root in changing if lookup.is_ours(root.obj) or any(edit.has(root.obj) for edit in guarded_edits))
+    await identity.sign(client, [(root.kind, root.obj) for root in shown])
 
 
 async def _write(client: Client, kind: Kind, manifest: Object, attempts: int = _ATTEMPTS) -> tuple[Object, Verb]:

@@ -20,9 +20,10 @@ from trimtab.kubeblocks import policies, requests
 from trimtab.kubeblocks.api import REQUEST
 from trimtab.kubeblocks.configuration import Configuration
 from trimtab.runtime import marks, names
+from trimtab.runtime.apply import authors
 from trimtab.runtime.crd import models
 from trimtab.views import guarded
-from trimtab.views.actions import guarding
+from trimtab.views.actions import guarding, identity
 
 _KEPT_SECONDS = 24 * 3600  # an OpsRequest holds its values in the clear, and the history does not need it
 
@@ -69,6 +70,13 @@ def way_back(observed: Observation) -> int:
     return number
 
 
+def going_back(observed: Observation, number: int | None) -> Asked:
+    """With no number, it also calls off the change that is under way."""
+    if number is not None:
+        return Asked(revision=number)
+    return Asked(revision=way_back(observed), force=observed.history.running is not None)
+
+
 async def opt_in(client: Client, observed: Observation) -> AsyncIterator[str]:
     """Tells what it has to do. The guard comes first, or the annotation would get the workload a default one."""
     target, guard = observed.target, observed.guard
@@ -88,8 +96,9 @@ async def opt_in(client: Client, observed: Observation) -> AsyncIterator[str]:
 
 
 async def submit(client: Client, observed: Observation, request: Request, agreed: Sequence[Risk]) -> Object:
-    notes = {"annotations": {marks.APPROVE: approval.token(agreed, observed.target.title)}} if agreed else {}
-    return await client.create(kind_of(request.obj), request.obj | {"metadata": request.obj["metadata"] | notes})
+    notes = {marks.APPROVE: approval.token(agreed, observed.target.title)} if agreed else {}
+    metadata = request.obj["metadata"] | {"annotations": notes | authors.signature(await identity.user(client))}
+    return await client.create(kind_of(request.obj), request.obj | {"metadata": metadata})
 
 
 def kind_of(request: Object) -> Kind:

@@ -12,16 +12,14 @@ from trimtab.environments.spec import environment
 from trimtab.errors import TrimtabError, UsageError
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Client
-from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import Kind
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime import marks, status
 from trimtab.runtime.crd import models
 from trimtab.views import plans
+from trimtab.views.actions import identity
 from trimtab.views.plans import Reading
 
 _PATIENCE = 30
-_SELF = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 _NO_RUN_STARTS = (
     "AwaitingRestore",
     "DependencyCycle",
@@ -42,9 +40,8 @@ async def approve(client: Client, obj: Object, plan_id: str | None) -> api.Plan:
         raise TrimtabError(f"the plan is now {record.plan.id}, not {plan_id}. Read it with `trimtab env plan {name}`")
     if record.last_handled_approval == record.plan.id:
         await _withdraw_approval(client, obj)
-    await _annotate(
-        client, obj, {marks.APPROVE: record.plan.id, api.APPROVER: f"{record.plan.id} {await _user(client)}".strip()}
-    )
+    approver = f"{record.plan.id} {await identity.user(client)}".strip()
+    await _annotate(client, obj, {marks.APPROVE: record.plan.id, api.APPROVER: approver})
     return record.plan
 
 
@@ -108,14 +105,6 @@ async def preview(client: Client, obj: Object, ref: str, timeout: float) -> Read
     if run.result != history.PREVIEWED:
         raise TrimtabError(f"cannot plan {ref}: {run.message.removeprefix('spec.infra.source.ref: ')}")
     return await plans.of_run(client, obj, run.number)
-
-
-async def _user(client: Client) -> str:
-    """Empty before Kubernetes 1.28, which cannot tell."""
-    review = {"apiVersion": _SELF.api_version, "kind": _SELF.name, "metadata": {}}
-    with contextlib.suppress(ApiError):
-        return str(dig(await client.create(_SELF, review), "status", "userInfo", "username", default=""))
-    return ""
 
 
 async def _withdraw_approval(client: Client, obj: Object) -> None:
