@@ -9,7 +9,7 @@ from tests.support import admission, apps, flows, terraform
 from tests.support.component import Component, toy
 from tests.support.helm import helm
 from tests.support.space import Space, eventually
-from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.cli.examples import EXAMPLES
 from trimtab.kube import manifests, objects, pods
 from trimtab.kube.client import Query
 from trimtab.kube.errors import ApiError

@@ -7,7 +7,7 @@ import pytest
 from tests.support import build
 from tests.support.programs import given, trimtab, within
 from trimtab import programs
-from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.cli.examples import EXAMPLES
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CONFIG_MAP, CRD, SECRET, Kind
 from trimtab.kubeblocks.api import CONFIGURATION

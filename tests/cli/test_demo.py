@@ -42,6 +42,8 @@ async def test_the_demo_from_a_built_wheel_serves_breaks_explains_and_heals(tmp_
     assert in_order(result.out, "AwaitingApproval", '- delete  terraform_data.queue["mail"]', "Approved", "deleted=1")
     assert in_order(result.out, "+work_mem = 64MB", "64MB on 3 pods", "could not access file", "Succeed")
     assert not (tmp_path / "cluster").exists()
+    assert "`trimtab ui`" in result.out.splitlines()[-1]
+    assert all((tmp_path / "site/trimtab/web" / file).exists() for file in ("templates/frame.html", "static/page.js"))
 
 
 @pytest.mark.long

@@ -7,8 +7,8 @@ import typer.main
 
 from tests.support import build
 from tests.support.programs import ENVIRONMENT, start, trimtab
+from trimtab.cli.examples import EXAMPLES
 from trimtab.cli.main import app
-from trimtab.cli.tour.guide import EXAMPLES
 
 
 def commands(group, path="trimtab"):
@@ -40,7 +40,7 @@ async def test_offline_commands_import_neither_the_operator_nor_the_kubeconfig_l
 async def test_the_operator_does_without_rich():
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import trimtab.__main__"
     found = (await trimtab("run", "--metrics-addr", "none", program=(sys.executable, "-c", script))).out.split()
-    assert ("structlog" in found, "rich" in found) == (True, False)
+    assert ("structlog" in found, {"rich", "jinja2", "trimtab.web"} & set(found)) == (True, set())
 
 
 async def test_it_is_a_kubectl_plugin():
@@ -60,3 +60,13 @@ async def test_bash_completes_commands_and_names(idle, monkeypatch):
     for words, expected in asked.items():
         out, _ = await (await start(*words, program=("bash", "-c", script, "bash"))).communicate()
         assert out.decode().split() == [expected]
+
+
+async def test_the_examples_are_written_out_and_an_edited_one_is_kept(tmp_path):
+    for _ in range(2):
+        assert (await trimtab("examples", tmp_path / "new")).code == 0
+    assert (tmp_path / "new/terraform/main.tf").read_bytes() == (EXAMPLES / "terraform/main.tf").read_bytes()
+    (mine := tmp_path / "new/web.yaml").write_text("mine")
+    for folder in (tmp_path / "new", mine):
+        result = await trimtab("examples", folder)
+        assert (result.code, "web.yaml" in result.err, mine.read_text()) == (1, True, "mine"), result

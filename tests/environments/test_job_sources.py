@@ -11,7 +11,7 @@ import trustme
 from tests.support import build, git_server, terraform
 from tests.support.helm import helm
 from tests.support.space import Space
-from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.cli.examples import EXAMPLES
 from trimtab.environments import api
 from trimtab.health.pods import is_ready
 from trimtab.kube import manifests

@@ -1,7 +1,7 @@
 """KubeBlocks Clusters for tests. Definitions are cluster-scoped, so each is named after the test's namespace."""
 
 from tests.support import build, component
-from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.cli.examples import EXAMPLES
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CONFIG_MAP, POD, STATEFUL_SET
 from trimtab.kubeblocks.api import CLUSTER, CLUSTER_DEFINITION, CONFIGURATION, REQUEST

@@ -7,7 +7,7 @@ from tests.support.apps import app, component, entry, reaches, scaler
 from tests.support.programs import operating, trimtab
 from tests.support.space import eventually
 from trimtab import programs
-from trimtab.cli.tour.guide import EXAMPLES
+from trimtab.cli.examples import EXAMPLES
 from trimtab.environments.settings import EnvironmentSettings
 from trimtab.kube import manifests, objects
 from trimtab.kube.kinds import CLAIM, DEPLOYMENT, POD, REPLICA_SET, SERVICE

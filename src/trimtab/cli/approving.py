@@ -2,23 +2,18 @@
 
 import typer
 
-from trimtab.changes.api import CHANGE
 from trimtab.cli import waiting
 from trimtab.cli.env import actions, show
 from trimtab.environments.api import ENVIRONMENT
-from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.objects import dig
-from trimtab.kubeblocks.api import REQUEST_KINDS
-from trimtab.views import guarded, lookup, plans
+from trimtab.views import lookup, plans
 from trimtab.views.actions import approvals
-
-_KINDS = (*rollout.KINDS, *guarded.KINDS, CHANGE, *REQUEST_KINDS, ENVIRONMENT)
 
 
 async def approve(client: Client, target: str, namespace: str, wait_for: float | None) -> bool:
-    kind, obj = await lookup.named(client, target, _KINDS, namespace)
+    kind, obj = await lookup.named(client, target, approvals.KINDS, namespace)
     if kind == ENVIRONMENT:
         if reading := await plans.waiting(client, obj):
             show.print_plan(reading)

@@ -13,7 +13,8 @@ import typer
 
 from trimtab import features
 from trimtab.cli import installing
-from trimtab.cli.tour.guide import EXAMPLES, Guide
+from trimtab.cli.examples import EXAMPLES
+from trimtab.cli.tour.guide import Guide
 from trimtab.cli.tour.stops import Tour
 from trimtab.environments.settings import EnvironmentSettings
 from trimtab.errors import TrimtabError, UsageError
@@ -58,7 +59,9 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
                 local.load(postgres.build(Path(folder, "postgres.tar")))
         asyncio.run(tour(local.kubeconfig))
         if not keep:
-            typer.echo("\nTaking the cluster down. To explore it yourself, run `trimtab demo --keep`.", err=True)
+            typer.echo("\nTaking the cluster down.", err=True)
+            stack.close()
+            typer.echo("To explore it yourself, run `trimtab demo --keep`, and then see its changes with `trimtab ui`.")
             return
         log = local.start_operator("--source-root", EXAMPLES, "--webhook-addr", _WEBHOOK)
         stack.pop_all()
@@ -67,6 +70,7 @@ def _in_local_cluster(directory: Path | None, node: Node, keep: bool) -> None:
     typer.echo(f"  export KUBECONFIG={shlex.quote(str(local.kubeconfig))}")
     typer.echo(f"  {program} status")
     typer.echo(f"  {program} cluster down --dir {shlex.quote(str(local.directory))}")
+    typer.echo(f"\nTo see its changes in a browser: {program} ui")
 
 
 async def _in_users_cluster(kubeconfig: Path | None, context: str, keep: bool) -> None:

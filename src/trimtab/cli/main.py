@@ -17,10 +17,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for _command in (
-    *(setting_up.demo, setting_up.install, setting_up.uninstall, run.run),
+    *(setting_up.demo, setting_up.examples, setting_up.install, setting_up.uninstall, run.run),
     *(guarding.guard, guarding.unguard, guarding.approve, guarding.undo, guarding.freeze, guarding.unfreeze),
     *(changing.validate, changing.render, changing.diff, changing.apply),
-    *(looking.status, looking.why, looking.logs, changing.graph),
+    *(looking.status, looking.why, looking.history, looking.ui, looking.logs, changing.graph),
     *(changing.suspend, changing.resume, changing.reconcile, setting_up.completion),
 ):
     app.command()(_command)

@@ -26,7 +26,7 @@ async def by_workload(client: Client, namespace: str) -> dict[str, Object]:
     """By the workload's title. Of several, it is the one that the user wrote, and then the one that has a history."""
     found = [guard for kind in KINDS for guard in await lookup.visible(client, kind, namespace)]
     found.sort(key=lambda guard: (defaults.is_default(guard), not dig(guard, "status", "liveRevision")))
-    return {"/".join(ref): guard for guard in reversed(found) if (ref := _reference(guard))}
+    return {"/".join(ref): guard for guard in reversed(found) if (ref := reference(guard))}
 
 
 async def guard_of(client: Client, workload: Object) -> Object | None:
@@ -35,20 +35,20 @@ async def guard_of(client: Client, workload: Object) -> Object | None:
 
 async def workload_of(client: Client, obj: Object) -> Object | None:
     """The one that its `workloadRef` names, if there is such a one."""
-    kind_name, name = _reference(obj) or ("", "")
+    kind_name, name = reference(obj) or ("", "")
     kind = next((kind for kind in rollout.KINDS if kind.name == kind_name), None)
     return await client.get(kind, objects.namespace(obj), name) if kind else None
 
 
 async def changes_of(client: Client, guard: Object) -> list[Object]:
     """Those of its workload, oldest first."""
-    if (ref := _reference(guard)) is None:
+    if (ref := reference(guard)) is None:
         return []
     found = await lookup.Reader(client, objects.namespace(guard)).select(CHANGE, {"matchLabels": timeline.label(*ref)})
     return sorted(found, key=lambda change: dig(change, "status", "revision", default=0))
 
 
-def _reference(obj: Object) -> tuple[str, str] | None:
+def reference(obj: Object) -> tuple[str, str] | None:
     kind, name = (dig(obj, "spec", "workloadRef", field) for field in ("kind", "name"))
     return (kind, name) if kind and name else None
 

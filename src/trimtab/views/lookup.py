@@ -28,6 +28,10 @@ HISTORY_KINDS = frozenset(
 )
 
 
+class MissingError(TrimtabError):
+    """There is no such object."""
+
+
 class NotInstalledError(TrimtabError):
     def __init__(self, kind: Kind) -> None:
         super().__init__(f"the CRD {kind.resource} is not installed. Run `trimtab install`")
@@ -77,7 +81,7 @@ async def one(client: Client, kinds: Sequence[Kind], namespace: str, name: str) 
         if obj := await client.get(kind, namespace, name):
             return kind, obj
     await every(client, kind, namespace, limit_to=name)  # a missing CRD answers 404 too, and needs another fix
-    raise TrimtabError(f"there is no {kind.name}/{name} in the namespace {namespace}. Check the name, or pass -n")
+    raise MissingError(f"there is no {kind.name}/{name} in the namespace {namespace}. Check the name, or pass -n")
 
 
 async def every(client: Client, kind: Kind, namespace: str | None, *, limit_to: str = "") -> list[Object]:

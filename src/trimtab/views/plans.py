@@ -24,6 +24,7 @@ from trimtab.runtime.crd import models
 
 _COMMENT_BYTES = 45_000  # a comment on GitHub takes 65,536 characters, and the lists need the rest
 _SHORT = 10
+_SIGN = re.compile(r" *(-/\+|\+/-|[-+~]) ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,12 @@ def change_lines(plan: api.Plan) -> Iterator[str]:
         yield f"{signs.get(change.action, ''):>4} {change.action:7} {change.address}{cause}"
     if plan.omitted:
         yield f"     and {plan.omitted} more"
+
+
+def sign_of(line: str) -> str:
+    """That of a line of a plan, with - for a replacement. Empty if it changes nothing."""
+    sign = _SIGN.match(line)
+    return "" if sign is None else "-" if "/" in sign[1] else sign[1]
 
 
 def as_data(reading: Reading) -> Object:

@@ -1,4 +1,4 @@
-"""Commands that only look."""
+"""Commands that look. Only the page can also act, after a confirmation."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +12,8 @@ from trimtab.cli.options import (
     Namespace,
     Output,
     Target,
+    checked_namespace,
+    seconds,
 )
 
 if TYPE_CHECKING:
@@ -74,6 +76,71 @@ def why(
         return await why.show(client, target, namespace or client.credentials.namespace, output)
 
     raise typer.Exit(0 if connected(show, kubeconfig, context) else 1)
+
+
+def history(
+    target: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[KIND/NAME]",
+            help="A workload or an Environment, or one entry as the list names it.",
+            show_default="everything",
+            autocompletion=completing.targets,
+        ),
+    ] = None,
+    since: Annotated[
+        float | None,
+        typer.Option(parser=seconds, metavar="DURATION", help="Leave out what ended earlier.", show_default="all"),
+    ] = None,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")] = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """List every Change and Terraform run, oldest first: what changed, who did it, and how it went.
+
+    Given one entry, it shows its diff, pods, checks and cause, and says how to undo it.
+
+    \b
+    Examples:
+      trimtab history -A --since 1h
+      trimtab history deployment/web -o json
+      trimtab history change/web-deployment-3
+      trimtab history run/staging-2
+    """
+    from trimtab.cli import history
+
+    async def show(client: "Client") -> None:
+        where = None if all_namespaces else namespace or client.credentials.namespace
+        await history.show(client, target, where, since, output)
+
+    connected(show, kubeconfig, context)
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1.", show_default="a free one")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="Where it opens.", show_default="all", callback=checked_namespace),
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Serve a live page of what needs a person and what has changed, with approve, undo and suspend, until Ctrl-C.
+
+    It listens on loopback and acts with your kubeconfig's rights. The first line that it prints is the address,
+    whose token lets a browser in.
+
+    \b
+    Examples:
+      trimtab ui
+      trimtab ui --port 8080 --no-open --context production
+    """
+    from trimtab.cli import ui
+
+    connected(lambda client: ui.serve(client, port, namespace, opens=not no_open), kubeconfig, context)
 
 
 def logs(

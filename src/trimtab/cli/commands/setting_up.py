@@ -50,6 +50,18 @@ def demo(
     demo.run(keep=keep, directory=directory, node=node, kubeconfig=kubeconfig, context=context)
 
 
+def examples(directory: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it is missing.")]) -> None:
+    """Write out the example manifests that come with Trimtab. It overwrites no file.
+
+    \b
+    Examples:
+      trimtab examples examples
+    """
+    from trimtab.cli import examples
+
+    examples.write(directory)
+
+
 def install(
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Replace CRDs that another operator installed. Stop that one first.")

@@ -64,13 +64,12 @@ class Session:
 
     async def roll_back(self, subject: str, number: int | None) -> bool:
         observed = await Observation.of(self._reader, await subjects.stored(self._reader, subject, self.component))
-        running = observed.history.running if number is None else None
-        number = config.way_back(observed) if number is None else number
-        if running:
+        wanted = config.going_back(observed, number)
+        if wanted.force and (running := observed.history.running):
             typer.echo(f"Calling off revision {running.number}, which is under way.", err=True)
         else:
-            typer.echo(f"Going back to revision {number}.", err=True)
-        return await self._carry_out(observed, Asked(revision=number, force=running is not None))
+            typer.echo(f"Going back to revision {wanted.revision}.", err=True)
+        return await self._carry_out(observed, wanted)
 
     async def restart(self, observed: Observation) -> bool:
         return await self._carry_out(observed, Asked(restart=True))

@@ -1,6 +1,5 @@
 """The `env` commands that read."""
 
-import re
 from collections.abc import Iterator
 
 import typer
@@ -17,8 +16,7 @@ from trimtab.runtime.crd.models import as_text
 from trimtab.views import environment, plans
 from trimtab.views.plans import Reading
 
-_SIGN = re.compile(r" *(-/\+|\+/-|[-+~]) ")
-_STYLES = {"-": "red", "-/+": "red", "+/-": "red", "~": "yellow", "+": "green"}
+_STYLES = {"-": "red", "~": "yellow", "+": "green", "": ""}
 
 
 async def waiting_plan(client: Client, obj: Object, output: PlanFormat | None) -> None:
@@ -91,7 +89,7 @@ def _lines(reading: Reading) -> Iterator[Text]:
     listed = list(plans.change_lines(reading.plan))  # last, so that what is most destructive cannot scroll away
     for part in filter(None, (reading.review.text.splitlines(), listed)):
         yield Text()
-        yield from (Text(line, _STYLES[sign[1]] if (sign := _SIGN.match(line)) else "") for line in part)
+        yield from (Text(line, _STYLES[plans.sign_of(line)]) for line in part)
     yield Text()
     yield from map(Text, (*reading.gaps, *reading.holds))
     if reading.imports:

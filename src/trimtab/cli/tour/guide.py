@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from rich.text import Text
 
 from trimtab.cli import printing, status, why
+from trimtab.cli.examples import EXAMPLES
 from trimtab.errors import TrimtabError
 from trimtab.kube import manifests, objects, watch
 from trimtab.kube.client import Client
@@ -17,8 +17,6 @@ from trimtab.kube.objects import Object
 from trimtab.views.status import gather
 from trimtab.views.why import explain
 from trimtab.workloads.kinds import WORKLOAD
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 _PATIENCE = 240  # seconds for one step; a cluster of the user's may have to pull the image
 

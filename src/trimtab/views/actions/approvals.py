@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from trimtab.changes.api import CHANGE
 from trimtab.changes.planning import approval
+from trimtab.environments.api import ENVIRONMENT
 from trimtab.errors import TrimtabError
-from trimtab.health import members
+from trimtab.health import members, rollout
 from trimtab.kube import objects
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError
@@ -16,6 +17,8 @@ from trimtab.kubeblocks import requests
 from trimtab.kubeblocks.api import CONFIGURATION, REQUEST_KINDS
 from trimtab.runtime import marks, status
 from trimtab.views import guarded, lookup
+
+KINDS = (*rollout.KINDS, *guarded.KINDS, CHANGE, *REQUEST_KINDS, ENVIRONMENT)
 
 # The operator ends its question with the command that answers it. A user's text can only come before that.
 _QUESTION = re.compile(rf"(.*) To agree: .*{re.escape(marks.APPROVE)}=([0-9a-z,]+)", re.DOTALL)

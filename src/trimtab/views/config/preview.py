@@ -1,11 +1,13 @@
 """What a plan means to the person who is about to carry it out. All of this is pure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trimtab import redaction
+from trimtab.changes.contents import Files
 from trimtab.changes.files import differences
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.planning.plan import Plan
+from trimtab.changes.targets.base import Target
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.views import textdiff
@@ -14,13 +16,23 @@ from trimtab.views.textdiff import DiffLine
 
 def diff(observed: Observation, plan: Plan) -> Iterator[tuple[str, list[DiffLine]]]:
     """For each file that changes, a heading and its lines."""
-    for key in sorted(observed.files | plan.revision.files):
-        texts = [files.get(key, "") for files in (observed.files, plan.revision.files)]
+    return between(observed.target, observed.files, plan.revision.files, plan.revision.differences, context=1)
+
+
+def between(
+    target: Target | None, before: Files, after: Files, found: Sequence[differences.Difference], *, context: int
+) -> Iterator[tuple[str, list[DiffLine]]]:
+    """The target tells the formats of the files that it still has."""
+    for key in sorted(before | after):
+        texts = [files.get(key, "") for files in (before, after)]
         if texts[0] != texts[1]:
-            old, new = (differences.masked_file(observed.target.place(key).program, text, key) for text in texts)
-            hidden = [each.name for each in plan.revision.differences if each.key == key and _is_hidden(each)]
+            program = target.place(key).program if target and key.partition("/")[0] in target.sources else None
+            old, new = (differences.masked_file(program, text, key) for text in texts)
+            hidden = [each.name for each in found if each.key == key and _is_hidden(each)]
             notes = [DiffLine("~", f"{name} changes from {redaction.MASK} to another value") for name in hidden]
-            yield f"ConfigMap/{key.replace('/', ': ')}", [*textdiff.compare(old, new, context=1), *notes]
+            lines = [*textdiff.compare(old, new, context=context), *notes]
+            unseen = DiffLine("~", "only a masked value or a line ending changes")
+            yield f"ConfigMap/{key.replace('/', ': ')}", lines or [unseen]
 
 
 def for_git(observed: Observation, plan: Plan) -> Iterator[str]:
