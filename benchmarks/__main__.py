@@ -19,6 +19,7 @@ from benchmarks.options import Options
 _NAMES = (
     "converge",
     "guards",
+    "overview",
     "reload",
     "rotation",
     "large",

@@ -28,18 +28,18 @@ _STARTS, _CREATIONS, _IDLE_SECONDS = 5, 50, 20  # the first two in each round
 
 
 async def run(options: Options) -> Findings:
-    async with sites.new(options, Node.REAL) as site, _operator(site):
+    async with sites.new(options, Node.REAL) as site, operating(site):
         rows = [await _start(site), await _creation(site)]
     async with sites.new(options, Node.SIMULATED) as site:
-        async with _operator(site) as operator:
+        async with operating(site) as operator:
             rows.append(await _change(site, operator))
-        async with _operator(site) as operator:
+        async with operating(site) as operator:
             rows += await _many(site, operator)
     return Findings(rows)
 
 
 @contextlib.asynccontextmanager
-async def _operator(site: Site) -> AsyncIterator[Operator]:
+async def operating(site: Site) -> AsyncIterator[Operator]:
     async with operators.trimtab(site, "guards", "--webhook-addr", "127.0.0.1:0", "-n", SPACE) as operator:
         await operator.logged("registered the webhook")
         await operator.logged("leading")
