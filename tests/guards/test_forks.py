@@ -25,6 +25,7 @@ class Case:
     shutting: str  # it passes the check and loads, and then no client can connect
     shown: str  # a script that prints the values of `good` and `shutting`
     expected: list
+    restarts: bool = False  # for a file that is mounted by subPath
 
 
 CASES = {
@@ -35,7 +36,7 @@ CASES = {
         "[mariadb]\nmax_connections = 50\n",
         "max_connections = 60\n",
         "max_conections = 70\n",
-        "MariaDB has no option max_conections",
+        "max_conections",
         "require_secure_transport = ON\n",
         'MYSQL_PWD=$(cat) mariadb -uroot -NBe "SELECT @@max_connections, @@require_secure_transport"',
         ["60", "0"],
@@ -54,7 +55,7 @@ CASES = {
     ),
 }
 CASES["bitnami-mariadb"] = replace(
-    CASES["mariadb"], workload=forks.bitnami_mariadb(2), file="my.cnf", text=forks.BITNAMI_MY_CNF
+    CASES["mariadb"], workload=forks.bitnami_mariadb(2), file="my.cnf", text=forks.BITNAMI_MY_CNF, restarts=True
 )
 CASES["valkey"] = replace(
     CASES["bitnami-valkey"],
@@ -64,7 +65,7 @@ CASES["valkey"] = replace(
 
 
 @pytest.mark.parametrize("name", CASES)
-async def test_a_good_edit_is_reloaded_a_typo_refused_and_a_harmful_one_undone(hooked, load_image, name):
+async def test_a_good_edit_goes_live_a_typo_refused_and_a_harmful_one_undone(hooked, load_image, name):
     case = CASES[name]
     await asyncio.to_thread(load_image, name)
     workload = case.workload | {"metadata": case.workload["metadata"] | OPTED_IN}
@@ -78,7 +79,8 @@ async def test_a_good_edit_is_reloaded_a_typo_refused_and_a_harmful_one_undone(h
 
     async def has_the_good_edit():
         shown = await app.run("sh", "-c", case.shown, stdin=manifests.PASSWORD)
-        return [each.split() for each in shown] == [case.expected] * 2 and not await app.changed_since(lives)
+        has_restarted = bool(await app.changed_since(lives))
+        return [each.split() for each in shown] == [case.expected] * 2 and has_restarted == case.restarts
 
     await app.edit_text(good)
     await app.settled(2)

@@ -55,9 +55,10 @@ _RUN = b"""#!/bin/bash
 set -e
 home=/opt/bitnami/mariadb
 if [ ! -d /bitnami/mariadb/data/mysql ]; then
+  password=$(cat "$MARIADB_ROOT_PASSWORD_FILE")
   cat > /tmp/first.sql <<END
 FLUSH PRIVILEGES;
-GRANT ALL ON *.* TO root@localhost IDENTIFIED BY "$(cat "$MARIADB_ROOT_PASSWORD_FILE")";
+GRANT ALL ON *.* TO root@localhost IDENTIFIED BY "$password", root@'%' IDENTIFIED BY "$password";
 END
   mariadb-install-db --defaults-file=$home/conf/my.cnf --basedir=$home --skip-test-db \\
     --auth-root-authentication-method=normal --extra-file=/tmp/first.sql
