@@ -14,7 +14,7 @@ from trimtab.kube.objects import dig
 
 _STAMP = re.compile(r"/restart\b")  # pods that began with the new files need no restart
 # The values of a workload's UID label, which a selector cannot change, and of who wrote a spec last.
-_OF_THE_RESTORE = re.compile(r'("containerizedworkload\.oam\.crossplane\.io": "|\\"by\\":\\")[\w/-]*')
+_OF_THE_RESTORE = re.compile(r'("containerizedworkload\.oam\.crossplane\.io": "|\\"(?:by|who)\\":\\")[\w/-]*')
 _HARMS = ("Terraform", "password", "Claim")
 
 
