@@ -8,7 +8,7 @@ from trimtab.health import rollout
 from trimtab.runtime.apply import authors
 from trimtab.views.history.entries import Entry
 
-LASTS = "The undo ends with the next edit of the ConfigMap or of the pod template, so revert the commit too."
+LASTS = "The undo ends with the next edit of the ConfigMap, so revert the commit too."
 
 _RELEASE = re.compile(rf"{authors.HELM}([\w.-]+), revision (\d+)")
 
