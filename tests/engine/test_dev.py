@@ -75,6 +75,32 @@ async def test_once_it_is_ready_an_edit_changes_the_very_next_result_in_the_same
     assert (await engine.execute(shop, item="tea"), await engine.life(shop)) == (TEA | changed, life)
 
 
+async def test_an_openapi_file_that_gets_shorter_is_loaded_in_the_same_pod(shop):
+    life = await engine.life(shop)
+    await engine.loads(shop, edited("specs", "/items/", "/items-in-stock/"))
+    assert (await engine.execute(shop, item="tea"))["path"] == "/items-in-stock/tea"
+    await engine.loads(shop, engine.order()["specs"])
+    assert (await engine.execute(shop, item="tea"), await engine.life(shop)) == (TEA, life)
+
+
+async def test_what_is_deleted_from_the_end_of_an_openapi_file_loses_its_effect(shop):
+    """What the engine leaves of its earlier copy would cause no error here, only a call to the wrong address."""
+    for base in ("/shelf/top", "/shelf"):
+        specs = engine.order()["specs"]
+        specs["data"]["stock.yaml"] += f"servers:\n  - url: http://stock{base}"
+        await engine.loads(shop, specs, engine.properties("currency=EUR\n"))
+        assert (await engine.execute(shop, item="tea"))["path"] == f"{base}/items/tea"
+
+
+async def test_an_edit_of_the_input_schema_decides_the_very_next_request(shop):
+    app, files = engine.order()["app"], engine.order()["subflows"]
+    app["spec"]["flow"] = {"dataInputSchema": "subflows/input.json", "states": [flows.state()]}
+    for needed, other in (("item", "invoice"), ("invoice", "item")):
+        files["data"]["input.json"] = json.dumps({"type": "object", "required": [needed]})
+        await engine.loads(shop, files, app)
+        assert [(await engine.ask(shop, "POST", "/app", json={key: "1"}))[0] for key in (needed, other)] == [201, 400]
+
+
 async def test_an_edit_that_comes_during_a_reload_is_not_lost(shop):
     async def reloads():
         return (await engine.log(shop)).rpartition("Live reload total time")[2].count("Performed addonsConfig")

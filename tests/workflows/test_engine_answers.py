@@ -1,9 +1,11 @@
 """Reading what a dev engine says, with no Java. tests/engine has the same against the engine itself."""
 
+import hashlib
+
 import pytest
 
 from trimtab.health.verdict import ExcerptLimit
-from trimtab.workflows.engine import answers
+from trimtab.workflows.engine import answers, leftovers
 from trimtab.workflows.engine.answers import Answer, Reply
 from trimtab.workflows.render.pod import DEV_ROOT
 
@@ -77,3 +79,19 @@ def test_a_failure_of_maven_is_a_refusal_only_if_code_could_not_be_generated(goa
 def test_a_crash_after_a_failed_start_is_told_by_the_cause_of_that():
     log = "Failed to start\nCaused by: bad size\n\tat a.B.c\nFailed to recover after failed start\nCaused by: other\n"
     assert answers.refusal_in_log(log) == "bad size"
+
+
+@pytest.mark.parametrize(
+    ("resources", "is_outdated"),
+    [
+        ({"specs/a.yaml": "föur"}, False),
+        ({"specs/a.yaml": "fö"}, True),
+        ({"specs/a.yaml": "fünf"}, True),
+        ({"a.yaml": "other", "specs/a.yaml": "föur"}, False),
+        ({"a.yaml": ""}, False),  # binary
+        ({"b.yaml": "other"}, False),  # the copy may be of a URL
+    ],
+)
+def test_a_copy_of_an_openapi_file_is_outdated_if_no_resource_of_its_name_is_the_same(resources, is_outdated):
+    copies = {"a.yaml": hashlib.sha256("föur".encode()).hexdigest()}
+    assert leftovers.outdated(copies, resources) == ({"a.yaml"} if is_outdated else set())

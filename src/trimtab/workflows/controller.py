@@ -17,6 +17,7 @@ from trimtab.runtime.status import Outcome, State
 from trimtab.workflows import addresses, conditions, files, inputs, knative, states, unsupported, user_properties
 from trimtab.workflows.api import Address, Place, WorkflowStatus
 from trimtab.workflows.engine import loading
+from trimtab.workflows.engine.inquiries import Files
 from trimtab.workflows.files import Sources
 from trimtab.workflows.flow import checks, definition
 from trimtab.workflows.inputs import Inputs
@@ -132,7 +133,8 @@ async def _run(context: Context, workflow: Workflow, given: Inputs, trial: Trial
     if workflow.is_dev:
         await _deliver(context, [*config_maps, *filter(None, given.resources.values())])
 
-    decision = await _decide(context, workflow, applied, rendered.files_hash, new)
+    mounted = Files(rendered.files_hash, given.files(workflow) or {})
+    decision = await _decide(context, workflow, applied, mounted, new)
     in_use = {objects.name(child) for child in given.world.children if copies.original_of(child)}
     if not (workflow.is_knative and knative.may_start_earlier_revisions(applied[0])):
         in_use = await copies.in_use(context, in_use - set(map(objects.name, config_maps)))
@@ -193,7 +195,7 @@ async def _deliver(context: Context, config_maps: list[Object]) -> None:
 
 
 async def _decide(
-    context: Context, workflow: Workflow, applied: list[Object], files_hash: str, new: WorkflowStatus
+    context: Context, workflow: Workflow, applied: list[Object], mounted: Files, new: WorkflowStatus
 ) -> states.Decision:
     main, stored, new.loading = applied[0], new.loading, None
     if workflow.is_knative:
@@ -206,7 +208,7 @@ async def _decide(
     if not workflow.is_dev:
         return states.follow(main, health)
     with step("cannot ask the engine"):
-        found = await loading.examine(context, main, health, files_hash, stored)
+        found = await loading.examine(context, main, health, mounted, stored)
     new.loading = found.record
     if found.needs_new_pod:  # to try an edit, so it is no attempt at recovery
         new.restarted_at = objects.format_time(context.now)

@@ -19,7 +19,7 @@ from trimtab.runtime.status import PROGRESSING, State
 from trimtab.workflows.api import Loading
 from trimtab.workflows.engine import answers
 from trimtab.workflows.engine.answers import Answer
-from trimtab.workflows.engine.inquiries import Inquiries
+from trimtab.workflows.engine.inquiries import Files, Inquiries
 from trimtab.workflows.render.pod import CONTAINER
 from trimtab.workflows.states import REFUSED
 
@@ -39,12 +39,14 @@ class Finding:
     needs_new_pod: bool = False
 
 
-async def examine(context: Context, deployment: Object, health: Health, files: str, stored: Loading | None) -> Finding:
+async def examine(
+    context: Context, deployment: Object, health: Health, files: Files, stored: Loading | None
+) -> Finding:
     """`health` is the rollout's, which stands unless the engine has more to say."""
     current = _newest(deployment, context.pods())
     running = [pod for pod in current if dig(_container(pod), "state", "running")]
     lives = names.digest(sorted((objects.uid(pod), _container(pod)["restartCount"]) for pod in running))
-    record = _still_true(stored, context.obj, files, lives, context.now)
+    record = _still_true(stored, context.obj, files.hash, lives, context.now)
     if not current:
         return Finding(health, record)
     for pod in current:
