@@ -50,7 +50,11 @@ def _edit(holder, path, value):
 
 
 ALL = [Variant(**row) for row in _TABLE["variants"]]
-each = pytest.mark.parametrize(
-    "variant",
-    [pytest.param(v, id=f"{v.of}: {v.name}", marks=[] if v.of == "parcel" else samples.needed) for v in ALL],
-)
+
+
+def among(chosen):
+    cases = [pytest.param(v, id=f"{v.of}: {v.name}", marks=[] if v.of == "parcel" else samples.needed) for v in chosen]
+    return pytest.mark.parametrize("variant", cases)
+
+
+each = among(ALL)

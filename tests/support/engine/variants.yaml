@@ -131,8 +131,8 @@ variants:
   - {name: at least one branch, of: parcel, engine: refuses, unnoticed: the flow is sound, set: {states.2.completionType: atLeast, states.2.numCompleted: 1}}
   - {name: duration in words, of: parcel, engine: refuses, set: {states.3.duration: soon}}
   - {name: unlimited time, of: parcel, engine: fails, set: {timeouts: {workflowExecTimeout: {duration: unlimited}}}}
-  - {name: timeout in its short form, of: parcel, engine: refuses, set: {timeouts: {workflowExecTimeout: PT1H}}}
+  - {name: timeout in its short form, of: parcel, engine: runs, set: {timeouts: {workflowExecTimeout: PT1H}}}
   - {name: two errors of one name, of: parcel, engine: runs, set: {errors.1: {name: lost, code: "410"}}}
   - {name: handler with transition and end, of: parcel, engine: runs, set: {states.0.onErrors.0.transition: Wait}}
   - {name: state only for a timeout, of: parcel, engine: refuses, set: {timeouts: {workflowExecTimeout: {duration: PT1H, runBefore: Late}}, states.5: {name: Late, type: inject, data: {a: 1}, end: true}}}
-  - {name: unknown jq function in a function, of: parcel, engine: refuses, unnoticed: it has no jq parser, set: {functions.0.operation: '{weight: (.a | lenght)}'}}
+  - {name: unknown jq function in a function, of: parcel, engine: fails, unnoticed: it has no jq parser, set: {functions.0.operation: '{weight: (.a | lenght)}'}}

@@ -80,7 +80,8 @@ def problems(flow: Object) -> Iterator[Problem]:
 
 
 def _against(shape: Shape, value: Any, at: Path) -> Iterator[Problem]:
-    if shape is None or value is None:
+    is_short_form = at[-1:] == ("workflowExecTimeout",) and isinstance(value, str)  # only its duration
+    if shape is None or value is None or is_short_form:
         return
     if isinstance(shape, tuple):
         if value not in shape:
