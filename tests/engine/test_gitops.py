@@ -86,8 +86,11 @@ async def test_it_reports_to_the_platforms_data_index_and_jobs_service(shop):
     assert await engine.got(shop, f"POST {index}", "/definitions ", "ProcessDefinitionEvent", f"http://{own}/app")
     assert await engine.got(shop, f"POST {index}", "/processes ", "Multiple", "application/octet-stream")
     assert await engine.got(shop, f"POST {jobs}", "/v2/jobs/events ", "job.create", f"http://{own}:80/management/jobs")
-    assert (bool(await engine.got(shop, f"GET {index}", "/q/health")), await engine.unread(shop)) == (True, MISREPORTED)
+    # It says that it ignores these four too, and yet only they make it check the health of the two services.
+    assert await engine.got(shop, f"GET {index}", "/q/health")
     assert await engine.got(shop, f"GET {jobs}", "/q/health")
+    checks = {f"kogito.{name}.{key}" for name in ("data-index", "jobs-service") for key in ("url", "health-enabled")}
+    assert await engine.unread(shop) == MISREPORTED | checks
 
 
 async def test_with_a_sink_every_event_goes_there(shop):
