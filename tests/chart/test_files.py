@@ -58,6 +58,11 @@ async def test_a_feature_that_is_off_brings_no_rights():
     assert granted(found, "") & {"environments", "deployments", "pods/exec", "sonataflows"} == {"environments"}
 
 
+async def test_workflows_alone_bring_the_rights_to_examine_a_dev_engine():
+    found = await rendered(features={"workloads": False, "reconfigure": False, "environments": False})
+    assert granted(found, "exec") == {"pods/exec", "pods/portforward"}
+
+
 async def test_listed_namespaces_bound_every_namespaced_right():
     found = await rendered(shards={"a": ["x", "y"], "b": ["z"]}, execNamespaces=["y"], templateNamespaces=["t"])
     roles = ("own", "exec", "elsewhere", "leases", "cluster")

@@ -972,6 +972,7 @@ features:
     - apiGroups:
       - ''
       resources:
+      - pods/exec
       - pods/portforward
       verbs:
       - create

@@ -90,6 +90,7 @@ FEATURE = Feature(
         *on((*discovery.KINDS, AUTOSCALER), READ),
         Permission(POD, ("patch",)),  # to refresh their files
         Permission(POD, ("get", "create"), "portforward", "exec"),  # to ask a dev engine whether it has loaded them
+        Permission(POD, ("get", "create"), "exec", "exec"),  # to clear what that engine keeps of earlier ones
         Permission(kinds.REVISION, ("list", "delete")),
         *on(discovery.KINDS, READ, "elsewhere"),
         Permission(kinds.TRIGGER, OWN, scope="elsewhere"),
