@@ -1,6 +1,7 @@
 """When a good change may not begin yet."""
 
 import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -65,6 +66,9 @@ async def test_a_freeze_holds_an_edit_and_a_template_but_no_secret(hooked):
     await app.commit(checksum="2")
     await app.was_kept()
     assert await app.lives() == lives
+    await hooked.until(CHANGE, lambda held: "with a new pod template" in held["status"]["summary"], "app-statefulset-2")
+    listed = json.loads((await trimtab("history", "-o", "json", *within(hooked))).out)
+    assert [entry["result"] for entry in listed if entry["number"] == 2] == ["Waiting"]
 
     assert "no longer frozen" in (await trimtab("unfreeze", *within(hooked))).out
     await app.serves("2")

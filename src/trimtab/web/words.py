@@ -5,7 +5,7 @@ import re
 _TONES = {
     "good": ("Ready", "Succeeded", "Applied", "Done", "Passed", "create"),
     "bad": ("Stalled", "Failed", "Refused", "RolledBack", "RollingBack", "Interrupted", "delete", "replace"),
-    "wait": ("AwaitingApproval", "Drifted", "Suspended", "Unknown", "update"),
+    "wait": ("AwaitingApproval", "Waiting", "Drifted", "Suspended", "Unknown", "update"),
     "busy": ("Reconciling", "Checking", "Trying", "Spreading", "Running", "Changing"),
 }
 _BY_WORD = {word: tone for tone, words in _TONES.items() for word in words}

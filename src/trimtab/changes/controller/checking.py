@@ -170,10 +170,12 @@ class Checker:
         return rejection
 
     async def _summary_of(self, plan: Plan) -> str:
-        if self.origin == "Template":
-            live = await holding.before(self.observed, self.pods)
-            return template.summary(live, self.observed.target.template)
-        return differences.summary(plan.revision.differences) or plan.why_restart
+        own = differences.summary(plan.revision.differences) or plan.why_restart
+        if self.origin != "Template" and not (self.origin == "Edit" and self.observed.is_held):
+            return own
+        live = await holding.before(self.observed, self.pods)
+        summary = template.summary(live, self.observed.target.template)
+        return summary if self.origin == "Template" else f"{own}, along with a new pod template: {summary}"
 
     def _held(self, hold: holds.Hold) -> Objection:
         self.writer.rechecks += filter(None, [hold.until])

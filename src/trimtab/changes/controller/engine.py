@@ -261,7 +261,8 @@ async def _published(writer: Writer, queue: Sequence[Request], outcome: Outcome)
         obstacle = outcome.message if outcome.reason in (INVALID_TARGET, PROGRESSING, "NoPods") else ""
         await timeline.publish(context, subject, report.entries(writer.history, queue, obstacle))
     except StepError as error:
-        context.report(error.step, str(error), warning=True)
+        if error.reason != "Conflict":  # then another guard is taking the Changes over, and the history will follow
+            context.report(error.step, str(error), warning=True)
         retry_at = context.now + LOOK_AGAIN
         outcome = dataclasses.replace(outcome, recheck_at=min(outcome.recheck_at or retry_at, retry_at))
     return outcome

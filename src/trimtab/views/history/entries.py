@@ -106,7 +106,7 @@ def of_change(change: Object) -> Entry:
         origin=found.origin or "Request",
         what=redaction.text(what) or ("a request" if "request" in change["spec"] else "not yet checked"),
         who=found.who or ("" if found.origin == "Secret" else found.by),
-        result=found.phase or "Pending",
+        result="Waiting" if found.phase == "Checking" else found.phase or "Pending",  # a check that passes ends at once
         message=said(change)[0],
         started_at=started_at,
         ended_at=ended_at,

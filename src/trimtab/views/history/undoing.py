@@ -25,7 +25,7 @@ def of_change(entry: Entry, *, files: int | None, rollout_revision: str, has_tem
     where, is_begun = f"{entry.subject.lower()} -n {entry.namespace}", entry.result in ("Trying", "Spreading")
     if entry.origin == "Baseline":
         return Undo("There is nothing to undo: this is how Trimtab found it.")
-    if entry.result in ("Pending", "Checking", "AwaitingApproval"):
+    if entry.result in ("Pending", "Waiting", "AwaitingApproval"):
         drop = f"kubectl -n {entry.namespace} delete changes.trimtab.dev {entry.id.partition('/')[2]}"
         if entry.origin == "Request":
             return Undo("It has not begun. To withdraw it, delete the request.", drop)
