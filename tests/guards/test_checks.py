@@ -7,15 +7,16 @@ import pytest
 
 from tests.support import build, services
 from tests.support.isolated import GOOD, Isolated, workload
-from tests.support.programs import operating
+from tests.support.programs import operating, trimtab, within
 from tests.support.served import Served
 from tests.support.space import eventually, message
 from trimtab import features
 from trimtab.changes.api import CHANGE
 from trimtab.guards.settings import GuardSettings
+from trimtab.health import pods as health
 from trimtab.health import rollout
 from trimtab.kube import objects, pods
-from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, POD, SERVICE, STATEFUL_SET
+from trimtab.kube.kinds import DAEMON_SET, DEPLOYMENT, EVENT, POD, SERVICE, STATEFUL_SET
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
 
@@ -42,6 +43,50 @@ async def test_a_page_that_answers_500_is_undone_though_the_probe_passes(hooked,
     await app.set_rules(checks=[broken], progressDeadline="15s")
     await app.edit_text(services.nginx.page(200, "4"))
     await app.reaches("RolledBack", "no progress for 15 s: the http check of / at port 8080 cannot run in pod")
+
+
+@pytest.mark.parametrize("checks", [[], [PAGE]], ids=["probe", "check"])
+async def test_a_page_is_judged_as_a_client_outside_the_pod_sees_it(hooked, load_image, checks):
+    def denying(comparison, value):
+        return services.nginx.page(200, value, f"if ($remote_addr {comparison} 127.0.0.1) {{ return 403; }}\n")
+
+    app = await Served.start(hooked, load_image, "nginx", checks=checks)
+    async with app.watching() as seen:
+        await app.edit_text(bad := denying("!=", "2"))
+        await app.reaches("RolledBack", "HTTP status 403 for a request from the API server")
+    assert len(seen[bad]) == 1
+    await app.edit_text(denying("=", "3"))
+    await app.settled(3)
+
+
+@pytest.mark.parametrize("sick", [0, 1])
+async def test_one_sick_pod_neither_waives_a_check_nor_is_blamed_on_a_change(hooked, load_image, sick):
+    check = {"exec": {"command": ["sh", "-c", "! test -e /tmp/sick && ! grep -qs 500 /etc/nginx/conf.d/*"]}}
+    app = await Served.start(hooked, load_image, "nginx", checks=[check])
+    touched = await pods.execute(hooked.client, (await app.pods())[sick], "nginx", ["touch", "/tmp/sick"])
+    assert touched.code == 0
+    await app.edit_text(services.nginx.page(200, "2"))
+    await app.settled(2)
+    await app.edit_text(services.nginx.page(500, "3"))
+    await app.reaches("RolledBack", "the exec check")
+
+
+async def test_a_pod_that_is_lost_in_a_freeze_gets_traffic_only_while_the_held_template_passes(hooked):
+    app = await Isolated.start(hooked, workload(), checks=[{"exec": {"command": ["test", "-e", "/tmp/well"]}}])
+    await trimtab("freeze", *within(hooked))
+    await app.until(lambda status: "template" in status["isolation"])
+    await app.commit(checksum="2")
+    await app.reaches("Frozen")
+    await hooked.delete(POD, "app-0")
+
+    async def warnings():
+        return [event for event in await hooked.all(EVENT) if "gets no traffic" in event["message"]]
+
+    await eventually(warnings)
+    lost = await hooked.get(POD, "app-0")
+    assert not health.is_ready(lost)
+    await pods.execute(hooked.client, lost, "main", ["touch", "/tmp/well"])
+    await hooked.until(POD, health.is_ready, "app-0")
 
 
 async def test_an_exec_check_judges_a_restart_and_a_pod_template(hooked):

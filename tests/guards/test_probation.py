@@ -49,6 +49,13 @@ def test_a_relapse(exits, culprit):
     assert (found and found.pod["metadata"]["name"]) == culprit
 
 
+@pytest.mark.parametrize(("unready", "is_relapse"), [(1, False), (2, True)])
+def test_most_pods_failing_their_readiness_probe_is_a_relapse(unready, is_relapse):
+    pods = [pod(str(n), "unready" if n < unready else "ready") for n in range(3)]
+    run = Rollout(Method("Reload"), Baseline(), START, confirmed=dict.fromkeys("012", 0))
+    assert bool(probation.relapse(run, pods, at(100))) == is_relapse
+
+
 @pytest.mark.real_node
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [DEPLOYMENT, STATEFUL_SET], ids=lambda kind: kind.name)
@@ -73,7 +80,7 @@ async def test_so_is_a_template_if_the_workload_asks(hooked):
     app = await Isolated.start(hooked, manifest, trial="1s")
     await app.commit(LATE, checksum="2")
     await hooked.reaches("Succeeded", "app-deployment-2", kind=CHANGE)
-    await app.reaches("RolledBack", "most of the pods crashed soon after it was live")
+    await app.reaches("RolledBack", "most of the pods failed soon after it was live")
     await app.serves("1")
     assert await app.changes() == ["Succeeded", "RolledBack"]
     assert not (await hooked.get(DEPLOYMENT))["spec"]["template"]["metadata"].get("annotations")

@@ -72,7 +72,7 @@ async def test_undone_files_do_not_come_back_with_a_template_that_was_never_seen
     await app.serves("3")
 
 
-async def test_an_undo_says_that_it_waits_for_a_held_template_and_outlasts_a_rollout_undo(hooked, load_image):
+async def test_an_undo_names_the_held_template_in_its_way_and_outlasts_a_rollout_undo(hooked, load_image):
     def with_a_checksum(_, manifest):
         manifest["spec"]["template"]["metadata"]["annotations"] = {"checksum": "1"}
 
@@ -84,16 +84,17 @@ async def test_an_undo_says_that_it_waits_for_a_held_template_and_outlasts_a_rol
     await app.until(lambda status: "template" in status["isolation"])
     await app.commit(checksum="2")
     await app.reaches("Frozen")
-    await hooked.create(change("undo", app.kind.name, revision=1), CHANGE)
-    await hooked.until(CHANGE, lambda undo: "a pod template that is held" in message(undo), "undo")
+    refused = await trimtab("undo", "deployment/app", "--to", "1", *within(hooked))
+    assert (refused.code, "rollout undo deployment/app --to-revision=1`" in refused.err) == (1, True)
     assert (await trimtab("unfreeze", *within(hooked))).code == 0
-    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
 
     async def has_rolled_out(checksum):
         found = {(objects.annotations(pod)["checksum"], health.is_ready(pod)) for pod in await app.pods()}
         return found == {(checksum, True)} and "change" not in (await hooked.get(GUARD, app.guard))["status"]
 
     await eventually(lambda: has_rolled_out("2"))
+    await hooked.create(change("undo", app.kind.name, revision=1), CHANGE)
+    await hooked.reaches("Succeeded", "undo", kind=CHANGE)
     await app.commit(checksum="1")  # as `kubectl rollout undo` does
     await eventually(lambda: has_rolled_out("1"))
     await app.shows(first[0])

@@ -11,6 +11,7 @@ from tests.support.programs import operating
 from tests.support.space import Space, eventually, message
 from trimtab import features, waiting, workers
 from trimtab.environments.api import ENVIRONMENT
+from trimtab.environments.code import git
 from trimtab.formats import yaml_tree
 from trimtab.kube.client import connect
 from trimtab.kube.kinds import CONFIG_MAP, STATEFUL_SET
@@ -28,6 +29,13 @@ async def test_a_git_server_that_hangs_holds_up_no_other_environment(idle, tmp_p
         await site.apply()
         await idle.reaches("Ready", kind=ENVIRONMENT)
         assert await neighbours.unfinished(idle) == 16
+
+
+async def test_a_git_server_that_hangs_is_named(idle, tmp_path, monkeypatch):
+    monkeypatch.setattr(git, "_TO_ANSWER", 1)
+    async with terraform.Site(idle, tmp_path).operating(), neighbours.hanging_git(idle, 1):
+        (hanging,) = await idle.all(ENVIRONMENT)
+        await idle.reaches("SourceUnavailable", hanging["metadata"]["name"], "did not answer within 1 s", ENVIRONMENT)
 
 
 @pytest.mark.long

@@ -124,6 +124,5 @@ async def unfinished(space):
     """How many of its objects have yet to get their answer."""
     found = [obj for kind in (ENVIRONMENT, REQUEST, CLUSTER, CONFIGURATION) for obj in await space.all(kind)]
     own = [obj for obj in await space.all(CONSTRAINT) if objects.name(obj).startswith(f"{space.name}-")]
-    return sum(
-        objects.condition(obj, "Ready").get("reason") in (None, "Progressing", "Running") for obj in (*found, *own)
-    )
+    busy = (None, "Progressing", "Running", "SourceUnavailable")  # which is asked again
+    return sum(objects.condition(obj, "Ready").get("reason") in busy for obj in (*found, *own))

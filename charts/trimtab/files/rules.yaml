@@ -442,6 +442,12 @@ features:
       verbs:
       - create
       - get
+    - apiGroups:
+      - ''
+      resources:
+      - pods/proxy
+      verbs:
+      - get
     own:
     - apiGroups:
       - ''
@@ -736,6 +742,12 @@ features:
       - pods/portforward
       verbs:
       - create
+      - get
+    - apiGroups:
+      - ''
+      resources:
+      - pods/proxy
+      verbs:
       - get
     own:
     - apiGroups:

@@ -23,6 +23,7 @@ PERMISSIONS = (
     Permission(POD, ("create",), "eviction"),
     Permission(POD, ("get", "create"), "exec", "exec"),
     Permission(POD, ("get", "create"), "portforward", "exec"),  # to run a pod's HTTP probes
+    Permission(POD, ("get",), "proxy", "exec"),  # and to send them from outside the pod, as the kubelet does
 )
 
 CHANGES = Resource(

@@ -33,6 +33,10 @@ async def reconcile(context: Context) -> Outcome:
     if defaults.is_default(context.obj):
         until = await defaults.retire(context, is_unusable=outcome.reason == INVALID_TARGET)
         outcome = dataclasses.replace(outcome, recheck_at=outcome.recheck_at or until)
+    elif outcome.reason == INVALID_TARGET and await defaults.take_over(context):  # both were made at once
+        return Outcome(
+            State.RECONCILING, status.PROGRESSING, "taking the default Guard's place", recheck_at=context.now
+        )
     own = GuardStatus(recognised=guard.recognised, isolation=result.isolation)
     if history := result.history:
         own.live_revision = history.live

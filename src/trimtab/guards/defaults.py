@@ -149,23 +149,23 @@ async def _is_spare(context: Context, *, is_off: bool) -> bool:
     return not (marks.is_set(workload, marks.GUARD) if is_off else guard.has_opted_in(workload))
 
 
-async def take_over(context: Context) -> None:
-    """Have a user's own Guard become the owner of what the default one has."""
+async def take_over(context: Context) -> bool:
+    """Have a user's own Guard become the owner of what the default one has. Returns whether it did."""
     try:
         store = observation.store_of(context, WorkloadGuard(context.obj))
     except RefusedError:  # until that is corrected, the default one goes on
-        return
+        return False
     if context.children.get(SECRET, record.name_in(store)):
-        return
+        return False
     history = await context.read(SECRET, record.name_in(store), metadata_only=True)
     name = name_for(store.kind, store.name)
     default = {"kind": GUARD.name, "metadata": {"namespace": store.namespace, "name": name}}
     if history is None or objects.annotations(history).get(marks.OWNER) != objects.title(default):
-        return
+        return False
     try:
         await WorkloadGuard(context.obj).target(context)
     except (RefusedError, NotYetError):  # the default one goes on in this case too
-        return
+        return False
     owners = [objects.reference(context.obj) | {"controller": True, "blockOwnerDeletion": True}]
     change = {"metadata": marks.marked({}, context.obj) | {"ownerReferences": owners}}
     caches = context.children.caches
@@ -173,6 +173,7 @@ async def take_over(context: Context) -> None:
     for kind, child in (*(pair for pair in children if pair[1].get("type") != record.TYPE), (SECRET, history)):
         caches[kind].remember(await context.client.patch(kind, child, change))
     context.report("TookOver", f"took the place of {objects.title(default)}, with its history")
+    return True
 
 
 def _manifest(workload: Object, *, is_for_reloader: bool) -> Object:

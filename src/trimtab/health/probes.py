@@ -33,6 +33,26 @@ class Probe:
         period, timeout = self.spec.get("periodSeconds", 10), self.spec.get("timeoutSeconds", 1)
         return int(max(period, timeout) * self.spec.get("failureThreshold", 3) + timeout)
 
+    @property
+    def timeout(self) -> float:
+        return float(self.spec.get("timeoutSeconds", 1) + _OUR_DELAY)
+
+    @property
+    def port(self) -> int | None:
+        """None unless it connects to its own pod."""
+        request = self.spec.get("httpGet") or self.spec.get("tcpSocket")
+        if request is None or request.get("host"):
+            return None
+        named = {each.get("name"): each["containerPort"] for each in self.container.get("ports", ())}
+        return int(request["port"] if isinstance(request["port"], int) else named.get(request["port"], 0))
+
+    def get(self, pod: Object) -> http.Get | None:
+        if self.port is None or (request := self.spec.get("httpGet")) is None:
+            return None
+        headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{self.port}", "User-Agent": "kube-probe/trimtab"}
+        headers |= {header["name"].title(): header["value"] for header in request.get("httpHeaders", ())}
+        return http.Get(self.port, request.get("path", "/"), request.get("scheme", "HTTP"), headers, self.timeout)
+
 
 def of(pod_spec: Object) -> Iterator[Probe]:
     sidecars = [each for each in pod_spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
@@ -42,9 +62,11 @@ def of(pod_spec: Object) -> Iterator[Probe]:
                 yield Probe(container, kind, spec)
 
 
-async def failing(client: Client, pod: Object, skipped: Collection[str] = ()) -> list[tuple[Probe, str]]:
+async def failing(
+    client: Client, pod: Object, skipped: Collection[str] = (), from_outside: Collection[str] = ()
+) -> list[tuple[Probe, str]]:
     chosen = [probe for probe in of(pod["spec"]) if probe.key not in skipped]
-    results = await asyncio.gather(*(_failure(client, pod, probe) for probe in chosen))
+    results = await asyncio.gather(*(_failure(client, pod, probe, from_outside) for probe in chosen))
     return [(probe, why) for probe, why in zip(chosen, results, strict=True) if why]
 
 
@@ -64,13 +86,13 @@ def is_listening(table: str, address: str, port: int) -> bool:
     return False
 
 
-async def _failure(client: Client, pod: Object, probe: Probe) -> str | None:
+async def _failure(client: Client, pod: Object, probe: Probe, from_outside: Collection[str]) -> str | None:
     """As for the kubelet, it has failed only once it has failed as often in a row as its threshold says."""
     why = None
     for attempt in range(probe.spec.get("failureThreshold", 3)):
         await asyncio.sleep(_PAUSE if attempt else 0)
         try:
-            why = await _try(client, pod, probe)
+            why = await _try(client, pod, probe, from_outside)
         except pods.ExecError as error:
             why = str(error)
         except ApiError as error:  # we may lack the right
@@ -80,27 +102,20 @@ async def _failure(client: Client, pod: Object, probe: Probe) -> str | None:
     return why
 
 
-async def _try(client: Client, pod: Object, probe: Probe) -> str | None:
-    name, timeout = probe.container["name"], probe.spec.get("timeoutSeconds", 1) + _OUR_DELAY
+async def _try(client: Client, pod: Object, probe: Probe, from_outside: Collection[str]) -> str | None:
+    name = probe.container["name"]
     if "exec" in probe.spec:
         command = [_expanded(word, probe.container) for word in probe.spec["exec"]["command"]]
-        result = await shells.run(client, pod, name, command, timeout=timeout)
+        result = await shells.run(client, pod, name, command, timeout=probe.timeout)
         # Its output is left out: it may hold what the container has from a Secret.
         return (result.err if result.code == pods.TIMED_OUT else f"exit code {result.code}") if result.code else None
-    request = probe.spec.get("httpGet") or probe.spec.get("tcpSocket")
-    if request is None or request.get("host"):
+    if probe.port is None:
         return "Trimtab cannot run it"
-    named = {each.get("name"): each["containerPort"] for each in probe.container.get("ports", ())}
-    port = request["port"] if isinstance(request["port"], int) else named.get(request["port"], 0)
-    is_open = await listens(client, pod, name, port)
-    if is_open is False or "tcpSocket" in probe.spec:
-        return None if is_open else f"nothing listens at port {port}"
-    headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{port}", "User-Agent": "kube-probe/trimtab"}
-    headers |= {header["name"].title(): header["value"] for header in request.get("httpHeaders", ())}
-    status = await http.status_of(
-        client, pod, request.get("scheme", "HTTP"), port, request.get("path", "/"), headers, timeout
-    )
-    return None if 200 <= status < 400 else f"HTTP status {status}"
+    is_open, get = await listens(client, pod, name, probe.port), probe.get(pod)
+    if is_open is False or get is None:
+        return None if is_open else f"nothing listens at port {probe.port}"
+    status = await http.status_of(client, pod, get, from_outside)
+    return None if status.is_good else str(status)
 
 
 def _expanded(word: str, container: Object) -> str:

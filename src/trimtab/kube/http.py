@@ -1,50 +1,116 @@
 """HTTP requests: to a pod's own port through the API server, and to a service beside the cluster."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from trimtab import waiting
-from trimtab.kube import pods
+from trimtab.kube import objects, pods
+from trimtab.kube.calls import Call
 from trimtab.kube.client import Client
-from trimtab.kube.errors import KubeError
+from trimtab.kube.errors import KubeError, UnreachableError
+from trimtab.kube.kinds import POD
 from trimtab.kube.objects import Object
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
+_PROXY_SECONDS = 2  # a network policy drops the API server's packets without a word
+# A proxied request bears our credentials, so nothing in it may mean anything to the API server.
+_PLAIN_PATH = re.compile(r"(\.?[\w~-][\w.~-]*(/|(?=\?)|\Z))*+(\?[\w=&.,~-]*)?", re.ASCII)
+_PLAIN_HEADERS = {"Host", "User-Agent", "Accept"}
 
-async def status_of(
-    client: Client, pod: Object, scheme: str, port: int, path: str, headers: Mapping[str, str], timeout: float
-) -> int:
-    """The status of a GET. It follows no redirect, and raises ExecError if there is no answer."""
-    async with _get(client, pod, scheme, port, path, headers, timeout) as response:
-        return response.status
+
+@dataclass(frozen=True, slots=True)
+class Get:
+    port: int
+    path: str
+    scheme: str = "http"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    timeout: float | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.port}/{self.path.removeprefix('/')}"
+
+    @property
+    def is_plain(self) -> bool:
+        return self.headers.keys() <= _PLAIN_HEADERS and bool(_PLAIN_PATH.fullmatch(self.path.removeprefix("/")))
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    code: int
+    client: str  # whom the pod has seen asking
+
+    @property
+    def is_good(self) -> bool:
+        return 200 <= self.code < 400
+
+    def __str__(self) -> str:
+        return f"HTTP status {self.code}" + f" for a request from {self.client}" * (self.code == 403)
+
+
+async def status_of(client: Client, pod: Object, get: Get, from_outside: Collection[str] = ()) -> Status:
+    """It follows no redirect, and raises ExecError if there is no answer. `from_outside` has keys of requests.
+
+    A forwarded port gives a request from loopback, which a server may admit though it denies every real client.
+    """
+    if get.key in from_outside and (status := await _proxied(client, pod, get, get.timeout or _PROXY_SECONDS)):
+        return status
+    async with _get(client, pod, get) as response:
+        return Status(response.status, "the pod's own loopback")
+
+
+async def passes_from_outside(client: Client, pod: Object, get: Get) -> bool:
+    with contextlib.suppress(KubeError):
+        await status_of(client, pod, get)  # on a simulated node this fails, and the pod's address is somebody else's
+        status = await _proxied(client, pod, get, _PROXY_SECONDS)
+        return status is not None and status.is_good
+    return False
 
 
 async def page_of(client: Client, pod: Object, port: int, path: str, max_bytes: int) -> tuple[int, str]:
     """As `status_of`, with the start of the body. The caller limits the time."""
-    async with _get(client, pod, "http", port, path, {}, None) as response:
+    async with _get(client, pod, Get(port, path)) as response:
         return response.status, (await _body(response, max_bytes)).decode(errors="replace")
 
 
+async def _proxied(client: Client, pod: Object, get: Get, seconds: float) -> Status | None:
+    """None if the API server cannot or may not pass it on."""
+    if not get.is_plain:
+        return None
+    target = f"{get.scheme.lower()}:{objects.name(pod)}:{get.port}"
+    path = f"{POD.path(objects.namespace(pod))}/{target}/proxy/{get.path.removeprefix('/')}"
+    await waiting.begin()
+    try:
+        code, body = await client.transport.relayed(Call("GET", path, {}, dict(get.headers)), seconds)
+    except UnreachableError:
+        return None
+    if not re.match(rb'\{\s*"kind":\s*"Status"', body):
+        return Status(code, "the API server")
+    if b"connection refused" in body:
+        raise pods.ExecError(f"nothing listens at port {get.port} of the pod's address")
+    return None
+
+
 @contextlib.asynccontextmanager
-async def _get(
-    client: Client, pod: Object, scheme: str, port: int, path: str, headers: Mapping[str, str], timeout: float | None
-) -> "AsyncIterator[ClientResponse]":
+async def _get(client: Client, pod: Object, get: Get) -> "AsyncIterator[ClientResponse]":
     import aiohttp  # slow to import
 
-    async with pods.forward(client, pod, port) as tunnel:
-        url = f"{scheme.lower()}://127.0.0.1:{tunnel.port}/{path.removeprefix('/')}"
+    async with pods.forward(client, pod, get.port) as tunnel:
+        url = f"{get.scheme.lower()}://127.0.0.1:{tunnel.port}/{get.path.removeprefix('/')}"
         try:
             # Like the kubelet, it does not verify the certificate, which is for another name than this address.
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=timeout)) as session,
-                session.get(url, headers=headers, ssl=False, allow_redirects=False) as response,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=get.timeout)) as session,
+                session.get(url, headers=get.headers, ssl=False, allow_redirects=False) as response,
             ):
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise pods.ExecError(tunnel.problem or f"no answer at port {port}") from error
+            raise pods.ExecError(tunnel.problem or f"no answer at port {get.port}") from error
 
 
 async def post_form(url: str, form: Mapping[str, str], timeout: float) -> tuple[int, bytes]:

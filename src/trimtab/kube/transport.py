@@ -67,6 +67,13 @@ class Transport:
             async with await self._open(call, _TIMEOUT) as response:
                 return await response.read()
 
+    async def relayed(self, call: Call, seconds: float) -> tuple[int, bytes]:
+        """The status and the start of an answer that may be a pod's, so a 401 or a Retry-After is not acted on."""
+        with self._reaching():
+            timeout = aiohttp.ClientTimeout(total=seconds)
+            async with await self._request(await self._unexpired(), call, timeout) as response:
+                return response.status, await response.content.readany() if response.status >= 400 else b""
+
     async def lines(self, call: Call, *, silence: float | None) -> AsyncGenerator[bytes]:
         """The lines of an answer, as they come. It fails once nothing has come for `silence` seconds."""
         with self._reaching():
@@ -155,17 +162,7 @@ class Transport:
         while True:
             call.guard()
             used = self.credentials
-            response = await self._session(used).request(
-                call.method,
-                _url(used, call),
-                data=call.data,
-                headers=(*call.headers.items(), *used.headers),
-                timeout=timeout,
-                ssl=used.tls,
-                server_hostname=used.server_name,
-                proxy=None if proxies.is_socks(used.proxy) else used.proxy,
-                allow_redirects=False,
-            )
+            response = await self._request(used, call, timeout)
             self._answered(call, response.status)
             if response.status < 300:
                 return response
@@ -181,6 +178,21 @@ class Transport:
                 await asyncio.sleep(pause)
             else:
                 raise error
+
+    async def _request(
+        self, used: credentials.Credentials, call: Call, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        return await self._session(used).request(
+            call.method,
+            _url(used, call),
+            data=call.data,
+            headers=(*call.headers.items(), *used.headers),
+            timeout=timeout,
+            ssl=used.tls,
+            server_hostname=used.server_name,
+            proxy=None if proxies.is_socks(used.proxy) else used.proxy,
+            allow_redirects=False,
+        )
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:

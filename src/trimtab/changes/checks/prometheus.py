@@ -74,10 +74,16 @@ class Prometheus:
     rules: Rules
     note: Note = unheard
 
-    async def failing(self, pod: Object) -> list[str]:
-        """The labels of the bounds that an unchanged pod breaks."""
-        found = [(check, await self._judged(check, [pod], [])) for check in self._checks if check.max_ratio is None]
-        return [label(check) for check, finding in found if isinstance(finding, Fail)]
+    async def failing(self, pods: list[Object]) -> list[str]:
+        """The labels of the bounds that every unchanged pod breaks."""
+
+        async def fails_in_all(check: PrometheusCheck) -> bool:
+            for pod in pods[:_MAX_PODS]:
+                if not isinstance(await self._judged(check, [pod], []), Fail):
+                    return False
+            return True
+
+        return [label(check) for check in self._checks if check.max_ratio is None and await fails_in_all(check)]
 
     async def judge(self, changed: list[Object], others: list[Object], skipped: Sequence[str]) -> Finding:
         counting = [check for check in self._checks if label(check) not in skipped]

@@ -1,7 +1,7 @@
 """A guard's `http` and `exec` checks: asking one pod."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -36,9 +36,16 @@ def bound(check: api.Check) -> str:
     return "200 to 399" if check.http else "exit code 0"
 
 
-async def failures(client: Client, checks: Sequence[api.Check], pod: Object) -> dict[str, Answer]:
+def get(check: api.HttpCheck, pod: Object) -> http.Get:
+    headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{check.port}"} | {k.title(): v for k, v in check.headers.items()}
+    return http.Get(check.port, check.path, check.scheme, headers, _SECONDS)
+
+
+async def failures(
+    client: Client, checks: Sequence[api.Check], pod: Object, from_outside: Collection[str] = ()
+) -> dict[str, Answer]:
     """By label."""
-    return {label(check): answer for check, answer in await _answers(client, checks, pod) if answer.why}
+    return {label(check): answer for check, answer in await _answers(client, checks, pod, from_outside) if answer.why}
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,10 @@ class Requests(Check):
 
     async def _judged(self, pod: Object, *, is_starting: bool) -> Finding:
         baseline = self.run.baseline
-        counting = [check for check in self.checks if label(check) not in baseline.failing]
+        excused = [name for name, uids in baseline.excused.items() if objects.uid(pod) in uids]
+        counting = [check for check in self.checks if label(check) not in (*baseline.failing, *excused)]
         found: list[Finding] = []
-        for check, answer in await _answers(self.client, counting, pod):
+        for check, answer in await _answers(self.client, counting, pod, baseline.from_outside):
             name, where = label(check), objects.name(pod)
             if not answer.is_answer and (is_starting or name in baseline.unanswered):
                 found.append(Wait(f"{name} cannot run in pod {where}: {answer.why}", pod=pod, is_suspect=True))
@@ -69,16 +77,19 @@ class Requests(Check):
         return next(iter(found), None)
 
 
-async def _answers(client: Client, checks: Sequence[api.Check], pod: Object) -> list[tuple[api.Check, Answer]]:
+async def _answers(
+    client: Client, checks: Sequence[api.Check], pod: Object, from_outside: Collection[str]
+) -> list[tuple[api.Check, Answer]]:
     own = [check for check in checks if label(check)]
-    return list(zip(own, await asyncio.gather(*(_answer(client, check, pod) for check in own)), strict=True))
+    answers = await asyncio.gather(*(_answer(client, check, pod, from_outside) for check in own))
+    return list(zip(own, answers, strict=True))
 
 
-async def _answer(client: Client, check: api.Check, pod: Object) -> Answer:
+async def _answer(client: Client, check: api.Check, pod: Object, from_outside: Collection[str]) -> Answer:
     for pause in _PAUSES:
         await asyncio.sleep(pause)
         try:
-            answer = await (_get(client, check.http, pod) if check.http else _run(client, check, pod))
+            answer = await (_get(client, check.http, pod, from_outside) if check.http else _run(client, check, pod))
         except KubeError as error:
             answer = Answer("no answer", str(error) or "no answer", is_answer=False)
         if not answer.why:
@@ -86,10 +97,9 @@ async def _answer(client: Client, check: api.Check, pod: Object) -> Answer:
     return answer
 
 
-async def _get(client: Client, check: api.HttpCheck, pod: Object) -> Answer:
-    headers = {"Host": f"{dig(pod, 'status', 'podIP')}:{check.port}"} | {k.title(): v for k, v in check.headers.items()}
-    status = await http.status_of(client, pod, check.scheme, check.port, check.path, headers, _SECONDS)
-    return Answer(f"HTTP status {status}", "" if 200 <= status < 400 else f"HTTP status {status}")
+async def _get(client: Client, check: api.HttpCheck, pod: Object, from_outside: Collection[str]) -> Answer:
+    status = await http.status_of(client, pod, get(check, pod), from_outside)
+    return Answer(f"HTTP status {status.code}", "" if status.is_good else str(status))
 
 
 async def _run(client: Client, check: api.Check, pod: Object) -> Answer:

@@ -38,7 +38,7 @@ from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
 from trimtab.runtime import marks
-from trimtab.runtime.apply import patching
+from trimtab.runtime.apply import authors
 
 DOWNTIME = "downtime"
 
@@ -73,13 +73,13 @@ class Checker:
         if earlier and not earlier.has_ended:
             return earlier
         target = self.observed.target
-        authors = {
+        writers = {
             "Edit": target.last_writer["manager"],
             "Secret": ", ".join(self.observed.rotated),
             "Template": objects.annotations(target.workload).get(marks.OWNER)
-            or patching.last_writer(target.workload).get("manager", "another tool"),
+            or authors.edit_of(target.workload).get("manager", "another tool"),
         }
-        draft = self.writer.draft(self.origin, earlier.by if earlier else authors.get(self.origin, ""))
+        draft = self.writer.draft(self.origin, earlier.by if earlier else writers.get(self.origin, ""))
         return replace(draft, who=earlier.who) if earlier else draft
 
     async def check(self, wanted: Overrides) -> Plan | Objection:

@@ -25,6 +25,7 @@ class Allotment:
     pod: Object
     revision: int | None  # None leaves it as it is, and so a new pod waits
     opens: bool = False
+    is_untried: bool = False  # so its gate opens only once the guard's checks pass
     is_stuck: bool = False  # on a template that was given up, and its controller may never replace it
     is_left_over: bool = False  # so it is stuck if a ConfigMap that it needs is missing
 
@@ -112,7 +113,7 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     has_failed = is_on_record and not change if running else is_rejected
     if given.waits_long and not running:
         return [
-            Allotment(pod, history.live, opens=True) if _is_lost(pod, others) else Allotment(pod, None)
+            Allotment(pod, history.live, opens=True, is_untried=True) if _is_lost(pod, others) else Allotment(pod, None)
             for pod in arriving
         ]
     if not (has_failed or (change and is_on_record and change.run.written)):  # the next pass decides

@@ -1,10 +1,12 @@
 """Bringing every pod's copies and gates into line with the history, at the start of each pass."""
 
 import contextlib
+import dataclasses
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from trimtab.changes import contents, isolation
+from trimtab.changes.checks import requests
 from trimtab.changes.contents import Files
 from trimtab.changes.copies import allotment, writing
 from trimtab.changes.copies.allotment import Allotment
@@ -23,6 +25,7 @@ from trimtab.runtime import tasks
 from trimtab.runtime.controller.context import Context
 
 _ASK_AGAIN = timedelta(minutes=1)  # no watch tells when a quota has room
+_CHECK_AGAIN = timedelta(seconds=10)
 
 
 async def supply(context: Context, observed: Observation, pods: Pods, extra: Object | None) -> datetime | None:
@@ -41,10 +44,13 @@ async def supply(context: Context, observed: Observation, pods: Pods, extra: Obj
         key = _key(each, history.live)
         if key not in wanted:
             wanted[key] = await files_for(context, await _revision(observed, key[0]), key[1])
+    unproven = [each for each in allotted if each.is_untried and not await _passes(context, observed, each.pod)]
+    allotted = [dataclasses.replace(each, opens=False) if each in unproven else each for each in allotted]
     await tasks.limited(_serve(context, observed, each, wanted[_key(each, history.live)], present) for each in allotted)
     left = [each.pod for each in allotted if isolation.is_waiting(each.pod) and each.revision is None]
     times = [objects.parse_time(pod["metadata"]["creationTimestamp"]) + allotment.LEFT_OVER_AFTER for pod in left]
     times += [history.obstacle.until] if history.obstacle else []
+    times += [context.now + _CHECK_AGAIN] if unproven else []
     return min((time for time in times if time > context.now), default=None)
 
 
@@ -67,6 +73,20 @@ def with_optional(pod: Object, wanted: dict[str, Files]) -> dict[str, Files]:
     """With no files for each missing source that the pod can do without."""
     required = {each.get("name") for each in references.to(CONFIG_MAP, pod["spec"]) if not each.get("optional")}
     return {source: {} for source, name in isolation.copies(pod).items() if name not in required} | wanted
+
+
+async def _passes(context: Context, observed: Observation, pod: Object) -> bool:
+    """The `http` and `exec` checks, in a pod that has started with a held template in place of a lost one."""
+    checks = observed.guard.rules.checks
+    if not checks or not (isolation.is_shut(pod) or isolation.is_waiting(pod)):
+        return True
+    if objects.condition(pod, "ContainersReady").get("status") != "True":
+        return False
+    failures = await requests.failures(context.client, checks, pod)
+    for name, answer in failures.items():
+        why = f"{objects.title(pod)} has the pod template that is held, and gets no traffic while {name} fails"
+        context.report("CheckFails", f"{why} ({answer.value})", warning=True)
+    return not failures
 
 
 def _key(each: Allotment, live: int) -> tuple[int, tuple[str, ...]]:

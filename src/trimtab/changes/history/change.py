@@ -73,8 +73,10 @@ class Baseline(_Stored, frozen=True):
     edited_at: datetime | None = None  # a pod that has started since then lacks the overrides
     before_edit: tuple[str, ...] | None = None  # if it is known, only these lack an edit that waited in its source
     secrets: dict[str, str] = {}  # digests
-    failing: tuple[str, ...] = ()  # the guard's checks that failed already, and so do not count
+    failing: tuple[str, ...] = ()  # the guard's checks that failed already in every pod, and so do not count
     unanswered: tuple[str, ...] = ()  # and those that could not run
+    excused: dict[str, tuple[str, ...]] = {}  # the others that failed, each with the UIDs of the pods in which it did
+    from_outside: tuple[str, ...] = ()  # the HTTP requests that passed through the API server's proxy, and so go on to
 
 
 class Roll(_Stored, frozen=True):

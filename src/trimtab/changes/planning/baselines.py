@@ -15,7 +15,8 @@ from trimtab.changes.history.observation import Observation
 from trimtab.changes.planning import databases, inspection
 from trimtab.changes.planning.plan import Plan
 from trimtab.health import pods
-from trimtab.kube import objects
+from trimtab.health import probes as health_probes
+from trimtab.kube import http, objects
 from trimtab.kube.objects import Object
 from trimtab.kube.pods import ExecError
 from trimtab.profiles.errors import UnavailableError
@@ -33,10 +34,10 @@ async def take(observed: Observation, plan: Plan) -> tuple[Baseline, dict[str, d
     working: dict[str, Server] = {}
     values: dict[str, dict[str, str]] = {}
     try:
-        witness = next(filter(pods.is_ready, plan.pods), None)
-        unseen = await probes.unseen(observed.reader.client, observed.target.template["spec"], witness)
-        if witness:
-            baseline = await _with_checks(baseline, observed, witness)
+        if proven:
+            baseline = await _with_checks(baseline, observed, proven)
+        witness, spec = next(iter(proven), None), observed.target.template["spec"]
+        unseen = await probes.unseen(observed.reader.client, spec, witness, baseline.from_outside)
         for database in plan.databases:
             members = [server.member for server in database.servers]
             followed = next((member for member in members if member.followers), None)  # it stands for them all
@@ -55,12 +56,27 @@ async def take(observed: Observation, plan: Plan) -> tuple[Baseline, dict[str, d
     return replace(baseline, unseen_probes=unseen, databases=examined, servers=working, holding_data=holding), values
 
 
-async def _with_checks(baseline: Baseline, observed: Observation, pod: Object) -> Baseline:
-    rules = observed.guard.rules
-    found = await requests.failures(observed.reader.client, rules.checks, pod)
-    failing = [name for name, failure in found.items() if failure.is_answer]
-    unanswered = tuple(name for name in found if name not in failing)
-    return replace(baseline, failing=(*failing, *await Prometheus(rules).failing(pod)), unanswered=unanswered)
+async def _with_checks(baseline: Baseline, observed: Observation, ready: list[Object]) -> Baseline:
+    """Every pod is asked, so that one sick pod neither waives a check for all nor is blamed on the change."""
+    client, rules, witness = observed.reader.client, observed.guard.rules, ready[0]
+    gets = [requests.get(check.http, witness) for check in rules.checks if check.http]
+    gets += filter(None, (probe.get(witness) for probe in health_probes.of(witness["spec"])))
+    passed = await tasks.limited(http.passes_from_outside(client, witness, get) for get in gets)
+    from_outside = tuple(get.key for get, has_passed in zip(gets, passed, strict=True) if has_passed)
+    found = await tasks.limited(requests.failures(client, rules.checks, pod, from_outside) for pod in ready)
+    everywhere = [name for name in found[0] if all(name in own for own in found)]
+    failing = [name for name in everywhere if any(own[name].is_answer for own in found)]
+    excused = {
+        name: tuple(objects.uid(pod) for pod, own in zip(ready, found, strict=True) if name in own)
+        for name in set().union(*found).difference(everywhere)
+    }
+    return replace(
+        baseline,
+        failing=(*failing, *await Prometheus(rules).failing(ready)),
+        unanswered=tuple(name for name in everywhere if name not in failing),
+        excused=excused,
+        from_outside=from_outside,
+    )
 
 
 async def _values(observed: Observation, plan: Plan, key: str) -> dict[str, dict[str, str]]:

@@ -17,7 +17,7 @@ from trimtab.changes.errors import LOOK_AGAIN, UNANSWERED, AbsentError, NotYetEr
 from trimtab.changes.files import differences, overrides
 from trimtab.changes.files.differences import Difference
 from trimtab.changes.files.overrides import Override, Overrides
-from trimtab.changes.history import rebasing, revisions
+from trimtab.changes.history import holders, rebasing, revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.revisions import Revision
 from trimtab.changes.planning import approval, databases, inspection, readers, reloads, strategy
@@ -48,6 +48,12 @@ async def for_request(observed: Observation, request: Request) -> Plan:
     plan = await for_overrides(observed, wanted, edits, request.policies, goal)
     if plan.action != "Nothing" and plan.obstacle:
         raise RefusedError(f"no change can be confirmed while {plan.obstacle}. Fix that first")
+    if number is not None and plan.restarts and _has_a_template_in_the_way(observed):
+        command = await holders.undo_command(observed, observed.history.template)
+        raise RefusedError(
+            "new pods would get a pod template that is held or has failed. "
+            f"First revert that, as with `{command}`, and then undo again"
+        )
     if number is None and observed.is_edited and (pending := _pending(observed)):
         plan.warnings.append(
             f"the ConfigMap holds an outside edit that is not live, and it goes along with this change: {pending}. "
@@ -129,6 +135,11 @@ async def for_template(observed: Observation) -> Plan:
         plan = await _empty(observed)
         plan.risks.append(Risk("refused", f"In {error}.", is_blind=True))
         return plan
+
+
+def _has_a_template_in_the_way(observed: Observation) -> bool:
+    rejected = observed.history.rejected.get("Template")
+    return observed.is_held or (observed.has_new_template and rejected is not None and rejected.has_failed)
 
 
 async def _why_no_reload(observed: Observation, plan: Plan) -> str:

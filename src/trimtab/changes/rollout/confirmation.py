@@ -98,7 +98,7 @@ class Confirmer:
         ]
         for check in (
             Requests(self.client, self.rules.checks, self.run, self.note),
-            Probes(self.client, baseline.unseen_probes, self.note),
+            Probes(self.client, baseline, self.note),
             *servers,
         ):
             if finding := await self._told(look(check), pod):

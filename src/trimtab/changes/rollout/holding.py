@@ -3,6 +3,7 @@
 from trimtab.changes import isolation
 from trimtab.changes.copies import writing
 from trimtab.changes.copies.pods import Pods
+from trimtab.changes.history import holders
 from trimtab.changes.history.change import Change
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.sources import template
@@ -16,7 +17,7 @@ from trimtab.runtime.apply import patching
 
 async def stored(observed: Observation, digest: str) -> Object | None:
     """A proven template, as long as Kubernetes keeps it. We do not, since it may hold passwords."""
-    holder = await _holder(observed, digest)
+    holder = await holders.of(observed, digest)
     return template.of(holder) if holder else None
 
 
@@ -51,24 +52,13 @@ async def take_out_of_service(observed: Observation, change: Change, pods: Pods)
 
 
 async def advice(observed: Observation, change: Change, pods: Pods) -> str:
-    target = observed.target
-    undo = f"kubectl -n {objects.namespace(target.workload)} rollout undo {target.title.lower()}"
-    if change.run.roll and (good := await _holder(observed, change.run.roll.earlier)):
-        undo += f" --to-revision={template.revision_of(good)}"  # the one just before may have failed too
+    undo = await holders.undo_command(observed, change.run.roll.earlier if change.run.roll else "")
     state = "Its rollout is held, and the older pods keep their files"
     if all(map(change.run.is_rolled, pods.everyone)):
         state = "No pod of an earlier template is left, and new ones get the last good files"
     if change.by == "helm":  # which takes a failed rollout for a good release
         return f"{state}. Correct it, or run `helm rollback` with the number of the last release that worked"
     return f"{state}. Correct it, or run `{undo}`"
-
-
-async def _holder(observed: Observation, digest: str) -> Object | None:
-    workload, known = observed.target.workload, observed.history.templates.get(digest)
-    for name in reversed(known.holders if known else ()):
-        if found := await observed.reader.client.get(template.holder_kind(workload), objects.namespace(workload), name):
-            return found
-    return None
 
 
 def _merge_patch(old: Object, new: Object) -> Object:

@@ -1,4 +1,4 @@
-"""A program can crash later than any trial lasts. So a commit that has succeeded can still be turned back for a while.
+"""A program can fail later than any trial lasts. So a commit that has succeeded can still be turned back for a while.
 
 The history keeps what it was just before. Putting that back gives a change that fails at the end of its spreading.
 """
@@ -39,7 +39,9 @@ def relapse(run: Rollout, pods: list[Object], now: datetime) -> Fail | None:
     for pod in crashed if sum(exits) >= 2 and 2 * len(crashed) > len(confirmed) else ():
         if cause := lifecycle.trouble(pod, now):
             return Fail(cause.summary, pod)
-    return None
+    causes = [(pod, lifecycle.trouble(pod, now)) for pod in confirmed]
+    unready = [Fail(cause.summary, pod) for pod, cause in causes if cause and cause.reason == "ReadinessProbeFailed"]
+    return unready[0] if 2 * len(unready) > len(confirmed) else None
 
 
 async def follow(writer: Writer, observed: Observation, pods: list[Object]) -> bool:
@@ -51,7 +53,7 @@ async def follow(writer: Writer, observed: Observation, pods: list[Object]) -> b
         return False
     if observed.has_new_template or (failure := relapse(before.rollout, pods, now)) is None:
         return False
-    failure = failure.saying(f"most of the pods crashed soon after it was live: {failure.why}")
+    failure = failure.saying(f"most of the pods failed soon after it was live: {failure.why}")
     turn = await failures.turning_back(writer.context, failure, before.rollout, observed.target, observed.live)
     history.live = history.written = before.live
     history.template, history.templates, history.taken = before.template, before.templates, before.taken

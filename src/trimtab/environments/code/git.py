@@ -19,6 +19,7 @@ from trimtab.environments.errors import PassingError
 from trimtab.redaction import HIDDEN, Redactor
 
 _SECONDS = 300
+_TO_ANSWER = 30  # with its refs. Until then the status cannot say what is wrong
 _HTTP = re.compile(r"(?P<scheme>https?://)(?:(?P<login>[^/]*)@)?(?P<host>[^/@]*)(?P<path>.*)", re.IGNORECASE)
 _SSH = re.compile(r"ssh://.*|[^/:]+:(?!//|:).*")
 _LOOPBACK = re.compile(r"(localhost|127\.\d+\.\d+\.\d+|\[::1\])(:\d+)?")
@@ -61,7 +62,7 @@ def secrets_of(source: api.Source) -> list[str]:
 async def tip(source: api.Source) -> str:
     """Something that changes whenever the ref moves. It is much cheaper than a fetch."""
     async with _session(source) as git:
-        return await git.run("ls-remote", "--", git.url, source.ref or "HEAD", f"{source.ref}^{{}}")
+        return await git.run("ls-remote", "--", git.url, source.ref or "HEAD", f"{source.ref}^{{}}", seconds=_TO_ANSWER)
 
 
 async def check_out(source: api.Source, into: Path, base: str = "") -> Checkout:
@@ -120,13 +121,13 @@ class _Git:
     def repository(self) -> str:
         return self.env["GIT_DIR"]
 
-    async def run(self, *arguments: str) -> str:
+    async def run(self, *arguments: str, seconds: int = _SECONDS) -> str:
         try:
-            async with asyncio.timeout(_SECONDS):
+            async with asyncio.timeout(seconds):
                 command = [str(self.program), *filter(None, arguments)]
                 done = await processes.run(command, cwd=self.home, env=self.env, grace=1)
         except TimeoutError:
-            raise GitError("url", f"{self.url} did not answer within {_SECONDS} s") from None
+            raise GitError("url", f"{self.url} did not answer within {seconds} s") from None
         if done.code:
             said = " ".join(self.redactor.text(done.err).replace("fatal: ", "").split("\n\n")[0].split())
             # How long it took would make each failure a new one.
