@@ -162,6 +162,19 @@ async def test_a_flow_that_keeps_the_engine_from_starting_is_named_and_costs_no_
     assert (await engine.execute(shop, item="tea"), await spent_restarts(shop)) == (TEA, [])
 
 
+async def test_an_engine_whose_first_build_failed_takes_the_correction(shop):
+    refused = await engine.verdict(shop, edited("subflows", "id: ship", "id: shop"))
+    await shop.delete(POD, objects.name(await engine.pod(shop)))
+
+    def is_refused_anew(obj):
+        loading = obj["status"]["loading"]
+        return loading.get("verdict") == "Refused" and loading["pods"] != refused["status"]["loading"]["pods"]
+
+    await shop.until(WORKFLOW, is_refused_anew, patience=240)
+    await engine.loads(shop, engine.order()["subflows"])
+    assert (await engine.execute(shop, item="tea"), await spent_restarts(shop)) == (TEA, [])
+
+
 async def test_a_platforms_secret_reaches_the_engine_and_is_kept_out_of_its_error(shop):
     def platform(more):
         value = {"secretKeyRef": {"name": "money", "key": "unit"}}

@@ -52,6 +52,9 @@ async def examine(
     for pod in current:
         if found := await _ended_by_refusal(context, pod, health, record):
             return found
+    was_refused = stored is not None and stored.verdict == "Refused" and stored.pods == lives
+    if stored and was_refused and stored.edit != record.edit and not all(_container(p).get("started") for p in running):
+        return Finding(_LOADING, record, needs_new_pod=True)  # a reload after a failed first build can keep its classes
 
     shown = _shown(context, health, record)
     if not running or record.verdict in ("Loaded", "Unconfirmed"):
