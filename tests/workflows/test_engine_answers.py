@@ -67,7 +67,7 @@ Caused by: org.kie.BadFlowException: &#x27;{DEV_ROOT}/..2030_01_01_12_00_00.123/
 
 
 def test_a_long_error_keeps_its_start_and_its_end():
-    assert answers.excerpt("one two three four five", ExcerptLimit(3, 5)).split() == ["one", "four", "five"]
+    assert answers.excerpt("one two three four five", ExcerptLimit(3, 5)).split() == ["on...", "four", "five"]
 
 
 @pytest.mark.parametrize(("goal", "error"), [("generate-code", "no file a.yaml"), ("dev", "")])

@@ -99,5 +99,5 @@ def _root_cause(trace: str) -> str:
 def excerpt(error: str, limit: ExcerptLimit) -> str:
     """An error is often one long line, and the part that helps is at its end."""
     lines = textwrap.wrap(" ".join(_NOISE.sub("", error).split()), limit.line_bytes, break_on_hyphens=False)
-    kept = lines if len(lines) <= limit.lines else [f"{lines[0]} …", *lines[1 - limit.lines :]]
+    kept = lines if len(lines) <= limit.lines else [f"{lines[0]} ...", *lines[1 - limit.lines :]]
     return "\n".join(names.clipped(line, limit.line_bytes) for line in kept)
