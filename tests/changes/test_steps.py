@@ -75,6 +75,9 @@ ON_TRIAL = but(RESTART, confirmed={"app-2'": 0}, watched="app-2'", watched_until
 PASSED = but(RESTART, "Spreading", confirmed={"app-2'": 0})
 NEW, EXTRA = pod("app-2", new=True), pod("extra")
 UNREADY = [pod(each, "unready") for each in OLD]
+UNMENDED = but(
+    RELOAD, "Spreading", reloaded=OLD, reloaded_at=at(95), mended={"app-2": True}, confirmed=dict.fromkeys(OLD[:2], 0)
+)
 UNSCHEDULABLE = pod("extra", "starting") | {
     "status": {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
 }
@@ -108,6 +111,9 @@ UNSCHEDULABLE = pod("extra", "starting") | {
         (RELOAD, UNREADY, {}, "Mending app-0 app-1 app-2"),
         (but(RELOAD, reloaded=OLD, mended=dict.fromkeys(OLD, False)), UNREADY, {}, "Mend app-0 app-1 app-2"),
         (but(RELOAD, reloaded=OLD[2:], mended={"app-2": True}), UNREADY[2:], {}, "Reloading app-1"),
+        (UNMENDED, UNREADY[2:], {}, "Wait"),
+        (UNMENDED, UNREADY[2:], {"seconds": 130}, "Done"),  # its fault has another cause
+        (but(UNMENDED, confirmed={}, mended=dict.fromkeys(OLD, True)), UNREADY, {"seconds": 130}, "Wait"),
         (but(RELOAD, reloaded=OLD[2:]), UNREADY[2:], {}, "Wait"),  # this change has made it unready
         (RELOAD, [pod("app-2", "starting")], {}, "Wait"),  # a signal could kill it
         (SURGE, [], {"extra": pod("extra", "unready")}, "Wait"),  # it may be slow to start

@@ -71,6 +71,19 @@ async def test_one_sick_pod_neither_waives_a_check_nor_is_blamed_on_a_change(hoo
     await app.reaches("RolledBack", "the exec check")
 
 
+async def test_a_good_edit_stays_though_a_pod_was_unready_before_and_still_is(hooked, load_image):
+    def with_a_probe(_, manifest):
+        probe = {"exec": {"command": ["test", "!", "-e", "/tmp/sick"]}, "periodSeconds": 1}
+        manifest["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe
+
+    app = await Served.start(hooked, load_image, "nginx", with_a_probe, checks=[PAGE])
+    await pods.execute(hooked.client, (await app.pods())[0], "nginx", ["touch", "/tmp/sick"])
+    await app.reaches("ReadinessProbeFailed")
+    await app.edit_text(services.nginx.page(200, "2"))
+    await hooked.reaches("Succeeded", "app-deployment-2", "1 of 2 pods; the rest were unready before", CHANGE)
+    await app.shows("2")
+
+
 async def test_a_pod_that_is_lost_in_a_freeze_gets_traffic_only_while_the_held_template_passes(hooked):
     app = await Isolated.start(hooked, workload(), checks=[{"exec": {"command": ["test", "-e", "/tmp/well"]}}])
     await trimtab("freeze", *within(hooked))

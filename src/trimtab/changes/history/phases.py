@@ -170,7 +170,9 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
         case events.Committed():
             replaced = change.run.baseline.unwell or change.run.behind
             idle = "the failing pods were replaced" if replaced else "the pods need no change"
-            done = f"confirmed on {change.total} of {change.total} pods" if change.total else idle
+            sick = len(change.run.mended.keys() - change.run.confirmed.keys()) if change.done < change.total else 0
+            done = f"confirmed on {change.total - sick} of {change.total} pods" if change.total else idle
+            done += "; the rest were unready before it too" * bool(sick)
             ignored = (f"{name} did not count, since it failed before too" for name in change.run.baseline.failing)
             return replace(change, message="; ".join((done, *ignored)))
         case events.Reopened(rollout):

@@ -15,6 +15,7 @@ from trimtab.kube import objects
 from trimtab.kube.objects import Object, dig
 
 DEFAULT_TRIAL_SECONDS = {"Nothing": 0, "Reload": 2, "Restart": 10}
+_TO_RECOVER = timedelta(seconds=30)
 
 
 def next_step(change: Change, view: View) -> Step:
@@ -58,7 +59,8 @@ def next_step(change: Change, view: View) -> Step:
         return without_room(change, view, view.awaiting(view.extra).why)
     if waiting := view.unsettled():
         is_past_damage = run.action == "Reload" and _is_only_old_damage(run, view)
-        if not (pending := [pod for pod in pending if is_past_damage and health.is_ready(pod)]):
+        pending = [pod for pod in pending if is_past_damage and health.is_ready(pod)]
+        if not (pending or (is_past_damage and _is_no_repair(run, view))):
             return waiting
     if pending:
         return _reload(change, view, pending)
@@ -187,6 +189,13 @@ def _is_damaged(run: Rollout, view: View, pod: Object) -> bool:
 def _is_only_old_damage(run: Rollout, view: View) -> bool:
     unready = [pod for pod in view.pods if not health.is_ready(pod)]
     return bool(unready) and all(_is_damaged(run, view, pod) for pod in unready)
+
+
+def _is_no_repair(run: Rollout, view: View) -> bool:
+    """The other pods have passed with it. Taking it back would not help those that were unready before either."""
+    has_passed = any(run.is_confirmed(pod) and health.is_ready(pod) for pod in view.pods)
+    have_it = all(health.is_ready(pod) or run.mended.get(objects.uid(pod)) for pod in view.pods)
+    return has_passed and have_it and run.reloaded_at is not None and view.now >= run.reloaded_at + _TO_RECOVER
 
 
 def _reload(change: Change, view: View, pending: list[Object]) -> Step:
