@@ -45,18 +45,23 @@ async def test_a_page_that_answers_500_is_undone_though_the_probe_passes(hooked,
     await app.reaches("RolledBack", "no progress for 15 s: the http check of / at port 8080 cannot run in pod")
 
 
-@pytest.mark.parametrize("checks", [[], [PAGE]], ids=["probe", "check"])
-async def test_a_page_is_judged_as_a_client_outside_the_pod_sees_it(hooked, load_image, checks):
+@pytest.mark.parametrize(
+    ("checks", "code", "words"),
+    [([], 403, "403 for a request from the API server"), ([PAGE], 403, "403 for a request"), ([PAGE], 503, "503")],
+    ids=["probe", "check", "maintenance"],
+)
+async def test_a_page_is_judged_as_a_client_outside_the_pod_sees_it(hooked, load_image, checks, code, words):
     def denying(comparison, value):
-        return services.nginx.page(200, value, f"if ($remote_addr {comparison} 127.0.0.1) {{ return 403; }}\n")
+        return services.nginx.page(200, value, f"if ($remote_addr {comparison} 127.0.0.1) {{ return {code}; }}\n")
 
     app = await Served.start(hooked, load_image, "nginx", checks=checks)
     async with app.watching() as seen:
         await app.edit_text(bad := denying("!=", "2"))
-        await app.reaches("RolledBack", "HTTP status 403 for a request from the API server")
+        await app.reaches("RolledBack", f"HTTP status {words}")
     assert len(seen[bad]) == 1
-    await app.edit_text(denying("=", "3"))
-    await app.settled(3)
+    if code == 403:  # a server's error counts from loopback too
+        await app.edit_text(denying("=", "3"))
+        await app.settled(3)
 
 
 @pytest.mark.parametrize("sick", [0, 1])

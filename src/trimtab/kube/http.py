@@ -21,6 +21,8 @@ _PROXY_SECONDS = 2  # a network policy drops the API server's packets without a 
 # A proxied request bears our credentials, so nothing in it may mean anything to the API server.
 _PLAIN_PATH = re.compile(r"(\.?[\w~-][\w.~-]*(/|(?=\?)|\Z))*+(\?[\w=&.,~-]*)?", re.ASCII)
 _PLAIN_HEADERS = {"Host", "User-Agent", "Accept"}
+# Only for an upgrade does it dial anew. It then logs a good answer as an error, so this is not the usual way.
+_NEW_CONNECTION = {"Connection": "Upgrade, close"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,16 +59,29 @@ async def status_of(client: Client, pod: Object, get: Get, from_outside: Collect
     """It follows no redirect, and raises ExecError if there is no answer. `from_outside` has keys of requests.
 
     A forwarded port gives a request from loopback, which a server may admit though it denies every real client.
+    The API server keeps its connections, on which a server that has reloaded may go on as it was, or answer that it is
+    shutting down. So neither way is enough.
     """
-    if get.key in from_outside and (status := await _proxied(client, pod, get, get.timeout or _PROXY_SECONDS)):
-        return status
+    seconds = get.timeout or _PROXY_SECONDS
+    outside = await _proxied(client, pod, get, seconds) if get.key in from_outside else None
+    if outside is None:
+        return await _forwarded(client, pod, get)
+    if outside.code >= 500:
+        return await _proxied(client, pod, get, seconds, _NEW_CONNECTION) or await _forwarded(client, pod, get)
+    with contextlib.suppress(pods.ExecError):  # it need not listen on loopback
+        if outside.is_good and (inside := await _forwarded(client, pod, get)).code >= 500:
+            return inside
+    return outside
+
+
+async def _forwarded(client: Client, pod: Object, get: Get) -> Status:
     async with _get(client, pod, get) as response:
         return Status(response.status, "the pod's own loopback")
 
 
 async def passes_from_outside(client: Client, pod: Object, get: Get) -> bool:
     with contextlib.suppress(KubeError):
-        await status_of(client, pod, get)  # on a simulated node this fails, and the pod's address is somebody else's
+        await _forwarded(client, pod, get)  # on a simulated node this fails, and the pod's address is somebody else's
         status = await _proxied(client, pod, get, _PROXY_SECONDS)
         return status is not None and status.is_good
     return False
@@ -78,7 +93,9 @@ async def page_of(client: Client, pod: Object, port: int, path: str, max_bytes: 
         return response.status, (await _body(response, max_bytes)).decode(errors="replace")
 
 
-async def _proxied(client: Client, pod: Object, get: Get, seconds: float) -> Status | None:
+async def _proxied(
+    client: Client, pod: Object, get: Get, seconds: float, more: Mapping[str, str] | None = None
+) -> Status | None:
     """None if the API server cannot or may not pass it on."""
     if not get.is_plain:
         return None
@@ -86,11 +103,13 @@ async def _proxied(client: Client, pod: Object, get: Get, seconds: float) -> Sta
     path = f"{POD.path(objects.namespace(pod))}/{target}/proxy/{get.path.removeprefix('/')}"
     await waiting.begin()
     try:
-        code, body = await client.transport.relayed(Call("GET", path, {}, dict(get.headers)), seconds)
+        code, body = await client.transport.relayed(Call("GET", path, {}, {**get.headers, **(more or {})}), seconds)
     except UnreachableError:
         return None
     if not re.match(rb'\{\s*"kind":\s*"Status"', body):
         return Status(code, "the API server")
+    if good := re.search(rb"invalid upgrade response: status code (\d+)", body):
+        return Status(int(good[1]), "the API server")
     if b"connection refused" in body:
         raise pods.ExecError(f"nothing listens at port {get.port} of the pod's address")
     return None
