@@ -79,7 +79,6 @@ def run(
     import asyncio
     import signal
     import sys
-    from concurrent.futures import ThreadPoolExecutor
 
     import uvloop
 
@@ -89,7 +88,6 @@ def run(
     with collector.paused(), collector.without("rich"):
         from trimtab import features
         from trimtab.runtime import operator, tasks
-        from trimtab.runtime.controller import turns
         from trimtab.runtime.telemetry import logs
 
     chosen = features.pick(controllers)
@@ -115,8 +113,6 @@ def run(
     collector.relax()
 
     async def serve(client: "Client") -> None:
-        # Each pass that waits may hold a thread. The usual pool has a few, and starts these only on demand too.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(turns.IN_ALL + 32))
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import structlog
@@ -18,6 +19,7 @@ from trimtab.errors import TrimtabError
 from trimtab.kube.client import Client
 from trimtab.kube.objects import Key
 from trimtab.runtime import installation, tasks
+from trimtab.runtime.controller import turns
 from trimtab.runtime.feature import Controller, Feature
 from trimtab.runtime.leader.lease import Lease
 from trimtab.runtime.manager import Manager
@@ -45,6 +47,8 @@ async def run(
     """Run until `stop` is set, in `namespaces` if there are any. A set-up that cannot work raises TrimtabError."""
     for feature in features:
         feature.check(settings)
+    # Each pass that waits may hold a thread. The usual pool has a few, and starts these only on demand too.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(turns.IN_ALL + 32))
     host = URL(client.credentials.server).host_port_subcomponent
     counter = functools.cache(lambda method, code: metrics.REQUESTS.labels(code, method, host))
     client.transport.on_answer = lambda method, code: counter(method, code).inc()

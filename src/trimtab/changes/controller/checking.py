@@ -217,7 +217,7 @@ class Checker:
         try:
             return differences.summary(differences.between(observed.target, observed.live.files, observed.files))
         except RefusedError:
-            return "a file that does not parse"
+            return "a file that cannot be read"
 
     def _downtime(self, plan: Plan) -> list[Risk]:
         """Whoever edits a spec has agreed to it, and so has the author of an edit who restarts the pod as well."""
