@@ -29,12 +29,13 @@ async def run(options: Options) -> Findings:
 async def _by_the_operator(site: Site) -> float:
     """From before it first sees the file, so that reading it counts too."""
     space = await Space.new(site.cluster, site.client)
-    await component.constraint(space, formatterConfig={"format": "yaml"}, readBackCommand=None)
+    constraint = await component.constraint(space, formatterConfig={"format": "yaml"}, readBackCommand=None)
     async with operators.trimtab(site, "large-file", "-n", space.name) as operator:
         await operator.logged("started")
         await operator.quiet()
         before = operator.cpu_seconds_with_children
-        app = await Component.start(space, component.toy(replicas=1), {component.FILE: neighbours.large_yaml()})
+        files = {component.FILE: neighbours.large_yaml()}
+        app = await Component.start(space, component.toy(replicas=1), files, constraint)
         await app.reaches("Ready")
         await app.change({"level": "2"})
         await operator.quiet()

@@ -5,7 +5,7 @@ import contextlib
 
 from tests.support import build, clusters, component, terraform
 from tests.support.component import Component
-from tests.support.space import eventually
+from tests.support.space import PATIENCE, eventually
 from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube import objects
 from trimtab.kube.kinds import CONFIG_MAP
@@ -41,13 +41,18 @@ async def hanging_git(space, count):
                 writer.close()
 
 
+def _is_ready(obj):
+    return objects.condition(obj, "Ready").get("reason") == "Ready"
+
+
 async def _components(space, count, files=lambda number: None):
     def start(n):
         workload = component.toy(replicas=1, name=f"app-{n}", config_map=f"conf-{n}")
         return Component.start(space, workload, files(n), space.name, component=f"c{n}")
 
     found = await asyncio.gather(*map(start, range(count)))
-    await asyncio.gather(*(each.reaches("Ready") for each in found))
+    for each in found:  # a namespace's large files are read one at a time, in any order
+        await space.until(CONFIGURATION, _is_ready, f"shop-{each.component}", PATIENCE * count)
     return found
 
 
