@@ -8,13 +8,17 @@ import functools
 import gc
 import math
 import os
+import pickle
 import resource
 import signal
 import threading
 import time
 import warnings
+import weakref
+import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -35,10 +39,20 @@ _LOW_PRIORITY = 10  # from its first look on, so that short work is quick and lo
 _STARVED = 60  # times its processor time: only a worker that hangs takes that long
 _REMEMBERED_CHARACTERS = 8 * 2**20
 
+
+@dataclass(frozen=True, eq=False)
+class _Result:
+    size: int
+    content: Any
+    has_failed: bool = False
+
+
 _busy: list[str] = []  # the namespace of each worker that computes
 _freed = threading.Condition()
-_results: OrderedDict[Hashable, tuple[int, bool, Any]] = OrderedDict()
+_recent: OrderedDict[Hashable, _Result] = OrderedDict()
+_results = weakref.WeakValueDictionary[Hashable, _Result]()  # the recent ones, and those that a pass still holds
 _remembering = threading.Lock()
+_operator: "Connection | None" = None  # in a worker
 
 
 class LimitError(TrimtabError):
@@ -80,31 +94,47 @@ def remembered(key: Hashable, size: int, work: Callable[[], T]) -> T:
     """What `work` gives or raises, worked out once. On the event loop it raises Unready instead of blocking."""
     import asyncio  # `trimtab --help` loads this module
 
-    with _remembering:
-        if found := _results.get(key):
-            _results.move_to_end(key)
-    if found is None:
+    if (found := _results.get(key)) is None:
         with contextlib.suppress(RuntimeError):
             asyncio.get_running_loop()
             raise waiting.Unready(functools.partial(_work_out, key, size, work))
         found = _work_out(key, size, work)
-    _, has_failed, content = found
-    if has_failed:
-        raise content.with_traceback(None)
-    result: T = content
+    _keep(key, found)
+    if found.has_failed:
+        raise found.content.with_traceback(None)
+    result: T = found.content
     return result
 
 
-def _work_out(key: Hashable, size: int, work: Callable[[], object]) -> tuple[int, bool, Any]:
+def shared(key: Hashable, work: Callable[[], T]) -> T:
+    """A step that several workers take. One works it out, and those that start later get a copy of their own."""
+    if _operator is None:
+        return work()
+    if found := _results.get(key):
+        copy: T = pickle.loads(zlib.decompress(found.content))
+        return copy
+    result = work()
+    packed = zlib.compress(pickle.dumps(result), level=1)
+    _operator.send(("share", (key, packed)))
+    _results[key] = _recent[key] = _Result(len(packed), packed)  # the lock may have been forked while it was held
+    return result
+
+
+def _work_out(key: Hashable, size: int, work: Callable[[], object]) -> _Result:
     try:
-        found = size, False, work()
+        found = _Result(size, work())
     except TrimtabError as error:
-        found = size, True, error
-    with _remembering:
-        _results[key] = found
-        while sum(each[0] for each in _results.values()) > _REMEMBERED_CHARACTERS:
-            _results.popitem(last=False)
+        found = _Result(size, error, has_failed=True)
+    _keep(key, found)
     return found
+
+
+def _keep(key: Hashable, result: _Result) -> None:
+    with _remembering:
+        _results[key] = _recent[key] = result
+        _recent.move_to_end(key)
+        while sum(each.size for each in _recent.values()) > _REMEMBERED_CHARACTERS:
+            _recent.popitem(last=False)
 
 
 @contextlib.contextmanager
@@ -130,6 +160,15 @@ def _check_wanted(turn: waiting.Turn | None) -> None:
 
 def _next(pipe: "Connection", pid: int, seconds: float, turn: waiting.Turn | None) -> tuple[str, Any]:
     deadline = time.monotonic() + max(seconds, 1) * _STARVED
+    while (message := _receive(pipe, pid, seconds, turn, deadline))[0] == "share":
+        key, packed = message[1]
+        _keep(key, _Result(len(packed), packed))
+    return message
+
+
+def _receive(
+    pipe: "Connection", pid: int, seconds: float, turn: waiting.Turn | None, deadline: float
+) -> tuple[str, Any]:
     while not pipe.poll(_LOOK_EVERY):
         _check_wanted(turn)
         if time.monotonic() > deadline:
@@ -156,6 +195,9 @@ def _end(pid: int) -> None:
 
 
 def _serve(pipe: "Connection", work: Callable[[Functions], object], seconds: float, outside: Functions) -> NoReturn:
+    global _operator
+    _operator = pipe
+
     def stand_in(name: str, *arguments: object) -> object:
         pipe.send(("call", (name, arguments)))
         return pipe.recv()

@@ -77,7 +77,7 @@ async def test_slow_work_holds_up_no_other_namespace(own_cluster, load):
 
 
 @pytest.mark.long
-async def test_a_large_file_is_never_parsed_in_the_operator_and_once_for_each_purpose(idle, tmp_path, monkeypatch):
+async def test_a_large_file_is_never_parsed_in_the_operator_and_each_content_once(idle, tmp_path, monkeypatch):
     parse, log = yaml_tree.parse, tmp_path / "parsed"
 
     def noted(text):
@@ -90,7 +90,14 @@ async def test_a_large_file_is_never_parsed_in_the_operator_and_once_for_each_pu
         await idle.until(CONFIG_MAP, lambda obj: obj["data"][app.file].endswith("level: 2\n"), app.config_map, 250)
     pids = log.read_text().split()
     assert str(os.getpid()) not in pids
-    assert len(pids) == 4  # the old file, the edit with its proof, and the new file
+    assert len(pids) == 2  # the old file and the new one
+
+
+async def test_a_pass_keeps_what_it_waited_for_however_little_is_remembered(idle, monkeypatch):
+    monkeypatch.setattr(workers, "_REMEMBERED_CHARACTERS", 0)
+    monkeypatch.setattr(neighbours, "large_yaml", lambda salt: "".join(f"k{n}: {salt}\n" for n in range(2000)))
+    async with operating(idle, chosen=RECONFIGURE), neighbours.large_files(idle, 1) as (app,):
+        await idle.until(CONFIG_MAP, lambda obj: obj["data"][app.file].endswith("level: 2\n"), app.config_map)
 
 
 def test_a_worker_is_killed_past_its_limits_and_its_errors_arrive_whole():

@@ -103,8 +103,10 @@ class Format(ABC):
             except workers.LimitError as error:
                 raise FormatError(1, f"reading the file was stopped, since {error}; split it") from None
 
-        digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-        return workers.remembered((type(self), *vars(self).values(), what, digest), len(text), by_a_worker)
+        return workers.remembered(self._key(text, what), len(text), by_a_worker)
+
+    def _key(self, text: str, what: Hashable) -> Hashable:
+        return type(self), *vars(self).values(), what, hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
     def set(self, text: str, name: str, value: str, type: str | None = None, *, file: str = "") -> str:
         """Change or add a parameter. `type` is its JSON type in the schema, and `file` the file's name, if known."""

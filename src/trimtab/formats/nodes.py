@@ -1,5 +1,6 @@
 """A nested file as a tree that knows where each value is written."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -36,6 +37,9 @@ class Node:
     repeats: bool = False  # items with one key make a list; otherwise the last one wins
     opaque: bool = False  # an expression, known only by its text
     removed: bool = False
+
+    def __reduce__(self) -> tuple[type["Node"], tuple[Any, ...]]:
+        return Node, _FIELDS(self)  # by position, which is several times faster than pickle's own way
 
     @classmethod
     def of(cls, value: Any, key: str = "") -> "Node":
@@ -98,6 +102,9 @@ class Node:
             if child.value:
                 yield (*path, step), child, child.value
             yield from child.leaves((*path, step))
+
+
+_FIELDS = operator.attrgetter(*Node.__match_args__)
 
 
 class Budget:

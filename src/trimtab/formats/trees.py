@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from typing import Any
 
+from trimtab import workers
 from trimtab.formats import commas, paths, spans, values
 from trimtab.formats.base import Edit, Format, Refusal, Setting
 from trimtab.formats.nodes import MAX_DEPTH, Node, Shape, check_expansion
@@ -105,6 +106,11 @@ class TreeFormat(Format):
         return Edit(text, _fingerprint(root))
 
     def _tree(self, text: str) -> Node:
+        if len(text) < self._large:
+            return self._checked_tree(text)
+        return workers.shared(self._key(text, "tree"), lambda: self._checked_tree(text))
+
+    def _checked_tree(self, text: str) -> Node:
         # Bytes that were not UTF-8 upset the parsers. Edits go by position, so the bytes themselves survive.
         root = self._parse(_NOT_UNICODE.sub("\ufffd", text))
         check_expansion(text, root)

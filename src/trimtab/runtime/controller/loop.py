@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 
 import structlog
@@ -53,6 +53,7 @@ class ControlLoop:
         self._queue: Queue[Key] = Queue(self._meter.queued, self._meter.began, lambda key: key.namespace)
         self._passes: set[asyncio.Task[str]] = set()
         self._heard: dict[Key, set[tuple[Key, str]]] = {}
+        self._prepared: dict[Key, list[object]] = {}
         self._caches = caches
         selector, is_foreign = controller.selector(settings), controller.concerns is not None
         query = Query(controller.kind, settings.namespace, selector, metadata_only=is_foreign)
@@ -171,12 +172,15 @@ class ControlLoop:
         obj = self._cache.get(key)
         context = Context(self._services, obj) if obj else None
         self._heard[key] = set()
+        prepared = self._prepared.pop(key, [])
         waiting.TURN.set(turn)
         try:
             async with turn.deadline:
                 if context is None:
                     self._services.recorder.forget(self._controller.kind, key)
-                elif not await self._pass_unless_unready(context):
+                elif unready := await self._pass_unless_unready(context):
+                    # Held until a pass ends, or many large files would each push out what the others wait for.
+                    self._prepared[key] = [*prepared, await waiting.in_thread(unready)]
                     self._queue.add(key)
                     return "requeue"
         except OutdatedError:
@@ -196,13 +200,13 @@ class ControlLoop:
             self._meter.saw(key, obj, context.obj if context else None)
         return "error"
 
-    async def _pass_unless_unready(self, context: Context) -> bool:
+    async def _pass_unless_unready(self, context: Context) -> Callable[[], object] | None:
+        """Returns the work that has to come first, if any."""
         try:
             await (self._pass_over_foreign if self._controller.concerns else self._pass)(context)
         except waiting.Unready as unready:
-            await waiting.in_thread(unready.work)
-            return False
-        return True
+            return unready.work
+        return None
 
     async def _pass(self, context: Context) -> None:
         """Returns if the object needs no retry."""
