@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from trimtab.kube import objects
 from trimtab.kube.client import Client, Query
 from trimtab.kube.discovery import Discovery
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import DEPLOYMENT, SECRET, Kind
+from trimtab.kube.kinds import DEPLOYMENT, POD, SECRET, Kind
 from trimtab.kube.objects import Key, Object, dig
 from trimtab.runtime import marks
 from trimtab.runtime.apply import converge
@@ -26,6 +26,7 @@ EXAMINED_KINDS = (*OUR_KINDS, *examiner.KINDS)  # `why` and `logs` take ordinary
 HISTORY_KINDS = frozenset(
     r.kind for feature in features.ALL for r in (*feature.resources, *feature.uses) if r.is_history
 )
+_FEW_WORKLOADS = 10
 
 
 class MissingError(TrimtabError):
@@ -111,6 +112,7 @@ class ChildIndex:
         self._client = client
         self._namespace = namespace
         self._discovery = Discovery(client)
+        self.pods = PodIndex(client)
         self._listed: dict[Kind, dict[Key, list[Object]]] = {}
 
     async def marked_for(self, owner: Object, kind: Kind) -> list[Object]:
@@ -137,6 +139,28 @@ class ChildIndex:
             if error.code not in (403, 404):
                 raise
             return []
+
+
+class PodIndex:
+    """The API server goes through all of a namespace's pods for each selector. Past a few, they are listed once."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._asked: Counter[str] = Counter()
+        self._by_label: dict[str, dict[tuple[str, str], list[Object]]] = {}
+
+    async def of(self, workload: Object) -> list[Object]:
+        namespace, selector = objects.namespace(workload), workload["spec"]["selector"]
+        self._asked[namespace] += 1
+        if self._asked[namespace] <= _FEW_WORKLOADS or not selector.get("matchLabels"):
+            return await Reader(self._client, namespace).select(POD, selector)
+        if namespace not in self._by_label:
+            self._by_label[namespace] = defaultdict(list)
+            for pod in await self._client.select(Query(POD, namespace)):
+                for label in objects.labels(pod).items():
+                    self._by_label[namespace][label].append(pod)
+        candidates = min((self._by_label[namespace][label] for label in selector["matchLabels"].items()), key=len)
+        return [pod for pod in candidates if objects.matches(pod, selector)]
 
 
 def is_ours(obj: Object) -> bool:

@@ -34,12 +34,12 @@ async def gather(client: Client, target: str | None, namespace: str | None) -> l
     trees = []
     for root in roots:
         if members.has_rollout(root):
-            tree, guard = await _workload(client, root), guards[objects.namespace(root)].get(objects.title(root))
+            tree, guard = await _workload(client, index, root), guards[objects.namespace(root)].get(objects.title(root))
             trees.append(findings.under_guard(tree, findings.from_status(guard)) if guard else tree)
         else:
             trees.append(await _tree(client, index, root))
             if guarded.is_guard(root) and (workload := await guarded.workload_of(client, root)):
-                trees[-1].children.append(await _workload(client, workload))
+                trees[-1].children.append(await _workload(client, index, workload))
     return trees
 
 
@@ -90,15 +90,14 @@ async def _tree(client: Client, index: lookup.ChildIndex, owner: Object) -> Find
         if lookup.is_ours(child):
             tree.children.append(await _tree(client, index, child))
         else:
-            own_pods = await _pods_of(client, index, owner, child) if members.has_rollout(child) else []
+            own_pods = await _pods_of(index, owner, child) if members.has_rollout(child) else []
             tree.children.append(_child(child, own_pods))
     return tree
 
 
-async def _workload(client: Client, obj: Object) -> Finding:
+async def _workload(client: Client, index: lookup.ChildIndex, obj: Object) -> Finding:
     """One that the user wrote. No object of ours stands above it to say that it has stalled."""
-    reader = lookup.Reader(client, objects.namespace(obj))
-    tree = _child(obj, await reader.select(POD, obj["spec"]["selector"]))
+    tree = _child(obj, await index.pods.of(obj))
     if any(each.state != State.READY.value for each in tree.walk()):
         examined = await why.of(client, obj)
         tree.state, tree.reason = examined.state, examined.reason
@@ -112,11 +111,11 @@ def _is_pod_of(pod: Object, workload: Object) -> bool:
     return any(owner["uid"] == objects.uid(workload) for owner in pod["metadata"].get("ownerReferences", ()))
 
 
-async def _pods_of(client: Client, index: lookup.ChildIndex, owner: Object, workload: Object) -> list[Object]:
+async def _pods_of(index: lookup.ChildIndex, owner: Object, workload: Object) -> list[Object]:
     selector = workload["spec"]["selector"]
     if marks.OWNER in dig(workload, "spec", "template", "metadata", "annotations", default={}):
         return [pod for pod in await index.marked_for(owner, POD) if objects.matches(pod, selector)]
-    return await lookup.Reader(client, objects.namespace(owner)).select(POD, selector)
+    return await index.pods.of(workload)
 
 
 def _child(obj: Object, own_pods: list[Object]) -> Finding:
