@@ -93,7 +93,10 @@ async def call(space, url, data=None, headers=None):
 
 async def execute(space, **data):
     """Start an instance at the workflow's endpoint, and return its data."""
-    return (await call(space, (await space.get(WORKFLOW))["status"]["endpoint"], data))["workflowdata"]
+    endpoint = (await space.get(WORKFLOW))["status"]["endpoint"]
+    if (answer := await call(space, endpoint, data)) is None:  # as in the middle of a reload
+        raise ConnectionError(f"{endpoint}: an empty answer")
+    return answer["workflowdata"]
 
 
 async def send(space, url, type_, instance, data):
