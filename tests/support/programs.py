@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
+import tempfile
 from collections import Counter
 from dataclasses import dataclass
 
@@ -81,11 +82,21 @@ async def start(*arguments, program=(sys.executable, "-m", "trimtab"), **options
     return await asyncio.create_subprocess_exec(*program, *map(str, arguments), env=ENVIRONMENT, **pipes | options)
 
 
+@contextlib.contextmanager
+def as_input(data):
+    """A file, since uvloop raises on a write to the pipe of a process that has ended without reading it."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
+
+
 async def trimtab(*arguments, stdin=b"", **options):
     """With options, such as another `program`, it is started afresh, and so also shows that its imports work."""
     if options:
-        async with killed_after(await start(*arguments, **options)) as process:
-            out, err = await process.communicate(stdin)
+        with as_input(stdin) as file:
+            async with killed_after(await start(*arguments, stdin=file, **options)) as process:
+                out, err = await process.communicate()
         code = process.returncode
     else:
         code, out, err = await asyncio.to_thread(forked.run, list(map(str, arguments)), ENVIRONMENT, stdin)

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support.programs import as_input
 from tests.support.space import eventually
 from trimtab import programs
 from trimtab.kube.pods import Result
@@ -78,8 +79,9 @@ class Server:
         return {str(path): path.read_text() for path in self.file.parent.rglob("*") if path.is_file()}
 
     async def shell(self, command, stdin=""):
-        process = await self._spawn(command, **_PIPES)
-        out, err = await process.communicate(stdin.encode())
+        with as_input(stdin.encode()) as file:
+            process = await self._spawn(command, **_PIPES | {"stdin": file})
+        out, err = await process.communicate()
         return Result(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
 
     async def must(self, *command, stdin=""):
