@@ -116,7 +116,7 @@ def shared(key: Hashable, work: Callable[[], T]) -> T:
     result = work()
     packed = zlib.compress(pickle.dumps(result), level=1)
     _operator.send(("share", (key, packed)))
-    _results[key] = _recent[key] = _Result(len(packed), packed)  # the lock may have been forked while it was held
+    _keep(key, _Result(len(packed), packed))
     return result
 
 
@@ -131,8 +131,10 @@ def _work_out(key: Hashable, size: int, work: Callable[[], object]) -> _Result:
 
 def _keep(key: Hashable, result: _Result) -> None:
     with _remembering:
+        if key in _recent:
+            _recent.move_to_end(key)
+            return
         _results[key] = _recent[key] = result
-        _recent.move_to_end(key)
         while sum(each.size for each in _recent.values()) > _REMEMBERED_CHARACTERS:
             _recent.popitem(last=False)
 
@@ -195,8 +197,8 @@ def _end(pid: int) -> None:
 
 
 def _serve(pipe: "Connection", work: Callable[[Functions], object], seconds: float, outside: Functions) -> NoReturn:
-    global _operator
-    _operator = pipe
+    global _operator, _remembering
+    _operator, _remembering = pipe, threading.Lock()  # another thread may have held the old one at the fork
 
     def stand_in(name: str, *arguments: object) -> object:
         pipe.send(("call", (name, arguments)))

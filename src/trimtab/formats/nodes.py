@@ -39,7 +39,7 @@ class Node:
     removed: bool = False
 
     def __reduce__(self) -> tuple[type["Node"], tuple[Any, ...]]:
-        return Node, _FIELDS(self)  # by position, which is several times faster than pickle's own way
+        return Node, _FIELDS(self)  # by position, which takes half the time of pickle's own way
 
     @classmethod
     def of(cls, value: Any, key: str = "") -> "Node":
