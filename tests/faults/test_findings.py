@@ -20,10 +20,13 @@ from trimtab.health.pods import is_ready
 from trimtab.kube import objects
 from trimtab.kube.client import connect
 from trimtab.kube.errors import ApiError
-from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET
+from trimtab.kube.kinds import CONFIG_MAP, POD, SECRET, SERVICE
 from trimtab.kubeblocks.api import CLUSTER, CONFIGURATION
 from trimtab.kubeblocks.api import REQUEST as OPS_REQUEST
 from trimtab.runtime import marks, status
+from trimtab.runtime.apply import patching
+from trimtab.runtime.failures import OutdatedError
+from trimtab.workloads.apps import scopes
 from trimtab.workloads.kinds import APPLICATION, HEALTH_SCOPE
 
 RUN = runs.secret_name("app")
@@ -119,6 +122,36 @@ async def test_a_scope_that_has_a_status_is_not_patched_in_every_pass(space):
     await space.settle(kind=APPLICATION)
     await space.settle(kind=APPLICATION)
     assert ("healthscopes", "all") not in space.writes_since(mark)
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+async def test_a_late_pass_does_not_join_a_scope_that_its_application_has_left(place, monkeypatch, is_deleted):
+    def listed():
+        return objects.dig(world.mirror.get(HEALTH_SCOPE, "all"), "spec", "workloadRefs")
+
+    def is_settled():
+        scope = world.mirror.get(HEALTH_SCOPE, "all")
+        return status.is_current(scope) and not patching.is_held(scope)
+
+    async def noting(context, recorded, wanted):
+        if recorded and recorded == wanted:
+            passes.append((context, recorded, wanted))
+        return await settle(context, recorded, wanted)
+
+    passes, settle = [], scopes.settle
+    monkeypatch.setattr(scopes, "settle", noting)
+    async with World.made(*place, (*scenarios.NAMED["application"].kinds, SERVICE)) as world:
+        scoped = apps.entry(scopes=[{"scopeRef": apps.ref(HEALTH_SCOPE, "all")}])
+        await world.operate("workloads")
+        await world.put(build.manifest(HEALTH_SCOPE, "all", spec={}), apps.component(), apps.app(scoped))
+        await world.mirror.until(listed)
+        late = passes[-1]
+        await (world.space.delete(APPLICATION) if is_deleted else world.put(apps.app(apps.entry())))
+        await world.mirror.until(lambda: not listed() and is_settled())
+
+        with pytest.raises(OutdatedError):
+            await settle(*late)
+        assert (await world.space.get(HEALTH_SCOPE, "all"))["spec"]["workloadRefs"] == []
 
 
 async def test_a_late_request_for_a_run_that_has_ended_is_not_carried_out(place, tofu):

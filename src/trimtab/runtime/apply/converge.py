@@ -113,7 +113,7 @@ class Children:
         others = child["metadata"].get("ownerReferences", [])
         metadata = marks.marked({}, self.owner) | {"ownerReferences": [_controller_reference(self.owner), *others]}
         with step(f"cannot take over the {child['kind'].lower()}"):
-            await self._confirm_owner()
+            await self.confirm_owner()
             return self._remember(
                 await self.client.patch_if_unchanged(self._kind_of(child), child, {"metadata": metadata})
             )
@@ -123,7 +123,7 @@ class Children:
         version = {key: live["metadata"][key] for key in ("uid", "resourceVersion")} if live else _ONLY_IF_ABSENT
         with step(f"cannot apply the {manifest['kind'].lower()}"):
             if live is None:
-                await self._confirm_owner()
+                await self.confirm_owner()
             return await self._send(self._kind_of(manifest), _with_metadata(as_child(manifest, self.owner), **version))
 
     async def write_status(self, child: Object, new: Object) -> None:
@@ -137,6 +137,14 @@ class Children:
             if live and objects.is_controlled_by(live, controlled_by or self.owner):
                 await self._adopt(kind, live)
 
+    async def confirm_owner(self, *, is_unchanged: bool = False) -> None:
+        """Ask the server whether the owner is still there, before a write that would outlast it."""
+        owner = await self.client.get(self.owner_kind, *Key.of(self.owner), metadata_only=True)
+        if owner is None or objects.uid(owner) != objects.uid(self.owner) or objects.is_terminating(owner):
+            raise OutdatedError
+        if is_unchanged and owner["metadata"]["resourceVersion"] != self.owner["metadata"]["resourceVersion"]:
+            raise OutdatedError
+
     async def _apply(self, kind: Kind, manifest: Object) -> Object:
         live = self.caches[kind].get(Key.of(manifest))
         if live is None:
@@ -149,7 +157,7 @@ class Children:
         if intact and not status.is_reconcile_requested(self.owner):
             return live
         if objects.controller(manifest) and not objects.controller(live):
-            await self._confirm_owner()
+            await self.confirm_owner()
 
         applied = await self._update(kind, manifest, live)
         if not intact and applied["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"]:
@@ -160,7 +168,7 @@ class Children:
 
     async def _create(self, kind: Kind, manifest: Object) -> Object:
         if dig(self.owner, "status", "observedGeneration", default=-1) > 0:
-            await self._confirm_owner()  # the child may be gone because its owner is going
+            await self.confirm_owner()  # the child may be gone because its owner is going
         try:
             created = await self._send(kind, _with_metadata(manifest, **_ONLY_IF_ABSENT))
         except ApiError as error:
@@ -219,18 +227,13 @@ class Children:
         metadata = marks.marked({}, self.owner)
         if metadata["labels"].items() <= objects.labels(live).items():
             return  # the cache is only late
-        await self._confirm_owner()
+        await self.confirm_owner()
         if (previous := objects.controller(live)) and is_inherited(live):
             others = [ref for ref in live["metadata"]["ownerReferences"] if ref is not previous]
             metadata["ownerReferences"] = [_controller_reference(self.owner), *others]
             metadata["managedFields"] = fieldsets.inherited(live, previous["uid"])
         self.caches[kind].remember(await self.client.patch_if_unchanged(kind, live, {"metadata": metadata}))
         self.report(f"{kind.name} adopted", f"took over {objects.title(live)}")
-
-    async def _confirm_owner(self) -> None:
-        owner = await self.client.get(self.owner_kind, *Key.of(self.owner), metadata_only=True)
-        if owner is None or objects.uid(owner) != objects.uid(self.owner) or objects.is_terminating(owner):
-            raise OutdatedError
 
     async def _send(self, kind: Kind, manifest: Object) -> Object:
         return self._remember(await self.client.apply(kind, manifest))

@@ -69,7 +69,10 @@ async def _edit(context: Context, scope: Name, *, join: set[Name], leave: set[Na
         )
 
     new = [entry for entry in listed if name_of(entry) not in leave]
-    new += [models.encode(Reference(*each)) for each in sorted(join) if each not in map(name_of, listed)]
+    if joining := [each for each in sorted(join) if each not in map(name_of, listed)]:
+        # A paused leader would put back what its successor took off, and no status would name it any more.
+        await context.children.confirm_owner(is_unchanged=True)
+        new += [models.encode(Reference(*each)) for each in joining]
     if new != listed or patching.is_held(live):
         change = {str(path[0]): live.get(str(path[0]))}
         fieldpaths.put(change, path, new, field)
