@@ -111,6 +111,26 @@ async def test_a_pods_account_is_handed_on_and_needs_no_yaml_parser(idle, token,
     assert (await trimtab(program=(sys.executable, "-c", script))).out == "set()\n"
 
 
+@pytest.mark.parametrize("server", ["http://127.0.0.1:1", "HTTP://127.0.0.1:1"])
+@pytest.mark.parametrize("login", ["token", "tokenFile", "password", "exec"])
+async def test_a_server_with_no_tls_is_sent_no_credential(tmp_path, server, login):
+    (tmp_path / "token").write_text("hunter2")
+    (tmp_path / "status").write_text(json.dumps({"token": "hunter2"}))
+    user = {
+        "token": {"token": "hunter2"},
+        "tokenFile": {"tokenFile": "token"},
+        "password": {"username": "ann", "password": "hunter2"},
+        "exec": {"exec": write_plugin(tmp_path)},
+    }[login]
+
+    async def headers(server):
+        path = write_kubeconfig(tmp_path / "config", server, user | {"as": "ann"})
+        return [name for name, _ in (await credentials.find(path)()).headers]
+
+    assert await headers("https://127.0.0.1:1") == ["Authorization", "Impersonate-User"]
+    assert await headers(server) == ["Impersonate-User"]
+
+
 async def test_of_several_files_the_first_current_context_wins(tmp_path, monkeypatch):
     first = write_kubeconfig(tmp_path / "a", "http://127.0.0.1:1")
     second = tmp_path / "b"

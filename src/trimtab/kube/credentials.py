@@ -103,6 +103,8 @@ async def _from_kubeconfig(files: list[Path], choice: Choice) -> Credentials:
     server = _server(cluster, choice.cluster)
     proxy = _proxy(cluster, choice.cluster) or proxies.from_environment(server, os.environ)
     impersonation = _impersonation(user, choice.user)
+    if urlsplit(server).scheme == "http":
+        user = User()  # anyone on the way could read a credential
 
     expires = datetime.now(UTC) + REREAD_AFTER
     authorization = _written_authorization(user, choice.user)
@@ -155,7 +157,7 @@ def _written_authorization(user: User, entry: Entry) -> str | None:
     token = user.token.strip()
     # The file is the fresher of the two, and the token stands in while that cannot be read.
     with contextlib.suppress(CredentialsError) if token else contextlib.nullcontext():
-        token = entry.content("tokenFile") or token
+        token = (user.token_file and entry.content("tokenFile")) or token
     if token:
         return f"Bearer {token}"
     return f"Basic {base64.b64encode(f'{user.username}:{user.password}'.encode()).decode()}" if user.username else None
