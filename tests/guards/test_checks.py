@@ -54,7 +54,11 @@ async def test_a_page_is_judged_as_a_client_outside_the_pod_sees_it(hooked, load
     def denying(comparison, value):
         return services.nginx.page(200, value, f"if ($remote_addr {comparison} 127.0.0.1) {{ return {code}; }}\n")
 
-    app = await Served.start(hooked, load_image, "nginx", checks=checks)
+    def with_the_default_period(_, manifest):
+        """Or the kubelet might see the failure first."""
+        del manifest["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]["periodSeconds"]
+
+    app = await Served.start(hooked, load_image, "nginx", with_the_default_period, checks=checks)
     async with app.watching() as seen:
         await app.edit_text(bad := denying("!=", "2"))
         await app.reaches("RolledBack", f"HTTP status {words}")
@@ -62,6 +66,14 @@ async def test_a_page_is_judged_as_a_client_outside_the_pod_sees_it(hooked, load
     if code == 403:  # a server's error counts from loopback too
         await app.edit_text(denying("=", "3"))
         await app.settled(3)
+
+
+async def test_a_failure_that_the_kubelet_sees_first_has_the_probes_answer(hooked, load_image):
+    app = await Served.start(hooked, load_image, "nginx", trial="60s")
+    only_the_kubelet = 'if ($http_user_agent ~ "^kube-probe/[0-9]") { return 403; }\n'
+    await app.edit_text(services.nginx.page(200, "2", only_the_kubelet))
+    failed = await app.reaches("RolledBack", "fails its readiness probe (GET /healthz on port 8080)")
+    assert "status 403" in message(failed)
 
 
 @pytest.mark.parametrize("sick", [0, 1])

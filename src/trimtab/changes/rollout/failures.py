@@ -20,7 +20,8 @@ from trimtab.runtime.controller.context import Context
 
 _GRAVE = re.compile(r"\b(FATAL|PANIC|ERROR)\b", re.IGNORECASE)
 _QUOTED_LINE = ">>> "  # a server quotes the line that it refuses so, and gives its reason on the next
-_KILLED_BY_A_PROBE = ("LivenessProbeFailed", "StartupProbeFailed")  # which only the pod's Events tell from a crash
+# Only a pod's Events have a probe's answer, and tell a kill by a probe from a crash.
+_TOLD_BY_EVENTS = ("LivenessProbeFailed", "StartupProbeFailed", "ReadinessProbeFailed")
 _LIMIT = verdict.ExcerptLimit(verdict.IN_STATUS.lines, 400)
 
 
@@ -28,12 +29,12 @@ async def turning_back(
     context: Context, failure: Fail, run: Rollout, target: Target, revision: Revision
 ) -> events.TurnedBack:
     pod, why, excerpt, examiner = failure.pod, failure.why, "", Examiner.within(context)
-    if pod and lifecycle.exits(pod) > run.baseline.exits.get(objects.uid(pod), 0):
+    has_exited = pod is not None and lifecycle.exits(pod) > run.baseline.exits.get(objects.uid(pod), 0)
+    if pod and (seen := lifecycle.trouble(pod, context.now)) and seen.summary in why:
         found = await dataclasses.replace(examiner, excerpts=None).pod(pod)
-        if found.reason in _KILLED_BY_A_PROBE and (seen := lifecycle.trouble(pod, context.now)):
-            why = why.replace(seen.summary, found.summary)
-        if context.settings.log_excerpts:
-            excerpt = await _excerpt(examiner, pod, target, revision)
+        why = why.replace(seen.summary, found.summary) if found.reason in _TOLD_BY_EVENTS else why
+    if pod and has_exited and context.settings.log_excerpts:
+        excerpt = await _excerpt(examiner, pod, target, revision)
     return events.TurnedBack("Failed", why, objects.name(pod) if pod else "", excerpt)
 
 
