@@ -77,6 +77,36 @@ def test_allotments(change, at_once, given, expected):
     assert " ".join(map(shown, sorted(found, key=lambda each: objects.name(each.pod)))) == expected
 
 
+@pytest.mark.parametrize(
+    ("reason", "at_once", "older", "places", "started"),
+    [
+        pytest.param("Frozen", 1, [1], [0, 2], [0, 2], id="a lost pod and a further one of a StatefulSet"),
+        pytest.param("AwaitingApproval", 1, [1], [0, 2], [0], id="unapproved, only where no rollout has been"),
+        pytest.param("OutsideWindow", 1, ["a"], ["a", "b"], ["b"], id="on a node that has no older pod"),
+        pytest.param("AwaitingApproval", 1, ["a"], ["b"], [], id="and there not unapproved"),
+        pytest.param("Frozen", None, ["a"], ["b"], [], id="none of a Deployment"),
+    ],
+)
+def test_which_pods_of_a_held_template_start(reason, at_once, older, places, started):
+    def placed(place, text):
+        made = marked(f"{text[:3]}-{place}", text)
+        if isinstance(place, int):
+            made["metadata"]["labels"]["apps.kubernetes.io/pod-index"] = str(place)
+        else:
+            terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [place]}]}]
+            required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+            made["spec"]["affinity"] = {"nodeAffinity": required}
+        return made
+
+    everyone = [*(placed(each, "old 4") for each in older), *(placed(each, "new") for each in places)]
+    history = History((), LIVE, template="old", templates=TEMPLATES)
+    history.rejected = {"Template": Rejection("c", reason, "", "new", asking="approve" * ("Approval" in reason))}
+    pods = Pods(everyone, {"old": "old", "new": "new"}, "old", "new")
+    found = allotment.allot(allotment.Situation(history, pods, at(100), at_once, is_held=True))
+    given = {objects.name(each.pod): (each.revision, each.is_untried) for each in found[len(older) :] if each.revision}
+    assert given == {f"new-{each}": (LIVE, True) for each in started}
+
+
 def test_every_kind_of_reference_is_redirected_but_for_those_that_are_left():
     def spec(suffix):
         def ref(name):

@@ -10,8 +10,9 @@ from trimtab.changes import isolation, lifecycle
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.errors import DEFERRED, FROZEN
 from trimtab.changes.history.change import Change
-from trimtab.changes.history.record import History
+from trimtab.changes.history.record import History, Rejection
 from trimtab.changes.sources import template
+from trimtab.changes.targets import daemonset
 from trimtab.health import pods as health
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
@@ -41,10 +42,10 @@ class Situation:
     is_known_good: bool = False  # the change's files have succeeded with the template that comes with it
 
     @property
-    def waits_long(self) -> bool:
-        """Whether the template is held for a person or a time, and not only until the next pass."""
+    def holds(self) -> list[Rejection]:
+        """What holds the template for a person or a time, and not only until the next pass."""
         waiting = (each for origin, each in self.history.rejected.items() if origin in ("Edit", "Template"))
-        return self.is_held and any(each.asking or each.reason in (FROZEN, DEFERRED) for each in waiting)
+        return [each for each in waiting if self.is_held and (each.asking or each.reason in (FROZEN, DEFERRED))]
 
 
 def allot(given: Situation) -> list[Allotment]:
@@ -111,9 +112,11 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     rejected = history.rejected.get("Template")
     is_rejected = rejected is not None and rejected.has_failed and rejected.inputs == given.pods.wanted
     has_failed = is_on_record and not change if running else is_rejected
-    if given.waits_long and not running:
+    if given.holds and not running:
         return [
-            Allotment(pod, history.live, opens=True, is_untried=True) if _is_lost(pod, others) else Allotment(pod, None)
+            Allotment(pod, history.live, opens=True, is_untried=True)
+            if _is_needed(given, pod, others)
+            else Allotment(pod, None)
             for pod in arriving
         ]
     if not (has_failed or (change and is_on_record and change.run.written)):  # the next pass decides
@@ -141,10 +144,14 @@ def _of_arrivals(given: Situation, arriving: list[Object], others: list[Object])
     return found
 
 
-def _is_lost(pod: Object, others: list[Object]) -> bool:
-    """Whether it stands in for one that no rollout has deleted, since that begins at the highest ordinal."""
+def _is_needed(given: Situation, pod: Object, others: list[Object]) -> bool:
+    """Whether a pod of the held template fills a place that no older pod can: a lost one's, or a new one."""
+    if given.rolls_at_once is None:  # a Deployment makes pods of its older template too
+        return False
     own = template.index_of(pod)
-    return own is not None and any(own < (template.index_of(each) or 0) for each in others)
+    if any(each.asking for each in given.holds):  # so only where no rollout has been, which begins at the top
+        return own is not None and any(own < (template.index_of(each) or 0) for each in others)
+    return own is not None or daemonset.node_of(pod) not in map(daemonset.node_of, others)
 
 
 def _is_held(pod: Object) -> bool:
