@@ -15,7 +15,7 @@ from trimtab.changes.api import CHANGE, GUARD
 from trimtab.guards.settings import GuardSettings
 from trimtab.kube import objects, watch
 from trimtab.kube.client import Query
-from trimtab.kube.kinds import DEPLOYMENT, SECRET
+from trimtab.kube.kinds import DEPLOYMENT, SECRET, STATEFUL_SET
 
 pytestmark = [pytest.mark.real_node, pytest.mark.long]
 GUARDS = features.pick("guards")
@@ -81,6 +81,39 @@ async def test_a_freeze_holds_an_edit_and_a_template_but_no_secret(hooked):
     await trimtab("unfreeze", *within(hooked))
     await app.reaches("Ready")
     assert {objects.annotations(pod)["checksum"] for pod in await app.pods()} == {"3"}
+
+
+async def test_a_statefulset_grows_in_a_freeze_and_its_older_pods_stay(hooked):
+    app = await Isolated.start(hooked)
+    await trimtab("freeze", *within(hooked))
+    await app.until(lambda status: "template" in status["isolation"])
+    lives = await app.lives()
+    await app.commit(GOOD, checksum="2")
+    await app.reaches("Frozen")
+    await hooked.edit(STATEFUL_SET, {"spec": {"replicas": 4}})
+    await app.serves("1", 4)
+    await hooked.settle(app.guard, GUARD)
+    await app.reaches("Frozen")
+    assert (await app.lives()).items() >= lives.items()
+
+    await trimtab("unfreeze", *within(hooked))
+    await app.serves("2", 4)
+    await app.reaches("Ready")
+
+
+async def test_an_undo_in_a_freeze_names_the_edit_that_it_drops_and_the_next_goes_back(hooked):
+    app = await Isolated.start(hooked)
+    await app.commit(GOOD)
+    await app.settled(2)
+    await trimtab("freeze", *within(hooked))
+    await app.commit(GOOD.replace("2", "3"))
+    await app.reaches("Frozen")
+    first = await trimtab("undo", "statefulset/app", *within(hooked))
+    assert "drops the edit in Change/app-statefulset-3, which is not live. The pods keep the files" in first.err
+    await app.settled(4)
+    second = await trimtab("undo", "statefulset/app", *within(hooked))
+    assert (second.code, second.err.partition("\n")[0]) == (0, "Going back to revision 1.")
+    await app.serves("1")
 
 
 async def test_a_source_that_flaps_is_held_and_named(hooked):

@@ -59,6 +59,11 @@ async def for_request(observed: Observation, request: Request) -> Plan:
             f"the ConfigMap holds an outside edit that is not live, and it goes along with this change: {pending}. "
             f"To drop it, first run `{observed.rollback_command}`"
         )
+    if number is not None and (held := observed.history.rejected.get("Edit")):
+        more = ". The pods keep the files that they have; undo again to take those back" * (
+            number == observed.history.live
+        )
+        plan.warnings.append(f"this drops the edit in Change/{held.change}, which is not live{more}")
     plan.revision = dataclasses.replace(plan.revision, edits=tuple(edits), replaces=number is not None)
     return plan
 

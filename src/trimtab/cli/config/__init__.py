@@ -15,7 +15,7 @@ app = typer.Typer(help="Change configuration safely.", no_args_is_help=True)
 
 Subject = Annotated[str, typer.Argument(metavar="KIND/NAME", help="A workload, Guard, Cluster or Configuration.")]
 Component = Annotated[str | None, typer.Option(help="For a Cluster that has several.")]
-Revision = Annotated[int | None, typer.Option(help="The revision.", show_default="the one before the live one")]
+Revision = Annotated[int | None, typer.Option(help="The revision.", show_default="the last one that differs")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the change and print it, but write nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a change that stops service or loses data.")]
 

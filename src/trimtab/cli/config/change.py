@@ -64,7 +64,7 @@ class Session:
 
     async def roll_back(self, subject: str, number: int | None) -> bool:
         observed = await Observation.of(self._reader, await subjects.stored(self._reader, subject, self.component))
-        wanted = config.going_back(observed, number)
+        wanted = await config.going_back(observed, number)
         if wanted.force and (running := observed.history.running):
             typer.echo(f"Calling off revision {running.number}, which is under way.", err=True)
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trimtab.changes.api import CHANGE, ENDS, ChangeRequest, ChangeSpec, Setting, Subject
 from trimtab.changes.files import overrides
+from trimtab.changes.history import revisions
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.planning import approval
 from trimtab.changes.planning.approval import Risk
@@ -57,24 +58,27 @@ def drafted(observed: Observation, asked: Asked) -> Request:
     return changes.of(head | {"spec": models.encode(ChangeSpec(workload, request))})
 
 
-def way_back(observed: Observation) -> int:
-    """The revision that a rollback goes to, unless the user names one."""
-    history = observed.history
-    good = [change.number for change in history.changes if change.phase == "Succeeded" and change.contents]
-    # While an edit or a change is not live, the way back is the live revision itself.
-    stays = history.running or observed.is_astray or "Edit" in history.rejected
-    if (number := next((each for each in good if stays or each < history.live), None)) is None:
-        undo = f"kubectl -n {observed.record.store.namespace} rollout undo {observed.target.title.lower()}"
-        hint = f". For an earlier pod template, run `{undo}`" if len(history.templates) > 1 else ""
-        raise TrimtabError(f"{objects.title(observed.guard.obj)} has no earlier revision to go back to{hint}")
-    return number
-
-
-def going_back(observed: Observation, number: int | None) -> Asked:
+async def going_back(observed: Observation, number: int | None) -> Asked:
     """With no number, it also calls off the change that is under way."""
     if number is not None:
         return Asked(revision=number)
-    return Asked(revision=way_back(observed), force=observed.history.running is not None)
+    return Asked(revision=await _way_back(observed), force=observed.history.running is not None)
+
+
+async def _way_back(observed: Observation) -> int:
+    history, live = observed.history, observed.live
+    # While an edit or a change is not live, the way back is the live revision itself.
+    stays = history.running or observed.is_astray or "Edit" in history.rejected
+    for change in (each for each in history.changes if each.phase == "Succeeded" and each.contents):
+        if stays:
+            return change.number
+        if change.number < history.live:  # dropping an edit makes a revision that is the same as the one before
+            earlier = await revisions.load(observed.record.store, change)
+            if earlier is None or (earlier.files, earlier.overrides) != (live.files, live.overrides):
+                return change.number
+    undo = f"kubectl -n {observed.record.store.namespace} rollout undo {observed.target.title.lower()}"
+    hint = f". For an earlier pod template, run `{undo}`" if len(history.templates) > 1 else ""
+    raise TrimtabError(f"{objects.title(observed.guard.obj)} has no earlier revision to go back to{hint}")
 
 
 async def opt_in(client: Client, observed: Observation) -> AsyncIterator[str]:

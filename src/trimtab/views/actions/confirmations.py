@@ -59,7 +59,7 @@ async def approve(client: Client, namespace: str, target: str, plan_id: str | No
 async def undo(client: Client, namespace: str, target: str, number: int | None) -> Confirmation:
     reader = lookup.Reader(client, namespace)
     observed = await Observation.of(reader, await subjects.stored(reader, target))
-    asked, title, running = config.going_back(observed, number), observed.target.title, observed.history.running
+    asked, title, running = await config.going_back(observed, number), observed.target.title, observed.history.running
     request = config.drafted(observed, asked)
     try:
         plan = await planner.for_request(observed, request)
