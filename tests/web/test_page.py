@@ -241,6 +241,7 @@ async def test_a_night_on_call(idle_node, tmp_path):
 
         await release(TEXT.replace("fine", "crash"))
         await expect(tab.locator("article")).to_contain_text("Helm release shop, revision 1")
+        await app.reaches("RolledBack", "the edit by Helm release shop, revision 1 failed")
         await look(tab, "overview")
         await press(tab, "Open the last change")
         await expect(title).to_contain_text("Rolled back")

@@ -139,7 +139,8 @@ class Checker:
 
     async def reject(self, objection: Objection) -> Rejection:
         """An edit's files are kept, so that it can be taken out of its source."""
-        writer, observed, change = self.writer, self.observed, self.change
+        writer, observed = self.writer, self.observed
+        change = await origins.noted(self.change, observed, self.pods)
         event: events.Event = events.Refused(objection.cause, objection.summary or self._summary)
         words = objection.cause if objection.reason == rejections.REVERTED else f"cannot be applied: {objection.cause}"
         if objection.asking:
@@ -152,7 +153,6 @@ class Checker:
         if known and known.reason == objection.reason == "Refused" and not known.is_due:  # no new attempt, then
             rejection = known
         else:
-            change = await origins.noted(change, observed, self.pods)
             if self.origin == "Edit" and not change.contents:
                 kept = dataclasses.replace(observed.live, before={}, differences=(), earlier={}, edit=observed.files)
                 change = replace(change, contents=await writer.keep(kept, change.number))

@@ -13,10 +13,11 @@ REVERTED = "Reverted"  # a tool keeps taking the overrides out
 
 
 def subject(change: Change) -> str:
+    author = change.who or change.by
     return {
-        "Edit": f"the edit by {change.by}",
+        "Edit": f"the edit by {author}",
         "Secret": f"the edit of {change.by}",
-        "Template": f"the pod template by {change.by}",
+        "Template": f"the pod template by {author}",
     }.get(change.origin, "the overrides in the spec")
 
 
