@@ -149,11 +149,10 @@ class Space:
 
     def requests_since(self, mark):
         """The operator's requests in this namespace, from the API server's audit log."""
-        with self.cluster.audit_log.open() as log:
-            if mark:  # which may lie within a line that was being written
-                log.seek(mark - 1)
-                log.readline()
-            entries = [json.loads(line) for line in log if line.endswith("\n")]
+        with self.cluster.audit_log.open("rb") as log:
+            log.seek(max(mark - 1, 0))
+            lines = log.read().split(b"\n")  # at once, since both ends may lie within a line that was being written
+        entries = map(json.loads, lines[bool(mark) : -1])
         ours = [e for e in entries if e.get("userAgent") == OPERATOR and "objectRef" in e]
         return [e for e in ours if e["objectRef"].get("namespace") == self.name]
 
