@@ -174,6 +174,8 @@ async def test_what_needs_a_person_comes_first_and_each_workload_has_a_lane(idle
         await tab.locator(".lane svg a").press("Enter")
         await expect(tab.locator("h1")).to_have_text("Change #2 Rolled back")
         assert PASSWORD not in await tab.content()
+        await press(tab, "Timeline")
+        await expect(tab.get_by_label("Namespace")).to_have_value(idle.name)
 
 
 @pytest.mark.long

@@ -52,7 +52,12 @@ class Problem:
 class Site:
     client: Client
     token: str
-    home: str  # the namespace for a user who may not see them all
+    chosen: str | None  # the namespace that `-n` names
+
+    @property
+    def home(self) -> str:
+        """The namespace for a user who may not see them all."""
+        return self.chosen or self.client.credentials.namespace
 
     def url(self, *parts: str, **query: object) -> str:
         given = {key: value for key, value in query.items() if value} | {"token": self.token}
@@ -72,6 +77,7 @@ class Site:
             auto_reload=False,
         )
         found.globals.update(url=self.url, token=self.token, server=self.client.credentials.server.rpartition("@")[2])
+        found.globals.update(chosen=self.chosen)
         found.filters.update(tone=words.tone, spaced=words.spaced, sentence=words.sentence, pieces=words.pieces)
         found.filters.update(iso=objects.format_time, counts=counts, sign=plans.sign_of, commits=plans.commit_lines)
         found.filters.update(stakes=words.stakes, redacted=redaction.text)

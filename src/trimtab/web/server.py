@@ -36,7 +36,7 @@ class Addresses:
 @contextlib.asynccontextmanager
 async def serving(client: Client, port: int, namespace: str | None) -> AsyncIterator[Addresses]:
     gate = access.Gate()
-    app = _application(Site(client, gate.token, namespace or client.credentials.namespace), gate)
+    app = _application(Site(client, gate.token, namespace), gate)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
     await runner.setup()
     try:
