@@ -1,6 +1,6 @@
 """A database's replicas that are no pods of its workload.
 
-Their addresses tell nothing, since a Service or a proxy can put its own in their place. So they are counted, and
+Their addresses tell little, since a Service or a proxy can put its own in their place. So they are counted, and
 looked for among the namespace's pods.
 """
 
@@ -21,11 +21,14 @@ from trimtab.profiles.errors import UnavailableError
 from trimtab.runtime import tasks
 
 
-def count(members: Sequence[Member]) -> int:
-    """How many stream from these servers, beside each other."""
+def count(members: Sequence[Member], own: Sequence[Object]) -> int:
+    """How many stream from these servers, beside each other. `own` are the workload's pods."""
+    followers = [address for member in members for address in member.followers]
     lineages = {member.lineage for member in members if member.followers}
-    own = sum(member.is_replica and not member.broken and member.lineage in lineages for member in members)
-    return max(sum(len(member.followers) for member in members) - own, 0)
+    streaming = sum(member.is_replica and not member.broken and member.lineage in lineages for member in members)
+    # Before it has copied the data, as after a failover, a follower still says that its link is down.
+    connected = {dig(pod, "status", "podIP") for pod in own}.intersection(followers)
+    return max(len(followers) - max(streaming, len(connected)), 0)
 
 
 async def find(
@@ -54,7 +57,7 @@ async def find(
         ask(pod, spec) for pod in others for spec in pod["spec"]["containers"] if is_likely(pod, spec)
     )
     found: dict[str, list[Outsider]] = defaultdict(list)
-    missing, lineages = count(members), {member.lineage for member in members}
+    missing, lineages = count(members, own), {member.lineage for member in members}
     for member, outsider in filter(None, answers):
         if member.is_replica and member.lineage in lineages:
             found[member.lineage].append(outsider)

@@ -118,7 +118,7 @@ class Servers(Check):
             pairs = zip(instances, members, expected, strict=True)
             instance = next(instance for instance, member, was in pairs if was.is_replica and not member.is_replica)
             return self._no_longer(instance, STREAM, "it has come back as a primary", is_patient=True)
-        if missing := max(sum(was.elsewhere for was in expected) - outsiders.count(members), 0):
+        if missing := max(sum(was.elsewhere for was in expected) - outsiders.count(members, self.pods), 0):
             instance = next(instance for instance, was in zip(instances, expected, strict=True) if was.elsewhere)
             return self._no_longer(instance, "feed its replicas elsewhere", f"{missing} are missing", is_patient=True)
         return None

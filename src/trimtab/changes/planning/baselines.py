@@ -41,8 +41,9 @@ async def take(observed: Observation, plan: Plan) -> tuple[Baseline, dict[str, d
         for database in plan.databases:
             members = [server.member for server in database.servers]
             followed = next((member for member in members if member.followers), None)  # it stands for them all
+            elsewhere = outsiders.count(members, plan.pods)
             looks = (
-                servers.baseline(s.instance, s.member, outsiders.count(members) * (s.member is followed), plan.waived)
+                servers.baseline(s.instance, s.member, elsewhere * (s.member is followed), plan.waived)
                 for s in database.servers
             )
             working |= zip((s.instance.key for s in database.servers), await tasks.limited(looks), strict=True)
