@@ -60,10 +60,10 @@ async def for_request(observed: Observation, request: Request) -> Plan:
             f"To drop it, first run `{observed.rollback_command}`"
         )
     if number is not None and (held := observed.history.rejected.get("Edit")):
-        more = ". The pods keep the files that they have; undo again to take those back" * (
-            number == observed.history.live
-        )
-        plan.warnings.append(f"this drops the edit in Change/{held.change}, which is not live{more}")
+        warning = f"this drops the edit in Change/{held.change}, which is not live"
+        if number == observed.history.live:
+            warning += ". The pods keep the files that they have; undo again to take those back"
+        plan.warnings.append(warning)
     plan.revision = dataclasses.replace(plan.revision, edits=tuple(edits), replaces=number is not None)
     return plan
 

@@ -29,11 +29,10 @@ async def turning_back(
     context: Context, failure: Fail, run: Rollout, target: Target, revision: Revision
 ) -> events.TurnedBack:
     pod, why, excerpt, examiner = failure.pod, failure.why, "", Examiner.within(context)
-    has_exited = pod is not None and lifecycle.exits(pod) > run.baseline.exits.get(objects.uid(pod), 0)
     if pod and (seen := lifecycle.trouble(pod, context.now)) and seen.summary in why:
         found = await dataclasses.replace(examiner, excerpts=None).pod(pod)
         why = why.replace(seen.summary, found.summary) if found.reason in _TOLD_BY_EVENTS else why
-    if pod and has_exited and context.settings.log_excerpts:
+    if pod and context.settings.log_excerpts and lifecycle.exits(pod) > run.baseline.exits.get(objects.uid(pod), 0):
         excerpt = await _excerpt(examiner, pod, target, revision)
     return events.TurnedBack("Failed", why, objects.name(pod) if pod else "", excerpt)
 
