@@ -1,3 +1,6 @@
+import asyncio
+import contextlib
+
 import pytest
 
 from tests.support import judging, servers
@@ -117,3 +120,26 @@ async def test_a_password_can_look_like_a_variable_and_an_argument_can_be_one():
         server.environment["OWN"] = "$word"
         server.command += ["--requirepass", "$(OWN)"]
         assert not (await server.profile().member()).is_replica
+
+
+@pytest.mark.parametrize("name", servers.SPEAK_RESP)
+async def test_only_a_connection_that_streams_is_a_follower(name):
+    package = servers.PINNED[name]
+    async with servers.running(name, package) as primary, servers.running(name, package) as replica:
+        await fill(primary)
+        await primary.ask("CONFIG SET rdb-key-save-delay 1000000")  # so that no copy ends
+        await replica.ask(f"REPLICAOF {servers.ADDRESS} {primary.port}")
+
+        async def has_connections(count):
+            (listed,) = await (await primary.profile().client()).answers(["CLIENT", "LIST", "TYPE", "replica"])
+            return listed.count(" addr=") == count
+
+        copying = 2 if name == "redis" else 1  # Redis 8 sends the snapshot over a connection of its own
+        await eventually(lambda: has_connections(copying))
+        answers, backup = await asyncio.open_connection(servers.ADDRESS, primary.port)
+        with contextlib.closing(backup):
+            backup.write(f'AUTH "{servers.PASSWORD}"\r\n'.encode())
+            await answers.readline()
+            backup.write(b"SYNC\r\n")
+            await eventually(lambda: has_connections(copying + 1))
+            assert len((await primary.profile().member()).followers) == 1

@@ -26,9 +26,10 @@ def count(members: Sequence[Member], own: Sequence[Object]) -> int:
     followers = [address for member in members for address in member.followers]
     lineages = {member.lineage for member in members if member.followers}
     streaming = sum(member.is_replica and not member.broken and member.lineage in lineages for member in members)
-    # Before it has copied the data, as after a failover, a follower still says that its link is down.
-    connected = {dig(pod, "status", "podIP") for pod in own}.intersection(followers)
-    return max(len(followers) - max(streaming, len(connected)), 0)
+    # Addresses count too, since a follower that waits for its copy of the data still says that its link is down.
+    ours = {dig(pod, "status", "podIP") for pod in own if not dig(pod, "spec", "hostNetwork")}
+    behind_a_proxy = max(streaming - len(ours.intersection(followers)), 0)
+    return max(sum(address not in ours for address in followers) - behind_a_proxy, 0)
 
 
 async def find(

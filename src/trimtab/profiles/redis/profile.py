@@ -85,7 +85,7 @@ class Redis(Profile):
             lineage=info["master_replid"],
             position=int(info["slave_repl_offset" if is_replica else "master_repl_offset"]),
             broken="its link to its primary is down" if is_down else "",
-            followers=tuple(re.findall(r" addr=\[?([^\s\]]+)\]?:\d+ ", replicas)),
+            followers=_followers(replicas),
             is_busy=is_syncing or info["loading"] == "1",
             is_in_memory=info["aof_enabled"] == "0" and not cli.fields(saves)[1],
         )
@@ -204,3 +204,9 @@ class Redis(Profile):
 def _setting(name: str, value: str) -> list[str]:
     directive, _, client_class = name.partition(" ")
     return ["CONFIG", "SET", directive, f"{client_class} {value}" if client_class else value]
+
+
+def _followers(clients: str) -> tuple[str, ...]:
+    """Not those that only fetch a snapshot: a backup, or the second connection of a replica that is copying."""
+    listed = re.findall(r" addr=\[?([^\s\]]+)\]?:\d+ .* flags=(\w+) .* cmd=(\S+)", clients)
+    return tuple(address for address, flags, command in listed if "C" not in flags and command != "sync")
