@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
-.PHONY: setup demo test test-long test-engine lint format docs bench faults
+.PHONY: setup demo test test-long test-engine lint format docs bench faults fuzz
 
 setup: .venv/.synced
 
@@ -55,5 +55,10 @@ test-oldest: setup
 
 faults: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
-	$(BIN)/python -m tests.faults
+	$(MAKE) --jobs 2 --keep-going --output-sync faults-parameters faults-sweep faults-edits faults-soak fuzz
+
+faults-%:
+	$(BIN)/python -m tests.faults $*
+
+fuzz:
 	$(BIN)/python -m tests.fuzz
