@@ -5,7 +5,7 @@ from decimal import Decimal
 
 _FACTORS = {suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
 _FACTORS |= {f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)}
-_QUANTITY = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+))(?:([eE][-+]?\d{1,3})|([a-zA-Z]*))", re.ASCII)
+_QUANTITY = re.compile(r"(\+?(?:\d{1,400}+\.?\d{0,400}+|\.\d{1,400}+))(?:([eE][-+]?\d{1,3})|([a-zA-Z]*))", re.ASCII)
 
 
 def parse(text: str) -> Decimal | None:
