@@ -13,6 +13,7 @@ from tests.support.guarded import Guarded
 from tests.support.programs import operating
 from tests.support.space import PATIENCE, Space, ready
 from trimtab.changes.api import CHANGE
+from trimtab.changes.rollout.ending import Ending
 from trimtab.environments import api
 from trimtab.environments.execution import runs
 from trimtab.environments.runner.reporter import Reporter
@@ -276,3 +277,31 @@ async def test_overrides_that_are_corrected_during_their_rollback_are_applied(pl
         assert "rejected" not in configuration()["status"]
         await world.mirror.until(lambda: scenarios.says(CONFIGURATION, name="shop-db")(world.mirror))
         assert all("mode = other" in world.kubelet.live(pod) for pod in world.mirror.all(POD))
+
+
+@pytest.mark.parametrize("subject", ["guard", "isolated-deployment", "isolated-statefulset"])
+async def test_an_edit_that_is_reverted_during_its_rollback_is_not_held_against_the_workload(
+    place, subject, monkeypatch
+):
+    def has_gone_back(change):
+        return objects.dig(change, "status", "phase") in ("RolledBack", "Failed", "Superseded")
+
+    subject, restore = subjects.ALL[subject], Ending.restore
+    good, bad = (subject.render(None, mistake, mode="fine", replicas=2) for mistake in (None, "crash"))
+    async with World.made(*place, scenarios.NAMED[subject.scenario].kinds, has_webhook=True) as world:
+
+        async def restore_and_revert(self, pods):
+            await restore(self, pods)
+            if not reverted.is_set():
+                await world.put(*good)
+                reverted.set()
+
+        reverted, (kind, name) = asyncio.Event(), subject.root
+        monkeypatch.setattr(Ending, "restore", restore_and_revert)
+        await world.operate("guards")
+        await subject.begin(world, good)
+        await world.put_together(*bad)
+        await reverted.wait()
+        await world.mirror.until(lambda: any(map(has_gone_back, world.mirror.all(CHANGE))))
+        async with asyncio.timeout(PATIENCE):
+            await world.mirror.until(lambda: scenarios.says(kind, name=name)(world.mirror))

@@ -114,6 +114,7 @@ class Rollout(_Stored, frozen=True):
     overdue: bool = False  # it has been blocked for longer than that
     cause: str = ""  # of the rollback
     restores: int = 0  # how often the old files were written
+    spares_sources: bool = False  # no pod read the sources then, so they were not written there
     roll: Roll | None = None
 
     @property

@@ -177,10 +177,11 @@ class TurnedBack(Event):
 
 @dataclass(frozen=True, slots=True)
 class Restored(Event):
-    """The sources have the old files."""
+    """The sources have the old files, or else an overlay has."""
 
     pods: Pods
     was_written: bool
+    spares_sources: bool = False
 
 
 @dataclass(frozen=True, slots=True)

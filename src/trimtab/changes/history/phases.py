@@ -187,11 +187,10 @@ def _after(change: Change, event: Event, now: datetime) -> Change:
                 watched_until=None,
             )
             return replace(turned, ending=ending, culprit=culprit, excerpt=excerpt)
-        case events.Restored(pods, was_written):
+        case events.Restored(pods, was_written, spares_sources):
             counted = {"restores": change.run.restores + 1, "written": was_written, "reloaded_at": now}
-            return moved(
-                "the old files are back" if change.contents else "stopping it", outdated=pods, confirmed={}, **counted
-            )
+            what = "the old files are back" if change.contents else "stopping it"
+            return moved(what, outdated=pods, confirmed={}, spares_sources=spares_sources, **counted)
         case events.Missed(why, behind):
             return noted(cause=f"{change.run.cause}. Going back, {why}", behind=change.run.behind + behind)
         case events.Undone(note) | events.Replaced(note) | events.GivenUp(note):

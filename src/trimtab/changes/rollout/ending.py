@@ -8,7 +8,7 @@ from trimtab.changes.contents import Files
 from trimtab.changes.copies.pods import Pods
 from trimtab.changes.files import overrides
 from trimtab.changes.history import events, rejections, writing
-from trimtab.changes.history.change import Change
+from trimtab.changes.history.change import Change, Rollout
 from trimtab.changes.history.observation import Observation
 from trimtab.changes.history.record import MAX_PUT_BACKS, Rejection
 from trimtab.changes.history.revisions import Revision
@@ -20,7 +20,7 @@ from trimtab.changes.targets import deployment
 from trimtab.health import rollout
 from trimtab.kube import objects
 from trimtab.kube.objects import Object
-from trimtab.runtime import names
+from trimtab.runtime import marks, names
 from trimtab.runtime.apply import patching
 
 FOR_GOOD = {
@@ -111,6 +111,7 @@ class Ending:
         old = self._old_files
         # Whatever the record says: the operator may have died between the write and its record.
         was_written = change.run.written or old != target.files
+        spares_sources = writing.is_isolated(self.observed, self.pods.everyone)
         await writing.put(self.writer, self.observed, old, is_override=self.is_override)
         await self._unstamp()
         pods = await target.pods(context)
@@ -118,7 +119,7 @@ class Ending:
             await lifecycle.deliver(context.client, pods)
         if change.origin == "Edit":
             self.writer.history.written = self.writer.history.live
-        self.writer.advance(change, events.Restored(tuple(map(objects.uid, pods)), was_written))
+        self.writer.advance(change, events.Restored(tuple(map(objects.uid, pods)), was_written, spares_sources))
         return None
 
     def make_way(self, overtaker: Request | None, pods: list[Object]) -> bool:
@@ -174,7 +175,7 @@ class Ending:
             history.rejected[origin] = Rejection(change.name, reason, message, inputs)
             return history.rejected[origin]
 
-        if change.origin == "Edit" and run.restores:
+        if change.origin == "Edit" and run.restores and not self._is_reverted_by_its_author(run):
             held = reject("Edit")
             held.take_out_at, held.is_out, held.sources = self.writer.second, True, target.digests
             held.applied, held.put_backs = target.applied, run.restores - 1
@@ -199,7 +200,9 @@ class Ending:
             reject("Template")  # it has failed with this one, which the other pods must not get next
         if run.roll and change.ending == "Failed":
             held = reject("Template", run.roll.template)
-            held.is_out, held.applied = self.pods.wanted == run.roll.earlier, template.applied(target.workload)
+            # Unless we were asked to put the earlier one back, its author has, and then nothing stands rejected.
+            held.is_out = self.pods.wanted == run.roll.earlier and marks.is_set(target.workload, marks.ROLLBACK)
+            held.applied = template.applied(target.workload)
 
     async def commit(self) -> None:
         """A request's values enter the spec only now, so a failure has nothing to take back there."""
@@ -254,6 +257,12 @@ class Ending:
         has_new_files = not change.contents and contents.digest(observed.target.files) != change.run.method.files
         is_rotated = change.phase == "Trying" and secret.differing(change.run.baseline.secrets, observed.secrets)
         return has_new_files or bool(is_rotated)
+
+    def _is_reverted_by_its_author(self, run: Rollout) -> bool:
+        """Whether the sources had the edit, and now have the old files without our doing."""
+        target = self.observed.target
+        is_spared = run.spares_sources and writing.is_isolated(self.observed, self.pods.everyone)
+        return is_spared and target.overlay is None and target.files == self.observed.live.files != self.revision.before
 
     def _called_off(self, note: str) -> events.Undone | events.Replaced:
         return events.Replaced(note) if self._change.ending in ("Edited", "Overtaken") else events.Undone(note)
