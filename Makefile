@@ -55,7 +55,7 @@ test-oldest: setup
 
 faults: setup
 	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
-	$(MAKE) --jobs 2 --keep-going --output-sync faults-parameters faults-sweep faults-edits faults-soak fuzz
+	$(MAKE) --jobs 2 --keep-going --output-sync faults-parameters faults-soak faults-sweep faults-edits fuzz
 
 faults-%:
 	$(BIN)/python -m tests.faults $*
