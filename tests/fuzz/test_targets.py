@@ -20,6 +20,7 @@ def test_a_target_holds_for_its_seeds(name):
         pytest.param("quantity", "9" * 1_000_000 + "!", id="digits that a pattern could split in many ways"),
         pytest.param("quantity", "9" * 1_000_000 + "Gi", id="more digits than a decimal takes"),
         pytest.param("parameter-value", "[" * 5000, id="deep JSON"),
+        pytest.param("parameter-value", "1" + " " * 1_000_000 + "!", id="spaces before or after no unit"),
         pytest.param("manifest", "{apiVersion: v1, kind: A, a: 0x" + "f" * 5000 + "}", id="hex beyond 64 bits"),
         pytest.param("manifest", '{"apiVersion": "v1", "kind": "A", "a": ' + "7" * 30 + "}", id="JSON beyond 64 bits"),
         pytest.param("window", "TZ=" + "A/" * 1200 + "A * * * * *", id="a zone of many steps"),

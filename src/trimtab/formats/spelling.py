@@ -22,7 +22,7 @@ QUANTITY = "quantity"
 _TRUTH = dict.fromkeys(("1", "t", "true", "on", "y", "yes"), True)
 _TRUTH |= dict.fromkeys(("0", "f", "false", "off", "n", "no"), False)
 _NUMBER = re.compile(
-    r"\s*([-+]?(?:\d{1,400}+\.?\d{0,400}+|\.\d{1,400}+)(?:[eE][-+]?\d{1,3})?)\s*([A-Za-z]*)\s*", re.ASCII
+    r"\s*([-+]?(?:\d{1,400}+\.?\d{0,400}+|\.\d{1,400}+)(?:[eE][-+]?\d{1,3})?)\s*+([A-Za-z]*)\s*", re.ASCII
 )
 _TYPED_FORMATS = ("yaml", "json", "toml", "hcl")
 _ENDLESS = ("Infinity", "-Infinity")
