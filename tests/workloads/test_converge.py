@@ -228,9 +228,13 @@ async def test_a_predecessors_children_are_waited_for(space):
 async def test_fault_18_one_change_is_one_write_to_each_thing_that_it_changes(idle):
     mark, status = idle.audit_mark(), "containerizedworkloads/status"
 
+    async def own_events():
+        """The API server may report on a new Service's address."""
+        return [event for event in await idle.all(EVENT) if event["involvedObject"]["kind"] == WORKLOAD.name]
+
     async def is_on_record():
         """Events and the audit log both come after the status."""
-        return idle.writes_since(mark).count((status, "app")) >= 2 and len(await idle.all(EVENT)) >= 4
+        return idle.writes_since(mark).count((status, "app")) >= 2 and len(await own_events()) >= 4
 
     async with operating(idle):
         await idle.run(build.workload())
@@ -238,7 +242,7 @@ async def test_fault_18_one_change_is_one_write_to_each_thing_that_it_changes(id
         await eventually(is_on_record)
     writes = [resource for resource, _ in idle.writes_since(mark) if resource != "events"]
     assert writes == ["configmaps", "deployments", "services", status, "deployments", status]
-    events = sorted((event["reason"], event["count"]) for event in await idle.all(EVENT))
+    events = sorted((event["reason"], event["count"]) for event in await own_events())
     assert events == [
         ("ConfigMap created", 1),
         ("Deployment created", 1),
