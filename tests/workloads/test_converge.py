@@ -229,8 +229,8 @@ async def test_fault_18_one_change_is_one_write_to_each_thing_that_it_changes(id
     mark, status = idle.audit_mark(), "containerizedworkloads/status"
 
     async def own_events():
-        """The API server may report on a new Service's address."""
-        return [event for event in await idle.all(EVENT) if event["involvedObject"]["kind"] == WORKLOAD.name]
+        """All of ours have a count. One that Kubernetes itself records may have none."""
+        return [event for event in await idle.all(EVENT) if "count" in event]
 
     async def is_on_record():
         """Events and the audit log both come after the status."""
