@@ -1,13 +1,16 @@
 import asyncio
+import gc
 
 import pytest
 
 from tests.support import build
 from trimtab.kube.client import Query
-from trimtab.kube.kinds import CONFIG_MAP
+from trimtab.kube.errors import ApiError
+from trimtab.kube.kinds import CONFIG_MAP, Kind
 from trimtab.kube.objects import Key
 from trimtab.runtime import marks
 from trimtab.runtime.cache.informer import Cache
+from trimtab.runtime.cache.references import References, Topic
 
 
 @pytest.fixture
@@ -45,3 +48,20 @@ async def test_a_change_of_owner_wakes_both_and_moves_the_index(idle, cache):
     woken = [(await cache.changes.get()).owner for _ in range(3)]
     assert sorted(woken) == ["ConfigMap/a", "ConfigMap/a", "ConfigMap/b"]
     assert [len(cache.marked_for(owner)) for owner in owners] == [0, 1]
+
+
+async def test_a_watch_that_fails_once_its_subscriber_has_left_logs_no_traceback(idle, caplog):
+    references = References(idle.client, idle.name, lambda subscriber: None)
+    topic = Topic(Kind("nowhere.example/v1", "Absent", "absents"), Key(idle.name, "a"))
+    others = asyncio.all_tasks()
+    subscribing = asyncio.create_task(references.subscribe("first", topic))
+    await asyncio.sleep(0)  # one turn of the loop, in which it starts the watch
+    watching = asyncio.all_tasks() - others - {subscribing}
+    subscribing.cancel()
+    await asyncio.wait(watching)
+    del subscribing, watching
+
+    with pytest.raises(ApiError, match="404"):
+        await references.subscribe("second", topic)
+    gc.collect()
+    assert "never retrieved" not in caplog.text

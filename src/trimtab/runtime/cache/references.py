@@ -103,6 +103,7 @@ class References(Generic[S]):
                 self._notify_all(kind)
                 raise
             started.set_exception(error)
+            started.exception()  # or asyncio would log a traceback if every subscriber has left
 
     def _notify(self, topic: Topic) -> None:
         for subscriber in self._subscribers.get(topic, ()):
