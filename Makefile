@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # or every command compiles Trimtab anew
 
-.PHONY: setup demo test test-long test-engine lint format docs bench faults fuzz
+.PHONY: setup demo test test-long test-engine lint format docs bench faults fuzz setup-fuzz
 
 setup: .venv/.synced
 
@@ -53,12 +53,14 @@ test-image: image
 test-oldest: setup
 	TRIMTAB_KUBERNETES=1.30.3 $(BIN)/pytest -n 4 --dist worksteal @tests/main_scenarios.txt
 
-faults: setup
-	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
+faults: setup-fuzz
 	$(MAKE) --jobs 2 --keep-going --output-sync faults-parameters faults-soak faults-sweep faults-edits fuzz
 
-faults-%:
+faults-%: setup
 	$(BIN)/python -m tests.faults $*
 
-fuzz:
+fuzz: setup-fuzz
 	$(BIN)/python -m tests.fuzz
+
+setup-fuzz: setup
+	$(BIN)/uv sync --quiet --locked --compile-bytecode --inexact --group faults --python $(BIN)/python
