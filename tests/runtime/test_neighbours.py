@@ -1,7 +1,9 @@
 """One tenant against the others. Each load outlasts the unrelated change, which so cannot have waited for it."""
 
 import asyncio
+import builtins
 import os
+import threading
 
 import pytest
 
@@ -91,6 +93,24 @@ async def test_a_large_file_is_never_parsed_in_the_operator_and_each_content_onc
     pids = log.read_text().split()
     assert str(os.getpid()) not in pids
     assert len(pids) == 2  # the old file and the new one
+
+
+async def test_the_template_library_is_never_loaded_on_the_event_loop(idle, monkeypatch):
+    """That takes as long as the admission of a pod may."""
+    load, threads = builtins.__import__, set()
+
+    def noted(name, outer=None, inner=None, fromlist=(), level=0):
+        if "trimtab.templates" in (name, *(f"{name}.{each}" for each in fromlist or ())):
+            threads.add(threading.current_thread())
+        return load(name, outer, inner, fromlist, level)
+
+    monkeypatch.setattr(builtins, "__import__", noted)
+    async with operating(idle, chosen=RECONFIGURE):
+        await clusters.define(idle)
+        await idle.put(clusters.cluster(idle))
+        await idle.until(STATEFUL_SET, name="shop-db")
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 async def test_a_pass_keeps_what_it_waited_for_however_little_is_remembered(idle, monkeypatch):

@@ -60,9 +60,9 @@ def data(blueprint: Blueprint, component: Component, cluster_domain: str, servic
 
 
 def functions(blueprint: Blueprint, credential: Mapping[str, str]) -> dict[str, Callable[..., object]]:
-    from trimtab.templates import TemplateError  # slow to import
-
     def variable(container: Object, name: str) -> str:
+        from trimtab.templates import TemplateError  # only here, since loading it would hold up the event loop
+
         found = _named(container.get("env", ()), name) or {}
         secret = dig(found, "valueFrom", "secretKeyRef", default={})
         if secret.get("name") == blueprint.credential:
