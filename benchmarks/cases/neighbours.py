@@ -56,21 +56,25 @@ async def run(options: Options) -> Findings:
                         async with _admissions(other) as admissions:
                             times = await _timed(operator, change, options, is_held)
                         name = f"beside {options.sized(size)} {what}" + ", on 40% of a core" * is_held
-                        slowest = statistics.quantiles(admissions, n=100, method="inclusive")[-1]
+                        p99 = statistics.quantiles(admissions, n=100, method="inclusive")[-1]
                         rows.append(Row(f"a change {name}", "s", times, at_most(2), "alone", baseline))
-                        rows.append(Row("the same: creating a pod, p99", "ms", [slowest], under(100)))
+                        rows.append(Row("the same: creating a pod, p99", "ms", [p99], under(100)))
                         say(f"{name}: {statistics.median(times):.2f} s, {statistics.median(baseline):.2f} s alone")
                     if not await neighbours.unfinished(tenant):
                         raise InvalidRunError(f"the {what} ended before the change did")
                 for space in (tenant, other):
                     await site.client.delete(NAMESPACE, await site.client.get(NAMESPACE, None, space.name))
-                await eventually(functools.partial(_has_no_pods, tenant))
+                for space in (tenant, other):  # or their end would be part of the next load
+                    await _until_gone(space)
                 losses += operator.log.read_text().count("lost the lease")
     return Findings([*rows, Row("beside all of these: Leases lost", "", [losses], at_most(0))])
 
 
-async def _has_no_pods(space: Space) -> bool:
-    return not await space.all(POD)
+async def _until_gone(space: Space) -> None:
+    async def is_gone() -> bool:
+        return await space.client.get(NAMESPACE, None, space.name) is None
+
+    await eventually(is_gone, patience=400)  # each slow template runs to its limit first
 
 
 async def _reloading(site: Site, space: Space) -> Change:

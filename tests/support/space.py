@@ -162,10 +162,10 @@ class Space:
         return [("/".join(filter(None, (w["resource"], w.get("subresource")))), w.get("name")) for w in writes]
 
 
-async def eventually(probe, ignoring=()):
+async def eventually(probe, ignoring=(), patience=PATIENCE):
     """Poll for a condition that no watch reports, and return its value."""
     pause = 0.05
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(patience):
         while True:
             try:
                 if value := await probe():
