@@ -19,7 +19,7 @@ from benchmarks.options import Options
 from benchmarks.site import Site
 from tests.support import build, component, neighbours, terraform
 from tests.support.component import Component
-from tests.support.space import Space, eventually
+from tests.support.space import Space
 from trimtab.environments.api import ENVIRONMENT
 from trimtab.kube.kinds import NAMESPACE, POD
 from trimtab.local.cluster import Node
@@ -65,16 +65,9 @@ async def run(options: Options) -> Findings:
                 for space in (tenant, other):
                     await site.client.delete(NAMESPACE, await site.client.get(NAMESPACE, None, space.name))
                 for space in (tenant, other):  # or their end would be part of the next load
-                    await _until_gone(space)
+                    await space.gone(NAMESPACE, space.name, patience=400)  # slow templates run to their limit first
                 losses += operator.log.read_text().count("lost the lease")
     return Findings([*rows, Row("beside all of these: Leases lost", "", [losses], at_most(0))])
-
-
-async def _until_gone(space: Space) -> None:
-    async def is_gone() -> bool:
-        return await space.client.get(NAMESPACE, None, space.name) is None
-
-    await eventually(is_gone, patience=400)  # each slow template runs to its limit first
 
 
 async def _reloading(site: Site, space: Space) -> Change:

@@ -86,11 +86,11 @@ class Space:
             last = await self.get(kind, name)
         pytest.fail(f"{kind.name}/{name} never got there. Its status: {json.dumps(last and last.get('status'))}")
 
-    async def gone(self, kind, name="app"):
+    async def gone(self, kind, name="app", patience=PATIENCE):
         async def is_gone():
             return await self.get(kind, name) is None
 
-        await eventually(is_gone)
+        await eventually(is_gone, patience=patience)
 
     async def reaches(self, reason, name="app", saying="", kind=WORKLOAD):
         """Wait for that Ready reason on the current spec, and return the object."""
